@@ -1,0 +1,3 @@
+//! A global allocator that knows where the memory went.
+
+#![deny(unsafe_code)]
