@@ -1,3 +1,55 @@
 //! A global allocator that knows where the memory went.
+//!
+//! It runs on its own mmap arenas, and counts every allocation, reserve, commit and uncommit under a
+//! [`Tag`], exactly and all the time. [`report()`] gives the summary.
+//!
+//! ```
+//! use nmt::Tag;
+//!
+//! #[global_allocator]
+//! static ALLOC: nmt::Nmt = nmt::Nmt::new();
+//!
+//! static CACHE: Tag = Tag::new("db/cache");
+//!
+//! fn main() {
+//!     let pages = CACHE.scope(|| vec![0u8; 64 << 20]);
+//!     let report = nmt::report();
+//!     assert_eq!(report.tag("db").unwrap().live_bytes, 64 << 20);
+//!     println!("{report}");
+//!     drop(pages);
+//! }
+//! ```
 
 #![deny(unsafe_code)]
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("nmt needs a 64-bit target");
+
+// The layers, from the bottom up. ARCHITECTURE.md describes them.
+mod error;
+mod os;
+mod units;
+
+mod tracker;
+
+pub mod vm;
+
+mod heap;
+
+mod scope;
+
+pub mod code;
+pub mod events;
+mod inspect;
+mod report;
+
+pub use error::{Error, ErrorKind};
+pub use heap::{Nmt, trim};
+pub use report::{Diff, DiffRow, Report, Row, report};
+pub use scope::*;
+pub use tracker::alarm::set_oom_summary;
+pub use tracker::budget::set_budget;
+pub use tracker::{Budget, Charge, Limit, Overrun, Tag, Usage};
+
+#[cfg(loom)]
+pub use os::model;

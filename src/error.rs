@@ -1,0 +1,94 @@
+//! The crate's one error type.
+
+use crate::os::Refusal;
+use crate::tracker::Overrun;
+use std::borrow::Cow;
+use std::{fmt, io};
+
+/// Why a call failed. Match on [`kind`](Error::kind); the message names the cause.
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    cause: Cause,
+}
+
+/// Refusals of memory need no memory to describe, so they can be made inside `fallible`.
+#[derive(Debug)]
+enum Cause {
+    Message(Cow<'static, str>),
+    Io(Cow<'static, str>, io::Error),
+    Budget { asked: u64, overrun: Overrun },
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A name breaks the rules for names.
+    InvalidName,
+    /// The tag is in the `nmt` subtree, which is the allocator's own.
+    ReservedTag,
+    /// 60,000 tags are open.
+    TooManyTags,
+    /// A hard limit would be passed.
+    OverBudget,
+    /// A range wraps, is not aligned, is out of bounds, or overlaps a mapping that nmt made.
+    InvalidRange,
+    /// Some other argument is outside what the call accepts.
+    InvalidInput,
+    /// Nothing is known at that address.
+    NotFound,
+    /// A stated limit other than that on tags is reached.
+    LimitReached,
+    /// The operating system refused, or a file could not be read or written.
+    Os,
+    /// This platform, or this allocator, cannot do it.
+    Unsupported,
+}
+
+impl Error {
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// For [`ErrorKind::OverBudget`], whose limit refused the request.
+    pub fn overrun(&self) -> Option<&Overrun> {
+        match &self.cause {
+            Cause::Budget { overrun, .. } => Some(overrun),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Error {
+        Error { kind, cause: Cause::Message(message.into()) }
+    }
+
+    /// `what` reads "cannot ...".
+    pub(crate) fn io(what: impl Into<Cow<'static, str>>, source: io::Error) -> Error {
+        Error { kind: ErrorKind::Os, cause: Cause::Io(what.into(), source) }
+    }
+
+    pub(crate) fn refused(what: &'static str, refusal: Refusal) -> Error {
+        if refusal == Refusal::NO_MEMORY && !cfg!(unix) {
+            return Error::io(what, io::ErrorKind::OutOfMemory.into());
+        }
+        Error::io(what, io::Error::from_raw_os_error(refusal.0))
+    }
+
+    pub(crate) fn over_budget(asked: u64, overrun: Overrun) -> Error {
+        Error { kind: ErrorKind::OverBudget, cause: Cause::Budget { asked, overrun } }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.cause {
+            Cause::Message(message) => f.write_str(message),
+            Cause::Io(what, source) => write!(f, "{what}: {source}"),
+            Cause::Budget { asked, overrun } => write!(f, "{asked} bytes were refused: {overrun}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

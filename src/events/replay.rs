@@ -1,0 +1,63 @@
+//! What is there at one instant, told as events.
+
+use super::{Event, EventKind, Filter, Topic};
+use crate::inspect::{self, RangeInfo, with_margin};
+use crate::os::Extent;
+use crate::scope::as_reader;
+use crate::tracker::space::{self, Kind, SPACE, SharedText, Space};
+use std::time::Instant;
+
+pub(super) struct Snapshot {
+    pub time: Instant,
+    ranges: Vec<RangeInfo>,
+    code: Vec<(Extent, SharedText, Kind)>,
+}
+
+impl Snapshot {
+    /// Runs `at_that_instant` under the same hold of the space lock. Without `filled`, it is empty.
+    pub(super) fn take<R>(filled: bool, at_that_instant: impl FnOnce(&Space) -> R) -> (Snapshot, R) {
+        let (mut ranges, mut code) = (Vec::new(), Vec::new());
+        space::catch_up();
+        let space = loop {
+            let space = SPACE.lock();
+            if !filled {
+                break space;
+            }
+            let (pieces, entries) = (space.piece_count(), space.code_count());
+            if entries <= code.capacity() && inspect::copy_ranges(&space, &mut ranges) {
+                code.extend(space.all_code().map(|(extent, it)| (extent, it.name.share(), it.kind)));
+                break space;
+            }
+            drop(space);
+            as_reader(|| {
+                ranges.reserve_exact(with_margin(pieces));
+                code.reserve_exact(with_margin(entries));
+            });
+        };
+        let (time, result) = (Instant::now(), at_that_instant(&space));
+        drop(space);
+        inspect::merge(&mut ranges);
+        (Snapshot { time, ranges, code }, result)
+    }
+
+    pub(super) fn replay(self, filter: &Filter, handler: &mut impl FnMut(&Event)) {
+        let mut tell = |kind| handler(&Event { time: self.time, kind });
+        for RangeInfo { start, len, committed, tag } in self.ranges {
+            if !filter.follows(tag.node()) {
+                continue;
+            }
+            if filter.wants(Topic::Reserved) {
+                tell(EventKind::Reserved { start, len, tag: tag.clone() });
+            }
+            if committed && filter.wants(Topic::Committed) {
+                tell(EventKind::Committed { start, len, tag });
+            }
+        }
+        for (extent, name, kind) in self.code {
+            if filter.wants(Topic::CodeAdded) && filter.wants_code(kind) {
+                let name = as_reader(|| name.as_str().into());
+                tell(EventKind::CodeAdded { start: extent.start, len: extent.len(), name, kind });
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The fast paths. They take no lock, use no locked instruction, and need no stack frame.
+
+#![allow(unsafe_code)]
+
+use super::medium::{self, Request};
+use crate::heap::spans::{Block, Class, Span};
+use crate::heap::thread;
+use crate::os::NATIVE;
+use std::alloc::{GlobalAlloc, Layout};
+
+/// Whether blocks can be handled without the general paths. A hardened build checks each one there.
+pub(super) const SHORTCUTS: bool = NATIVE && !cfg!(feature = "hardened");
+
+/// The allocator. All values of this type are the same one.
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOC: nmt::Nmt = nmt::Nmt::new();
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Nmt;
+
+impl Nmt {
+    /// The allocator. It starts at its first call, and starts no thread.
+    pub const fn new() -> Nmt {
+        Nmt
+    }
+}
+
+#[inline(always)]
+fn take(layout: Layout) -> Option<*mut u8> {
+    let class = Class::small(layout).filter(|_| SHORTCUTS)?;
+    let account = thread().account.get();
+    Some(account.bins[class].pop_if(|| account.shard.try_allocate(layout.size()))?.into_ptr())
+}
+
+// SAFETY: each block is at least as large and as aligned as its layout, and is handed out once until
+// it is freed. Every path that is not inlined here is `extern "C"`, so none unwinds.
+unsafe impl GlobalAlloc for Nmt {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        take(layout).unwrap_or_else(|| medium::allocate(Request::from(layout)))
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        let Some(block) = take(layout) else { return medium::allocate_zeroed(layout.into()) };
+        // SAFETY: the block is ours, and that long.
+        unsafe { block.write_bytes(0, layout.size()) };
+        block
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        if !SHORTCUTS {
+            // SAFETY: by the caller's promise.
+            return unsafe { super::general::free(pointer.addr(), layout.into()) };
+        }
+        // SAFETY: the caller gives up a block of ours. If its span is dedicated in this thread's
+        // heap, this thread holds that heap.
+        unsafe {
+            let span = Span::at(pointer.addr());
+            if !(span.is_dedicated_in(thread().heap.get()) && span.account().shard.try_free(layout.size())) {
+                return medium::free(pointer.addr(), layout.size(), span);
+            }
+            if span.free_local(Block::at(pointer.addr())) {
+                span.settle();
+            }
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: by the caller's promise.
+        unsafe { medium::reallocate(pointer, layout.into(), new_size) }
+    }
+}

@@ -1,0 +1,18 @@
+//! The allocator's calls, in three tiers.
+//!
+//! `fast` handles a block that is at hand, within the counters' credit. `medium` refills bins, and
+//! handles shared spans and other threads' blocks. `general` does everything else: budgets, sampling,
+//! large blocks, refusals. Each tier is an optimisation of the next, and falls back on it.
+
+mod fast;
+mod general;
+mod hardened;
+mod medium;
+mod placement;
+mod portable;
+pub(crate) mod sampling;
+mod upkeep;
+
+pub use fast::Nmt;
+pub(crate) use upkeep::decay;
+pub use upkeep::trim;

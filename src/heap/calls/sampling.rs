@@ -1,0 +1,55 @@
+//! Choosing blocks for the heap profile: each allocated byte has the same chance.
+//!
+//! The gap to the next sample is one more bound on a shard's credit, so the fast paths never ask.
+
+use crate::heap::spans::Account;
+use crate::heap::thread;
+use crate::os::{self, Solo};
+
+/// The mean number of bytes between samples, or zero. A number on its own.
+static MEAN: Solo<u64> = Solo::<u64>::new(0);
+
+/// Starts sampling, or with zero stops it. The observer is set first.
+#[cfg(feature = "profile")]
+pub(crate) fn set_mean(bytes: usize) {
+    MEAN.set(bytes as u64);
+    crate::tracker::census::revoke_credit();
+}
+
+#[inline]
+pub(super) fn mean() -> u64 {
+    if cfg!(feature = "profile") { MEAN.get() } else { 0 }
+}
+
+/// Whether the next block, of `size` bytes, is a sample. Without an account it is decided alone.
+#[inline]
+pub(super) fn picks(account: Option<&Account>, size: usize, mean: u64) -> bool {
+    let Some(account) = account else { return mean != 0 && gap(mean) < size as u64 };
+    let now = account.shard.allocated_bytes();
+    if account.sample_setting.get() != mean {
+        account.sample_setting.set(mean);
+        rearm(account, mean);
+    }
+    mean != 0 && now + size as u64 > account.sample_at.get()
+}
+
+/// Draws where the account's next sample lies.
+pub(super) fn rearm(account: &Account, mean: u64) {
+    if mean != 0 {
+        account.sample_at.set(account.shard.allocated_bytes().saturating_add(gap(mean)));
+    }
+}
+
+/// An exponentially distributed number of bytes.
+fn gap(mean: u64) -> u64 {
+    let state = &thread().random;
+    if state.get() == 0 {
+        state.set(os::thread_id() << 32 ^ os::coarse_time().as_nanos() as u64);
+    }
+    // A Weyl sequence, scrambled by folding a wide product.
+    state.set(state.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+    let wide = u128::from(state.get()) * u128::from(state.get() ^ 0xd6e8_feb8_6659_fd93);
+    let bits = (wide >> 64) as u64 ^ wide as u64;
+    let uniform = ((bits >> 11) + 1) as f64 / (1u64 << 53) as f64;
+    (-uniform.ln() * mean as f64) as u64
+}

@@ -1,0 +1,54 @@
+//! Giving memory back: on request, as time passes, and when the system has no more.
+
+use crate::heap::pages::{self, PAGES};
+use crate::heap::spans::{Heap, roster};
+use crate::heap::thread;
+use crate::os;
+use crate::tracker::events::ResetReason;
+
+/// Gives free pages back to the operating system now.
+///
+/// Each other live thread may keep the one span that it is allocating from, for each tag and size
+/// class. It takes time in proportion to the heap.
+pub fn trim() {
+    trim_for(ResetReason::Trim);
+}
+
+fn trim_for(reason: ResetReason) {
+    thread().reset_cache(reason);
+    roster::all().for_each(Heap::sweep);
+    PAGES.lock().trim();
+}
+
+/// Gives back what has been idle for about three seconds. Call it about once a second.
+pub(crate) fn decay() {
+    pages::decay();
+}
+
+/// Makes room after the system refused `size` bytes, unless all that the heap has would not help.
+#[cold]
+pub(super) fn relieve(size: usize) -> bool {
+    let may_help = size / 4 <= PAGES.lock().reserved();
+    if may_help {
+        trim_for(ResetReason::OutOfMemory);
+    }
+    may_help
+}
+
+/// What a thread does now and then, between two calls.
+#[inline]
+pub(super) fn chores(heap: &Heap) {
+    heap.calls.add(1);
+    if heap.calls.get() % 16 != 0 {
+        return;
+    }
+    pages::decay();
+    if heap.crowded.get() != 0 {
+        let now = os::coarse_time().as_secs();
+        if now != heap.reset_at.get() {
+            heap.reset_at.set(now);
+            heap.crowded.set(0);
+            thread().reset_cache(ResetReason::Crowded);
+        }
+    }
+}

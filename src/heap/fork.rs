@@ -1,0 +1,66 @@
+//! `fork`: every lock is held across it, in the usual order, so that the child finds all data whole.
+
+#![allow(unsafe_code)]
+
+use super::pages::PAGES;
+use super::spans::roster;
+use crate::os::{self, ForkHooks, Link, Solo};
+use crate::tracker::events::queue;
+use crate::tracker::observer::{OBSERVER, Observer};
+use crate::tracker::space::SPACE;
+use crate::tracker::tags::{self, registry::REGISTRY};
+use crate::tracker::budget;
+
+/// Written in a child, while it has one thread.
+static GENERATION: Solo<u64> = Solo::<u64>::new(0);
+/// The observer that was told of this fork. Written while every lock is held.
+static TOLD: Link<Observer> = Link::none();
+
+/// A number that differs in the child of each fork, where the parent's threads do not exist.
+pub(crate) fn generation() -> u64 {
+    GENERATION.get()
+}
+
+/// It runs early, so that other fork handlers run outside these and may allocate.
+#[used]
+#[cfg_attr(all(target_os = "linux", not(loom)), unsafe(link_section = ".init_array.00101"))]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn constructor() {
+        os::stay_loaded();
+        os::on_fork(ForkHooks { prepare, parent: resume::<false>, child: resume::<true> });
+    }
+    constructor
+};
+
+extern "C" fn prepare() {
+    let observer = OBSERVER.get();
+    observer.inspect(|it| (it.before_fork)());
+    REGISTRY.hold_for_fork();
+    roster::before_fork();
+    PAGES.hold_for_fork();
+    SPACE.hold_for_fork();
+    tags::before_fork();
+    queue::before_fork();
+    os::before_fork();
+    TOLD.set(observer);
+}
+
+extern "C" fn resume<const IN_CHILD: bool>() {
+    let observer = TOLD.get();
+    // SAFETY: the C library calls this after `prepare`, on the same thread.
+    unsafe {
+        os::after_fork();
+        queue::after_fork(IN_CHILD);
+        tags::after_fork();
+        SPACE.release_after_fork();
+        PAGES.release_after_fork();
+        roster::after_fork();
+        REGISTRY.release_after_fork();
+    }
+    if IN_CHILD {
+        GENERATION.add(1);
+        // The sampler that kept it up to date is gone.
+        budget::forget_outside_usage();
+    }
+    observer.inspect(|it| (it.after_fork)(IN_CHILD));
+}

@@ -1,0 +1,73 @@
+//! The side table at the end of a shared span, which says whose each block is.
+
+#![allow(unsafe_code)]
+
+use super::{Class, Span};
+use crate::os::{self, Solo};
+use crate::tracker::TagId;
+
+/// A block's tag, and whether the profiler sampled it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Owner(u32);
+
+impl Owner {
+    /// What the label of a free block says.
+    pub(crate) const NOBODY: Owner = Owner(0);
+    const SAMPLED: u32 = 1 << 31;
+
+    #[inline(always)]
+    pub(crate) fn new(tag: TagId, sampled: bool) -> Owner {
+        Owner(tag.bits() | if sampled { Owner::SAMPLED } else { 0 })
+    }
+
+    #[inline(always)]
+    pub(crate) fn tag(self) -> TagId {
+        TagId::from_bits(self.0 & !Owner::SAMPLED)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_sampled(self) -> bool {
+        self.0 & Owner::SAMPLED != 0
+    }
+}
+
+/// Holds an [`Owner`]. Whoever holds the block writes it; `lookup` and `resident` may read it.
+#[repr(transparent)]
+pub(crate) struct Label(Solo<u32>);
+
+impl Label {
+    pub(super) const SIZE: usize = size_of::<Label>();
+
+    /// # Safety
+    /// A shared span of `class` starts at `base` for as long as the label is used, and has a block
+    /// at `address`.
+    #[inline(always)]
+    pub(crate) unsafe fn of<'a>(base: usize, class: Class, address: usize) -> &'a Label {
+        let label = base + class.labels_offset() + class.block_index(address - base) * Label::SIZE;
+        // SAFETY: the span keeps that aligned place for this block's label, and any bits are valid.
+        unsafe { &*std::ptr::with_exposed_provenance(label) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> Owner {
+        Owner(self.0.get())
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, owner: Owner) {
+        self.0.set(owner.0);
+    }
+}
+
+/// Aborts unless `next`, which the free block at `address` points at, is another free block there.
+pub(super) fn check_link(address: usize, next: usize) {
+    let Some(span) = Span::find(address).filter(|_| next != 0) else { return };
+    // SAFETY: the span holds a block of the caller's list, so it stays.
+    let label = unsafe { span.label_at(next) };
+    if next == address || label.is_none_or(|(start, it)| start != next || it.get() != Owner::NOBODY) {
+        let size = span.class().size();
+        os::die(format_args!(
+            "corrupted free list: the free {size}-byte block at {address:#x} was written to"
+        ));
+    }
+}

@@ -1,0 +1,201 @@
+//! Moving a heap's spans between roles, under the heap's lock.
+//!
+//! Any thread may settle a span that is not current, so a thread that sleeps pins only its current
+//! spans, and one that has exited pins none.
+
+#![allow(unsafe_code)]
+
+use super::account::Pool;
+use super::{Account, Class, Heap, Role, Span, roster};
+use crate::heap::pages::PAGES;
+use crate::os::{self, Link, Refusal};
+use crate::tracker::{Figures, TagId, space, tags};
+
+/// Whoever holds it may also change the pools of the heap's accounts.
+pub(crate) struct Lists {
+    full: Link<Span>,
+    /// Whether the heap is in the roster's idle list.
+    pub(super) idle: bool,
+}
+
+fn link(list: &Link<Span>, span: &'static Span) {
+    if let Some(first) = list.get() {
+        first.previous.set(Some(span));
+    }
+    span.previous.set(None);
+    list.push(span, |span| &span.next);
+}
+
+fn unlink(list: &Link<Span>, span: &Span) {
+    let (previous, next) = (span.previous.get(), span.next.get());
+    previous.map_or(list, |it| &it.next).set(next);
+    if let Some(next) = next {
+        next.previous.set(previous);
+    }
+}
+
+/// Counts a span's bytes for `tag`, or no longer. Shared spans stay under `nmt/heap`.
+fn lend(tag: TagId, change: Figures) {
+    if tag != TagId::NONE {
+        tags::apply(tag, &change);
+    }
+}
+
+impl Lists {
+    pub(super) const fn new() -> Lists {
+        Lists { full: Link::none(), idle: false }
+    }
+
+    /// Puts a span that was current in the list for `role`.
+    fn shelve(&mut self, pool: &Pool, span: &'static Span, role: Role) {
+        pool.current[span.class()].set(None);
+        span.change_role(role);
+        link(if role == Role::Full { &self.full } else { &pool.partial[span.class()] }, span);
+        self.settle(span);
+    }
+
+    /// Does whatever is due for one of this heap's spans.
+    fn settle(&mut self, span: &'static Span) {
+        let Some(pool) = span.account.get().and_then(|account| account.pool.get()) else { return };
+        let class = span.class();
+        if span.role() == Role::Full && span.is_due() {
+            unlink(&self.full, span);
+            span.change_role(Role::Partial);
+            link(&pool.partial[class], span);
+            if self.idle {
+                roster::advertise(class);
+            }
+        }
+        if cfg!(debug_assertions) && span.role() != Role::Current && !span.is_consistent() {
+            os::die(format_args!("the span at {:#x} is corrupt: was a block freed twice?", span.base()));
+        }
+        if span.role() == Role::Partial && span.is_due() {
+            unlink(&pool.partial[class], span);
+            pool.spans[class].sub(1);
+            lend(span.owner().tag(), -Figures::lent(class.span_len()));
+            let mut pages = PAGES.lock();
+            // SAFETY: every block is free, and the span is in no list.
+            unsafe { pages.give_back(span.close()) };
+        }
+    }
+
+    /// Takes a partial span out of its list, as a current one.
+    fn take_partial(&mut self, pool: &Pool, class: Class) -> Option<&'static Span> {
+        let span = pool.partial[class].get()?;
+        unlink(&pool.partial[class], span);
+        span.change_role(Role::Current);
+        Some(span)
+    }
+}
+
+impl Span {
+    /// For a freer that found the span due. By now it may be gone, or another heap's.
+    #[cold]
+    #[inline(never)]
+    pub(crate) extern "C" fn settle(&'static self) {
+        let Some(heap) = self.account.get().map(Account::heap) else { return };
+        let mut lists = heap.lists.lock();
+        if self.belongs_to(heap) {
+            lists.settle(self);
+        }
+    }
+}
+
+impl Heap {
+    fn accounts(&'static self) -> impl Iterator<Item = (&'static Account, &'static Pool)> {
+        let all = self.lasting.iter(|it| &it.next).chain([&self.shared]);
+        all.filter_map(|account| Some((account, account.pool.get()?)))
+    }
+
+    /// Replaces the exhausted current span of a class. The calling thread holds the heap.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn next_span(&'static self, account: &'static Account, class: Class) -> Result<(), Refusal> {
+        if account.pool.get().is_none() {
+            account.pool.set(space::keep(Pool::new()).map(|pool| &*pool));
+        }
+        let pool = account.pool.get().ok_or(Refusal::NO_MEMORY)?;
+        let mut lists = self.lists.lock();
+        if let Some(span) = pool.current[class].get() {
+            lists.shelve(pool, span, Role::Full);
+        }
+        if let Some(span) = lists.take_partial(pool, class) {
+            pool.current[class].set(Some(span));
+            return Ok(());
+        }
+        let mut orphan = None;
+        if roster::may_offer(class) {
+            drop(lists);
+            orphan = roster::find_orphan(account, class);
+            lists = self.lists.lock();
+        }
+        let span = match orphan {
+            Some(span) => span,
+            None => {
+                let run = PAGES.lock().take(class.span_len())?;
+                lend(account.shard.tag(), Figures::lent(class.span_len()));
+                // SAFETY: the run was taken just now.
+                unsafe { Span::open(run, class, account) }
+            }
+        };
+        pool.spans[class].add(1);
+        pool.current[class].set(Some(span));
+        drop(lists);
+        Ok(())
+    }
+
+    /// Hands a partial span of this idle heap to `heir`, which is another heap's account.
+    pub(super) fn bequeath(&'static self, heir: &'static Account, class: Class) -> Option<&'static Span> {
+        let mut lists = self.lists.lock();
+        let tag = heir.shard.tag();
+        let pool = if tag == TagId::NONE { &self.shared } else { self.find(tag)? }.pool.get()?;
+        let span = lists.take_partial(pool, class)?;
+        pool.spans[class].sub(1);
+        span.assign(heir);
+        Some(span)
+    }
+
+    /// Whether any account has a partial span of `class`. A hint, unless the caller holds the lock.
+    pub(super) fn has_partial(&'static self, class: Class) -> bool {
+        self.accounts().any(|(_, pool)| pool.partial[class].get().is_some())
+    }
+
+    /// Lets go of every current span, and returns their size. Classes without spans turn cold.
+    ///
+    /// # Safety
+    /// The calling thread holds this heap.
+    pub(crate) unsafe fn reset(&'static self) -> usize {
+        let (mut lists, mut bytes) = (self.lists.lock(), 0);
+        for (account, pool) in self.accounts() {
+            for class in Class::all() {
+                if let Some(span) = pool.current[class].get() {
+                    while let Some(block) = account.bins[class].pop() {
+                        // SAFETY: a bin holds blocks of the current span, which is this thread's.
+                        unsafe { span.free_local(block) };
+                    }
+                    bytes += class.span_len();
+                    // If it has no room after all, it is found full when its turn comes.
+                    lists.shelve(pool, span, Role::Partial);
+                }
+                let cools = account.shard.tag() != TagId::UNTAGGED;
+                if cools && account.is_hot(class) && pool.spans[class].get() == 0 {
+                    account.set_hot(class, false);
+                    self.hot.sub(1);
+                }
+            }
+        }
+        bytes
+    }
+
+    /// Settles every span that is due, for frees that raced and both missed it. Any thread.
+    pub(crate) fn sweep(&'static self) {
+        let mut lists = self.lists.lock();
+        let partial = self.accounts().flat_map(|(_, pool)| pool.partial.0.iter().map(Link::get));
+        for mut cursor in [lists.full.get()].into_iter().chain(partial) {
+            while let Some(span) = cursor {
+                cursor = span.next.get();
+                lists.settle(span);
+            }
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Spans, and the heaps that own them.
+
+mod account;
+mod block;
+mod class;
+mod heap;
+mod label;
+mod lists;
+pub(super) mod roster;
+mod span;
+
+pub(super) use account::{Account, NO_ACCOUNT};
+pub(super) use block::Block;
+pub(super) use class::Class;
+pub(super) use heap::{Heap, NO_HEAP};
+pub(super) use label::{Label, Owner};
+pub(super) use span::{Role, Span};

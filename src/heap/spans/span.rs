@@ -1,0 +1,410 @@
+//! The descriptor of a span, and the protocol between its heap and other threads that free into it.
+//!
+//! The heap's thread frees onto `local` and lowers `used`. Others push onto `remote` and raise its
+//! *level*, which starts at a threshold that depends on the span's [`Role`]:
+//!
+//! ```text
+//! used  = BIAS + blocks carved − blocks on `local`
+//! level = threshold + blocks on `remote`
+//! used ≤ level  ⇔  blocks in use ≤ threshold − BIAS
+//! ```
+//!
+//! So one comparison tells either kind of freer that the span is *due*: a full one has room again, or
+//! a partial one is empty. The freer then takes the heap's lock and looks again. If two freers race
+//! and both miss it, the next free or `trim` finds it.
+
+#![allow(unsafe_code)]
+
+use super::block::FreeList;
+use super::{Account, Block, Class, Heap, Label, Owner};
+use crate::heap::pages::{Run, SLICE, page_map};
+use crate::os::atomic::AtomicU64;
+use crate::os::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use crate::os::{Extent, Link, Solo};
+use crate::tracker::TagId;
+
+const BIAS: u32 = 1 << 20;
+/// How much of a span is linked up at a time, so that untouched pages stay so.
+const CARVE: usize = 4 << 10;
+
+/// Set while the span's blocks come straight from fresh pages, and none has been used twice.
+const PRISTINE: u8 = 1 << 7;
+
+/// What a descriptor stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Nothing starts here.
+    Unused,
+    /// A later slice of a span; `start` leads to the first.
+    Follower,
+    /// A span that its heap allocates from. It is never due.
+    Current,
+    /// A span with room, in its class's list. It is due when it is empty.
+    Partial,
+    /// A span in the heap's list of full ones. It is due when an eighth of it is free.
+    Full,
+    /// One block in a run of an arena.
+    Large,
+    /// One block in a mapping of its own.
+    Huge,
+}
+
+/// Zeroes are an unused descriptor.
+#[repr(C, align(64))]
+pub(crate) struct Span {
+    /// The heap's address, plus one if the span is shared. Written under that heap's lock.
+    heap: Solo<usize>,
+    /// Written under the heap's lock.
+    pub(super) account: Link<Account>,
+    /// The heap's thread. While the span is not current, others may take it under the heap's lock.
+    local: FreeList,
+    /// Any thread: the offset of the first block plus one in the high half, the level in the low.
+    remote: AtomicU64,
+    /// Under the heap's lock.
+    pub(super) next: Link<Span>,
+    pub(super) previous: Link<Span>,
+    /// Written by the heap's thread. For a large or huge block, its length in slices.
+    used: Solo<u32>,
+    /// Unless the span is shared. It stays the same while a block is in use.
+    label: Label,
+    /// The number of the first slice.
+    start: Solo<u32>,
+    carved: Solo<u16>,
+    /// The class, and [`PRISTINE`], which only the heap's thread changes.
+    class: Solo<u8>,
+    /// Written under the heap's lock, or by whoever holds a large or huge block.
+    role: Solo<u8>,
+}
+
+static_assertions::const_assert_eq!(size_of::<Span>(), page_map::DESCRIPTOR);
+static_assertions::const_assert_eq!(memoffset::offset_of!(Span, heap), 0);
+
+impl Span {
+    /// The descriptor of the slice that holds `address`.
+    ///
+    /// # Safety
+    /// `address` is in an arena, or in the first slice of a huge block.
+    #[inline(always)]
+    pub(crate) unsafe fn at(address: usize) -> &'static Span {
+        // SAFETY: those addresses are covered, leaves stay mapped, and all fields are atomics.
+        unsafe { &*std::ptr::with_exposed_provenance(page_map::locate(address)) }
+    }
+
+    /// The span or the large or huge block that the slice of `address` starts or follows in.
+    pub(crate) fn find(address: usize) -> Option<&'static Span> {
+        // SAFETY: leaves stay mapped, and zeroes are a valid descriptor.
+        let read = |at| unsafe { &*std::ptr::with_exposed_provenance::<Span>(at) };
+        let span = read(page_map::find(address)?);
+        let first = match span.role() {
+            Role::Follower => read(page_map::find(span.base())?),
+            _ => span,
+        };
+        (!matches!(first.role(), Role::Unused | Role::Follower)).then_some(first)
+    }
+
+    /// The descriptor of the first slice, for a caller that holds a block in this one.
+    #[inline(always)]
+    pub(crate) fn first(&'static self) -> &'static Span {
+        // SAFETY: a follower's `start` is in the same arena.
+        if self.role.get() == Role::Follower as u8 { unsafe { Span::at(self.base()) } } else { self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn role(&self) -> Role {
+        use Role::*;
+        // Pairs with `set_role`: a reader that holds no block sees the span as it was set up.
+        match self.role.acquire() {
+            1 => Follower,
+            2 => Current,
+            3 => Partial,
+            4 => Full,
+            5 => Large,
+            6 => Huge,
+            _ => Unused,
+        }
+    }
+
+    fn set_role(&self, role: Role) {
+        // Pairs with `role`.
+        self.role.release(role as u8);
+    }
+
+    /// Whether it is one of `heap`'s spans, and holds blocks of one tag.
+    #[inline(always)]
+    pub(crate) fn is_dedicated_in(&self, heap: &Heap) -> bool {
+        self.heap.get() == heap.address()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_shared_in(&self, heap: &Heap) -> bool {
+        self.heap.get() == heap.address() + 1
+    }
+
+    #[inline(always)]
+    pub(crate) fn belongs_to(&self, heap: &Heap) -> bool {
+        self.heap.get() & !1 == heap.address()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.heap.get() & 1 == 1
+    }
+
+    /// Whether it holds blocks of a class, for a caller that has one of them.
+    #[inline(always)]
+    pub(crate) fn has_class(&self) -> bool {
+        self.heap.get() != 0
+    }
+
+    /// # Safety
+    /// The caller holds a block of this span, which has a class.
+    #[inline(always)]
+    pub(crate) unsafe fn account(&self) -> &'static Account {
+        // SAFETY: it is set before a block is carved, and never cleared.
+        unsafe { self.account.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn class(&self) -> Class {
+        Class::from_bits(self.class.get() & !PRISTINE)
+    }
+
+    #[inline(always)]
+    pub(crate) fn base(&self) -> usize {
+        self.start.get() as usize * SLICE
+    }
+
+    /// Whether the block that was just taken from this current span is zeroes after its first word.
+    pub(crate) fn is_pristine(&self) -> bool {
+        self.class.get() & PRISTINE != 0
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        match self.role() {
+            Role::Large | Role::Huge => Extent::at(self.base(), self.used.get() as usize * SLICE),
+            _ => Extent::at(self.base(), self.class().span_len()),
+        }
+    }
+
+    /// The label of the block at `address`: its own in a shared span, else the span's.
+    ///
+    /// # Safety
+    /// The caller holds the block at `address`, in this span.
+    #[inline(always)]
+    pub(crate) unsafe fn label(&self, address: usize) -> &Label {
+        // SAFETY: the block keeps the span in being.
+        if self.is_shared() { unsafe { Label::of(self.base(), self.class(), address) } } else { &self.label }
+    }
+
+    /// The owner of a span that is not shared.
+    pub(crate) fn owner(&self) -> Owner {
+        self.label.get()
+    }
+
+    /// The start and label of the carved block of this shared span that holds `address`.
+    ///
+    /// # Safety
+    /// The span stays in being while the label is used.
+    pub(crate) unsafe fn label_at(&self, address: usize) -> Option<(usize, &Label)> {
+        let (base, class) = (self.base(), self.class());
+        let index = address.checked_sub(base)? / class.size();
+        // Pairs with `carve`: the labels of carved blocks are initialised.
+        (self.is_shared() && index < usize::from(self.carved.acquire())).then(|| {
+            let start = base + index * class.size();
+            // SAFETY: by the caller's promise, and a block starts there.
+            (start, unsafe { Label::of(base, class, start) })
+        })
+    }
+
+    /// Describes a large or huge block.
+    ///
+    /// # Safety
+    /// The caller holds `extent`, a run or a huge mapping.
+    pub(crate) unsafe fn open_single(extent: Extent, role: Role, owner: Owner) {
+        // SAFETY: by the caller's promise.
+        let span = unsafe { Span::at(extent.start) };
+        span.start.set((extent.start / SLICE) as u32);
+        span.used.set((extent.len() / SLICE) as u32);
+        span.label.set(owner);
+        span.set_role(role);
+    }
+
+    /// Describes an empty current span. The caller holds the lock of `account`'s heap.
+    ///
+    /// # Safety
+    /// The caller holds the run, which has the class's length.
+    pub(super) unsafe fn open(run: Run, class: Class, account: &'static Account) -> &'static Span {
+        let extent = run.extent;
+        // SAFETY: by the caller's promise.
+        let at = |address| unsafe { Span::at(address) };
+        let span = at(extent.start);
+        // SAFETY: zero is the empty list.
+        unsafe { span.local.replace(0) };
+        // Nobody has a block of it yet, and whatever hands one over orders this.
+        span.remote.store(0, Relaxed);
+        span.used.set(BIAS);
+        span.carved.set(0);
+        span.class.set(class.bits() | if run.stale.is_empty() { PRISTINE } else { 0 });
+        span.label.set(Owner::new(account.shard.tag(), false));
+        span.start.set((extent.start / SLICE) as u32);
+        span.assign(account);
+        for follower in (extent.start + SLICE..extent.end).step_by(SLICE).map(at) {
+            follower.start.set(span.start.get());
+            follower.set_role(Role::Follower);
+        }
+        span.set_role(Role::Current);
+        span
+    }
+
+    /// Makes it `account`'s. The caller holds the lock of the heap that it was in, if any.
+    pub(super) fn assign(&self, account: &'static Account) {
+        self.account.set(Some(account));
+        let shared = account.shard.tag() == TagId::NONE;
+        self.heap.set(account.heap().address() + usize::from(shared));
+    }
+
+    /// Makes the descriptors unused, before the memory is given back, and returns its extent.
+    pub(crate) fn close(&self) -> Extent {
+        let extent = self.extent();
+        if self.has_class() {
+            for address in (extent.start + SLICE..extent.end).step_by(SLICE) {
+                // SAFETY: the span's slices are in an arena.
+                unsafe { Span::at(address) }.set_role(Role::Unused);
+            }
+        }
+        self.heap.set(0);
+        self.set_role(Role::Unused);
+        extent
+    }
+
+    /// Frees a block, and says whether the span is due.
+    ///
+    /// # Safety
+    /// The block is this span's, and the calling thread holds the span's heap.
+    #[inline(always)]
+    pub(crate) unsafe fn free_local(&self, block: Block) -> bool {
+        self.local.push(block);
+        let used = self.used.get() - 1;
+        // Pairs with `is_due`: whoever gives the span back comes after the writes above.
+        self.used.release(used);
+        // A hint only; `is_due` decides.
+        used <= self.remote.load(Relaxed) as u32
+    }
+
+    /// Frees a block without a lock, and says whether the span may be due.
+    ///
+    /// # Safety
+    /// The block is this span's.
+    #[inline(always)]
+    pub(crate) unsafe fn free_remote(&self, block: Block) -> bool {
+        let base = self.base();
+        let head = ((block.address() - base + 1) as u64) << 32;
+        let mut word = self.remote.load(Relaxed);
+        loop {
+            block.link(first_remote(word, base));
+            let level = word as u32 + 1;
+            // `Release` pairs with `refill` and `is_due`, which may then use the block's memory.
+            // `Acquire` pairs with `change_role`, so that `used` is no older than the threshold.
+            match self.remote.compare_exchange_weak(word, head | u64::from(level), AcqRel, Relaxed) {
+                // The span may be gone by now. Then this is noise, which `is_due` filters out.
+                Ok(_) => return self.used.get() <= level,
+                Err(now) => word = now,
+            }
+        }
+    }
+
+    /// Moves free blocks into `bin`, which is empty. Returns false if there are none.
+    ///
+    /// # Safety
+    /// The span is current, and the calling thread holds its heap.
+    #[inline(always)]
+    pub(super) unsafe fn refill(&self, bin: &FreeList) -> bool {
+        if !self.local.is_empty() {
+            bin.take_from(&self.local);
+            self.class.set(self.class.get() & !PRISTINE);
+            self.used.set(BIAS + u32::from(self.carved.get()));
+            return true;
+        }
+        // A hint only; the swap decides.
+        if self.remote.load(Relaxed) != 0 {
+            // `Acquire` pairs with `free_remote`. A current span's threshold is zero.
+            let word = self.remote.swap(0, Acquire);
+            self.class.set(self.class.get() & !PRISTINE);
+            // SAFETY: the freers linked those blocks and gave them up.
+            unsafe { bin.replace(first_remote(word, self.base())) };
+            return true;
+        }
+        self.carve(bin)
+    }
+
+    #[inline(never)]
+    fn carve(&self, bin: &FreeList) -> bool {
+        let (class, shared, base) = (self.class(), self.is_shared(), self.base());
+        let (size, carved) = (class.size(), usize::from(self.carved.get()));
+        let count = (class.capacity(shared) - carved).min(class.block_index(CARVE).max(1));
+        if count == 0 {
+            return false;
+        }
+        let first = base + carved * size;
+        for index in 0..count {
+            let address = first + index * size;
+            // SAFETY: blocks past `carved` are the span's, and nobody has had them.
+            unsafe {
+                Block::at(address).link(if index + 1 < count { address + size } else { 0 });
+                if shared {
+                    Label::of(base, class, address).set(Owner::NOBODY);
+                }
+            }
+        }
+        // SAFETY: they were linked just now.
+        unsafe { bin.replace(first) };
+        self.used.add(count as u32);
+        // Pairs with `label_at`.
+        self.carved.release((carved + count) as u16);
+        true
+    }
+
+    fn threshold(&self, role: Role) -> u32 {
+        match role {
+            Role::Partial => BIAS,
+            Role::Full => {
+                let capacity = self.class().capacity(self.is_shared()) as u32;
+                BIAS + capacity - capacity.div_ceil(8)
+            }
+            _ => 0,
+        }
+    }
+
+    /// Changes between current, partial and full. The caller holds the heap's lock.
+    pub(super) fn change_role(&self, role: Role) {
+        let shift = u64::from(self.threshold(role)).wrapping_sub(self.threshold(self.role()).into());
+        // One step with the frees: each is counted before it, or sees the new threshold. `Release`
+        // pairs with `free_remote`.
+        self.remote.fetch_add(shift, AcqRel);
+        self.set_role(role);
+    }
+
+    /// The caller holds the heap's lock.
+    pub(super) fn is_due(&self) -> bool {
+        // These pair with `free_local` and `free_remote`. Unless the span is current, `used` only
+        // falls and the level only rises, so a stale value errs towards "not yet".
+        self.role() != Role::Current && self.used.acquire() <= self.remote.load(Acquire) as u32
+    }
+
+    /// Whether its counts add up. The caller holds the heap's lock.
+    pub(super) fn is_consistent(&self) -> bool {
+        let carved = u32::from(self.carved.get());
+        let remote = (self.remote.load(Acquire) as u32).wrapping_sub(self.threshold(self.role()));
+        let out = self.used.acquire().wrapping_sub(BIAS);
+        remote <= out && out <= carved && carved as usize <= self.class().capacity(self.is_shared())
+    }
+}
+
+/// The address of the first block in a `remote` word, or zero.
+#[inline(always)]
+fn first_remote(word: u64, base: usize) -> usize {
+    match (word >> 32) as usize {
+        0 => 0,
+        head => base + head - 1,
+    }
+}

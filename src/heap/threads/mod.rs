@@ -1,0 +1,188 @@
+//! The calling thread's heap and current tag.
+//!
+//! The fast paths read only `account`, `heap` and `lease`. To send a thread down the slow paths
+//! (before its first call, after its exit, inside `fallible` or `measure`), those point at sentinels.
+
+#![allow(unsafe_code)]
+
+mod meter;
+mod scope;
+
+pub(crate) use meter::Meter;
+pub(crate) use scope::Restore;
+
+use super::spans::{Account, Heap, NO_ACCOUNT, NO_HEAP, roster};
+use crate::os;
+use crate::tracker::events::{self, Notice, ResetReason};
+use crate::tracker::tags::builtin;
+use std::cell::Cell;
+
+/// Set in `lease` while the thread is kept off the fast paths.
+const DIVERTED: u64 = 1;
+/// `lease` counts in these steps, which leaves two bits for flags.
+const LEASE_STEP: u64 = 4;
+
+/// It has no destructor, so it can be used at any time in the thread's life.
+#[repr(C)]
+pub(crate) struct Thread {
+    pub(super) account: Cell<&'static Account>,
+    pub(super) heap: Cell<&'static Heap>,
+    /// Changes when the thread gives up a heap, which makes its guards stale.
+    lease: Cell<u64>,
+    /// The heap that the thread holds.
+    home: Cell<Option<&'static Heap>>,
+    /// The current account, while `account` is the sentinel.
+    parked: Cell<&'static Account>,
+    exited: Cell<bool>,
+    fallible: Cell<bool>,
+    pub(super) meter: Cell<Option<Meter>>,
+    /// The state of the profiler's random numbers.
+    pub(super) random: Cell<u64>,
+}
+
+os::thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            account: Cell::new(&NO_ACCOUNT),
+            heap: Cell::new(&NO_HEAP),
+            lease: Cell::new(DIVERTED),
+            home: Cell::new(None),
+            parked: Cell::new(&NO_ACCOUNT),
+            exited: Cell::new(false),
+            fallible: Cell::new(false),
+            meter: Cell::new(None),
+            random: Cell::new(0),
+        }
+    };
+}
+
+/// The calling thread's state. It is not `Sync`, so the reference stays on this thread.
+#[inline(always)]
+pub(crate) fn thread() -> &'static Thread {
+    // SAFETY: a constant thread-local without a destructor lasts as long as its thread.
+    unsafe { &*THREAD.with(std::ptr::from_ref) }
+}
+
+impl Thread {
+    /// The account of the current tag, or the sentinel if the thread has no heap.
+    #[inline]
+    pub(super) fn current(&self) -> &'static Account {
+        if self.lease.get() & DIVERTED == 0 { self.account.get() } else { self.parked.get() }
+    }
+
+    /// Makes `account` current, and opens or closes the fast paths.
+    #[inline]
+    fn route(&self, account: &'static Account) {
+        let watched = self.fallible.get() || self.meter.get().is_some();
+        let open = self.home.get().filter(|_| !watched);
+        self.parked.set(account);
+        self.account.set(if open.is_some() { account } else { &NO_ACCOUNT });
+        self.heap.set(open.unwrap_or(&NO_HEAP));
+        self.lease.set(self.lease.get() & !DIVERTED | u64::from(open.is_none()));
+    }
+
+    /// The heap that the thread holds just now.
+    #[inline]
+    pub(super) fn home(&self) -> Option<&'static Heap> {
+        self.home.get()
+    }
+
+    /// The heap that the thread holds until it exits, which is taken now if need be.
+    #[inline]
+    pub(super) fn settle_in(&self) -> Option<&'static Heap> {
+        self.home.get().or_else(|| self.first_call())
+    }
+
+    #[cold]
+    fn first_call(&self) -> Option<&'static Heap> {
+        if self.exited.get() {
+            return None;
+        }
+        self.move_in()?;
+        if !os::on_thread_exit(exit_hook) {
+            self.exited.set(true);
+            self.move_out();
+        }
+        self.home.get()
+    }
+
+    /// Runs `f` with a heap. A thread whose exit hook has run borrows one for the call.
+    #[inline]
+    pub(super) fn with_heap<R>(&self, f: impl FnOnce(Option<&'static Heap>) -> R) -> R {
+        if !os::NATIVE {
+            // The portable exit hook cannot be armed from inside the allocator.
+            return f(self.home.get());
+        }
+        let heap = self.settle_in();
+        let borrowed = if heap.is_none() { self.move_in() } else { None };
+        let result = f(heap.or(borrowed));
+        if borrowed.is_some() {
+            self.move_out();
+        }
+        result
+    }
+
+    #[cold]
+    fn move_in(&self) -> Option<&'static Heap> {
+        let heap = roster::acquire()?;
+        let Some(untagged) = heap.open(&builtin::UNTAGGED) else {
+            // SAFETY: it was acquired just now.
+            unsafe { roster::release(heap) };
+            return None;
+        };
+        self.home.set(Some(heap));
+        self.route(untagged);
+        Some(heap)
+    }
+
+    #[cold]
+    fn move_out(&self) -> usize {
+        let Some(heap) = self.home.take() else { return 0 };
+        self.lease.set(self.lease.get() + LEASE_STEP);
+        self.route(&NO_ACCOUNT);
+        heap.close_books();
+        // SAFETY: the thread held the heap, and has just dropped every way to it. Guards that
+        // remain have the old lease.
+        unsafe {
+            let bytes = heap.reset();
+            roster::release(heap);
+            bytes
+        }
+    }
+
+    /// Lets go of the thread's current spans.
+    pub(super) fn reset_cache(&self, reason: ResetReason) {
+        if let Some(heap) = self.home.get() {
+            // SAFETY: the thread holds it.
+            announce_reset(reason, unsafe { heap.reset() });
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_fallible(&self) -> bool {
+        self.fallible.get()
+    }
+
+    /// Sets whether hard limits may refuse this thread's allocations, and returns what it was.
+    pub(crate) fn set_fallible(&self, fallible: bool) -> bool {
+        let (account, was) = (self.current(), self.fallible.replace(fallible));
+        self.route(account);
+        was
+    }
+
+    /// Starts or ends a measurement, and returns the one that was running.
+    pub(crate) fn swap_meter(&self, meter: Option<Meter>) -> Option<Meter> {
+        let (account, was) = (self.current(), self.meter.replace(meter));
+        self.route(account);
+        was
+    }
+}
+
+fn announce_reset(reason: ResetReason, bytes: usize) {
+    events::emit(Notice::CacheReset { thread: os::thread_id(), reason, bytes: bytes as u64 });
+}
+
+extern "C" fn exit_hook(_: *mut std::ffi::c_void) {
+    thread().exited.set(true);
+    announce_reset(ResetReason::ThreadExit, thread().move_out());
+}

@@ -1,0 +1,131 @@
+//! The system calls that change the address space.
+
+#![allow(unsafe_code)]
+
+use crate::os::{Extent, Protection, Refusal};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
+use std::ptr;
+
+const ANONYMOUS: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
+
+fn refusal(errno: rustix::io::Errno) -> Refusal {
+    Refusal(errno.raw_os_error())
+}
+
+fn flags(protection: Protection) -> ProtFlags {
+    match protection {
+        Protection::None => ProtFlags::empty(),
+        Protection::Read => ProtFlags::READ,
+        Protection::ReadWrite => ProtFlags::READ | ProtFlags::WRITE,
+        Protection::ReadExecute => ProtFlags::READ | ProtFlags::EXEC,
+        Protection::ReadWriteExecute => ProtFlags::READ | ProtFlags::WRITE | ProtFlags::EXEC,
+    }
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: `getauxval` has no preconditions. rustix's own `page_size` may allocate.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
+/// Maps `len` zeroed bytes, a multiple of the page size, at a multiple of `align`.
+///
+/// With `backed`, the kernel refuses a size that it could never provide, as it does for malloc.
+pub(crate) fn map(
+    len: usize,
+    align: usize,
+    protection: Protection,
+    backed: bool,
+) -> Result<Extent, Refusal> {
+    let padded = len.checked_add(align.saturating_sub(page_size())).ok_or(Refusal::NO_MEMORY)?;
+    let kind = if backed { MapFlags::PRIVATE } else { ANONYMOUS };
+    // SAFETY: the kernel picks an address that nothing else uses.
+    let pointer = unsafe { mm::mmap_anonymous(ptr::null_mut(), padded, flags(protection), kind) };
+    let whole = Extent::at(pointer.map_err(refusal)?.expose_provenance(), padded);
+    let wanted = Extent::at(whole.start.next_multiple_of(align), len);
+    let margins = [
+        Extent { start: whole.start, end: wanted.start },
+        Extent { start: wanted.end, end: whole.end },
+    ];
+    for margin in margins.into_iter().filter(|margin| !margin.is_empty()) {
+        // SAFETY: the margin was mapped just now, and nobody knows of it.
+        if let Err(cause) = unsafe { unmap(margin) } {
+            let rest = Extent { start: margin.start.min(wanted.start), end: whole.end };
+            // SAFETY: likewise; `rest` leaves out a margin that is already gone.
+            let _ = unsafe { unmap(rest) };
+            return Err(cause);
+        }
+    }
+    Ok(wanted)
+}
+
+/// # Safety
+/// The caller owns `extent`, and nothing uses it again.
+pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Refusal> {
+    // SAFETY: by the caller's promise.
+    unsafe { mm::munmap(extent.as_ptr().cast(), extent.len()) }.map_err(refusal)
+}
+
+/// Frees the pages, which then read as zeroes. Fails for locked memory.
+///
+/// # Safety
+/// The caller owns `extent`, and nothing relies on its contents.
+pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
+    // SAFETY: by the caller's promise.
+    unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), Advice::LinuxDontNeed) }
+        .map_err(refusal)
+}
+
+/// Frees the pages and makes them fault, in one step that works for locked memory too.
+///
+/// # Safety
+/// The caller owns `extent`, and nothing relies on its contents.
+pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Refusal> {
+    let (start, kind) = (extent.as_ptr().cast(), ANONYMOUS | MapFlags::FIXED);
+    // SAFETY: it replaces only the caller's own pages.
+    unsafe { mm::mmap_anonymous(start, extent.len(), ProtFlags::empty(), kind) }
+        .map(drop)
+        .map_err(refusal)
+}
+
+/// # Safety
+/// The caller owns `extent`, and no reference into it relies on an access that is taken away.
+pub(crate) unsafe fn protect(extent: Extent, protection: Protection) -> Result<(), Refusal> {
+    let flags = MprotectFlags::from_bits_retain(flags(protection).bits());
+    // SAFETY: by the caller's promise.
+    unsafe { mm::mprotect(extent.as_ptr().cast(), extent.len(), flags) }.map_err(refusal)
+}
+
+/// Asks for transparent huge pages, or forbids them.
+pub(crate) fn use_huge_pages(extent: Extent, wanted: bool) -> Result<(), Refusal> {
+    let advice = if wanted { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage };
+    // SAFETY: this advice changes neither contents nor access.
+    match unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), advice) } {
+        // A kernel without huge pages knows neither advice, and so obeys the ban.
+        Err(rustix::io::Errno::INVAL) if !wanted => Ok(()),
+        result => result.map_err(refusal),
+    }
+}
+
+/// Changes a mapping's length where it is.
+///
+/// # Safety
+/// The caller owns `extent`, and nothing uses a part that is cut off.
+pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
+    // SAFETY: without `MAYMOVE` it takes only unused addresses.
+    let pointer =
+        unsafe { mm::mremap(extent.as_ptr().cast(), extent.len(), len, MremapFlags::empty()) };
+    pointer.map_err(refusal)?.expose_provenance();
+    Ok(())
+}
+
+/// Moves the pages of `from` over `to`. After a failure `from` is intact, but `to` may be unmapped.
+///
+/// # Safety
+/// The caller owns both, and after a success nothing uses `from`.
+pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Refusal> {
+    let (old, new) = (from.as_ptr().cast(), to.as_ptr().cast());
+    // SAFETY: by the caller's promise.
+    let pointer = unsafe { mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new) };
+    pointer.map_err(refusal)?.expose_provenance();
+    Ok(())
+}

@@ -1,0 +1,10 @@
+//! The Linux back end.
+
+mod memory;
+mod thread;
+
+pub(crate) use memory::*;
+pub(crate) use thread::*;
+
+/// Whether the heap runs on its own mappings.
+pub(crate) const NATIVE: bool = true;

@@ -1,0 +1,97 @@
+//! Threads, time and stderr.
+
+#![allow(unsafe_code)]
+
+use crate::os::{ForkHooks, Lock};
+use rustix::thread::futex;
+use rustix::time::{ClockId, clock_gettime};
+use std::ffi::c_void;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+/// Sleeps while `word` holds `expected`. It may return early.
+pub(crate) fn wait(word: &AtomicU32, expected: u32) {
+    // Every error means "look again", which the caller does.
+    let _ = futex::wait(word, futex::Flags::PRIVATE, expected, None);
+}
+
+pub(crate) fn wake_one(word: &AtomicU32) {
+    // It fails only for a bad address.
+    let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
+}
+
+/// Monotonic time, good to a few milliseconds.
+pub(crate) fn coarse_time() -> Duration {
+    let now = clock_gettime(ClockId::MonotonicCoarse);
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+/// The kernel's id of the calling thread.
+pub(crate) fn thread_id() -> u64 {
+    rustix::thread::gettid().as_raw_nonzero().get() as u64
+}
+
+pub(crate) fn write_stderr(text: &str) {
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        match rustix::io::write(rustix::stdio::stderr(), rest) {
+            Ok(written @ 1..) => rest = &rest[written..],
+            Err(rustix::io::Errno::INTR) => {}
+            _ => return,
+        }
+    }
+}
+
+/// Has `hook` called when this thread exits. Every caller passes the same function.
+///
+/// The C library may call malloc here, but never the Rust allocator.
+pub(crate) fn on_thread_exit(hook: extern "C" fn(*mut c_void)) -> bool {
+    let mut key = EXIT_KEY.lock();
+    if key.is_none() {
+        let mut created = 0;
+        // SAFETY: `created` is valid for a write, and `stay_loaded` keeps `hook` mapped.
+        if unsafe { libc::pthread_key_create(&mut created, Some(hook)) } == 0 {
+            *key = Some(created);
+        }
+    }
+    // SAFETY: the key is never deleted. Any value but null arms the destructor.
+    key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) } == 0)
+}
+
+static EXIT_KEY: Lock<Option<libc::pthread_key_t>> = Lock::new(None);
+
+/// Registers the hooks. They must call [`before_fork`] and [`after_fork`].
+pub(crate) fn on_fork(hooks: ForkHooks) {
+    // SAFETY: the hooks are plain functions, which the C library forgets if it unloads them.
+    unsafe { libc::pthread_atfork(Some(hooks.prepare), Some(hooks.parent), Some(hooks.child)) };
+}
+
+pub(crate) fn before_fork() {
+    EXIT_KEY.hold_for_fork();
+}
+
+/// # Safety
+/// It follows [`before_fork`] on the same thread.
+pub(crate) unsafe fn after_fork() {
+    // SAFETY: by the caller's promise.
+    unsafe { EXIT_KEY.release_after_fork() }
+}
+
+/// Keeps the shared library that holds this code mapped after `dlclose`, since threads that used it
+/// still run its exit hook. It takes the loader's lock, so only a constructor calls it.
+pub(crate) fn stay_loaded() {
+    #[cfg(not(target_feature = "crt-static"))]
+    // SAFETY: `Dl_info` is plain data. `RTLD_NOLOAD` opens nothing new, so no constructor runs, and
+    // a name is passed on only where the loader gave one.
+    unsafe {
+        let mut own: libc::Dl_info = std::mem::zeroed();
+        let mut program: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(libc::getauxval(libc::AT_PHDR) as *const c_void, &mut program);
+        if libc::dladdr(stay_loaded as *const c_void, &mut own) != 0
+            && own.dli_fbase != program.dli_fbase
+            && !own.dli_fname.is_null()
+        {
+            libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Running totals of a subtree, for peaks and budgets.
+//!
+//! They lag the exact figures by what the shards have not published yet. Each is a number on its
+//! own that guards no other data, so `Relaxed` is enough throughout.
+
+use super::figures::not_negative;
+use super::tags::{Node, builtin};
+use super::{Figures, Usage, budget};
+use crate::os::atomic::AtomicU64;
+use crate::os::atomic::Ordering::Relaxed;
+
+/// A change to the gauges. Arithmetic wraps.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Movement {
+    pub live: u64,
+    /// Charged, but not on the heap.
+    pub other: u64,
+    pub committed: u64,
+    /// Committed bytes that come from `nmt/heap`, and so leave the process's total as it is.
+    pub lent: u64,
+}
+
+impl From<&Figures> for Movement {
+    fn from(change: &Figures) -> Movement {
+        Movement {
+            live: change.live_bytes(),
+            other: change.mapped_committed.wrapping_add(change.external),
+            committed: change.own_committed.wrapping_add(change.mapped_committed),
+            lent: change.lent,
+        }
+    }
+}
+
+struct Peaks([AtomicU64; 3]);
+
+const LIVE: usize = 0;
+const COMMITTED: usize = 1;
+const CHARGED: usize = 2;
+
+impl Peaks {
+    const fn new() -> Peaks {
+        Peaks([const { AtomicU64::new(0) }; 3])
+    }
+
+    #[inline]
+    fn raise(&self, which: usize, value: u64) -> u64 {
+        let peak = self.0[which].load(Relaxed);
+        if value > peak {
+            self.0[which].fetch_max(value, Relaxed);
+        }
+        peak.max(value)
+    }
+}
+
+pub(crate) struct Gauges {
+    live: AtomicU64,
+    other: AtomicU64,
+    committed: AtomicU64,
+    peaks: Peaks,
+    /// The most that a reader has shown, so that a peak smaller than the lag is not forgotten.
+    shown: Peaks,
+}
+
+impl Gauges {
+    pub(crate) const fn new() -> Gauges {
+        Gauges {
+            live: AtomicU64::new(0),
+            other: AtomicU64::new(0),
+            committed: AtomicU64::new(0),
+            peaks: Peaks::new(),
+            shown: Peaks::new(),
+        }
+    }
+
+    /// For a node that nobody else can reach.
+    pub(crate) fn reset(&self) {
+        let totals = [&self.live, &self.other, &self.committed];
+        for gauge in totals.into_iter().chain(&self.peaks.0).chain(&self.shown.0) {
+            gauge.store(0, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn charged(&self) -> u64 {
+        not_negative(self.live.load(Relaxed).wrapping_add(self.other.load(Relaxed)))
+    }
+
+    #[inline]
+    fn shift(&self, live: u64, other: u64, committed: u64) {
+        let add = |gauge: &AtomicU64, by: u64| gauge.fetch_add(by, Relaxed).wrapping_add(by);
+        if committed != 0 {
+            self.peaks.raise(COMMITTED, not_negative(add(&self.committed, committed)));
+        }
+        if live | other != 0 {
+            let live = if live == 0 { self.live.load(Relaxed) } else { add(&self.live, live) };
+            let other = if other == 0 { self.other.load(Relaxed) } else { add(&self.other, other) };
+            self.peaks.raise(LIVE, not_negative(live));
+            self.peaks.raise(CHARGED, not_negative(live.wrapping_add(other)));
+        }
+    }
+
+    /// Takes out what `member` has put in.
+    pub(crate) fn withdraw(&self, member: &Gauges) {
+        let minus = |gauge: &AtomicU64| gauge.load(Relaxed).wrapping_neg();
+        self.shift(minus(&member.live), minus(&member.other), minus(&member.committed));
+    }
+
+    /// Fills in the peaks of `usage`, given that the gauges lag by at most `lag`.
+    pub(crate) fn show_peaks(&self, usage: &mut Usage, lag: u64) {
+        let peak = |which: usize, now: u64| {
+            let published = self.peaks.0[which].load(Relaxed);
+            // `now` was summed over a while, so only what is plausible of it is remembered.
+            let shown = self.shown.raise(which, now.min(published + lag));
+            published.max(shown).max(now)
+        };
+        usage.peak_live_bytes = peak(LIVE, usage.live_bytes);
+        usage.peak_committed_bytes = peak(COMMITTED, usage.committed_bytes);
+        usage.peak_charged_bytes = peak(CHARGED, usage.charged_bytes);
+    }
+}
+
+/// Moves the gauges of `node` and its ancestors. The caller keeps `node` open.
+pub(crate) fn publish(node: &'static Node, movement: Movement) {
+    let Movement { live, other, committed, lent } = movement;
+    let mut returned_to_nmt = lent.wrapping_neg();
+    for node in node.lineage() {
+        let committed = if node.is(&builtin::PROCESS) {
+            committed
+        } else if node.is(&builtin::NMT) {
+            returned_to_nmt = 0;
+            committed
+        } else {
+            committed.wrapping_add(lent)
+        };
+        node.gauges.shift(live, other, committed);
+        if let Some(group) = node.group.get() {
+            group.gauges.shift(live, other, committed);
+        }
+        if live | other != 0 {
+            budget::watch(node);
+        }
+    }
+    builtin::HEAP.gauges.shift(0, 0, lent.wrapping_neg());
+    builtin::NMT.gauges.shift(0, 0, returned_to_nmt);
+}

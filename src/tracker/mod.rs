@@ -1,0 +1,23 @@
+//! Who holds what: tags, counters, budgets, the model of the address space and the event queues.
+//!
+//! The tracker keeps its data in a metadata arena of its own. What the heap calls here never
+//! reaches the global allocator.
+
+pub(crate) mod alarm;
+pub(crate) mod budget;
+pub(crate) mod census;
+mod charge;
+pub(crate) mod events;
+mod figures;
+mod gauges;
+pub(crate) mod observer;
+pub(crate) mod shard;
+pub(crate) mod space;
+pub(crate) mod tags;
+
+pub use budget::{Budget, Limit, Overrun};
+pub use charge::Charge;
+pub(crate) use figures::Figures;
+pub use figures::Usage;
+pub use tags::Tag;
+pub(crate) use tags::TagId;

@@ -1,0 +1,32 @@
+//! The seam through which the heap profiler hears of sampled blocks and of regions.
+
+use super::Tag;
+use crate::os::Link;
+
+/// Each function runs inside the allocator, under none of its locks, and must not allocate.
+pub(crate) struct Observer {
+    /// A block was sampled, with `mean` bytes between samples.
+    pub allocated: fn(address: usize, size: usize, tag: &Tag, mean: usize),
+    /// A sampled block is about to be freed or reallocated.
+    pub freed: fn(address: usize),
+    /// A region was reserved.
+    pub reserved: fn(start: usize, len: usize),
+    /// A region, which may be a part that was split off, is about to be released.
+    pub released: fn(start: usize, len: usize),
+    /// Runs before the allocator takes its own locks.
+    pub before_fork: fn(),
+    /// Runs after the allocator has released its own locks.
+    pub after_fork: fn(in_child: bool),
+}
+
+/// Set once, and never cleared.
+pub(crate) static OBSERVER: Link<Observer> = Link::none();
+
+#[inline]
+pub(crate) fn notify(call: impl FnOnce(&'static Observer)) {
+    if cfg!(feature = "profile")
+        && let Some(observer) = OBSERVER.get()
+    {
+        call(observer);
+    }
+}

@@ -1,0 +1,57 @@
+//! The bootstrap ledger: records that arrive before there is metadata to keep them in.
+
+use super::Change;
+use crate::os::Extent;
+
+pub(super) const CAPACITY: usize = 64;
+/// Kept for the metadata arena's own reserve and commit.
+const KEPT: usize = 2;
+
+/// How much of the bootstrap ledger was needed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LedgerUse {
+    pub used: usize,
+    pub capacity: usize,
+    /// Records that found it full while no metadata arena could be mapped.
+    pub lost: u64,
+}
+
+pub(super) struct Ledger {
+    records: [Option<(Extent, Change)>; CAPACITY],
+    used: usize,
+    lost: u64,
+}
+
+impl Ledger {
+    pub(super) const fn new() -> Ledger {
+        Ledger { records: [None; CAPACITY], used: 0, lost: 0 }
+    }
+
+    /// Returns false if it is full.
+    pub(super) fn append(&mut self, extent: Extent, change: Change) -> bool {
+        let has_room = self.used < CAPACITY - KEPT;
+        if has_room {
+            self.append_own(extent, change);
+        }
+        has_room
+    }
+
+    /// For the records of the metadata arena, which come last.
+    pub(super) fn append_own(&mut self, extent: Extent, change: Change) {
+        self.records[self.used] = Some((extent, change));
+        self.used += 1;
+    }
+
+    /// Gives a record once, and never again.
+    pub(super) fn take(&mut self, index: usize) -> Option<(Extent, Change)> {
+        self.records[index].take()
+    }
+
+    pub(super) fn count_lost(&mut self) {
+        self.lost += 1;
+    }
+
+    pub(super) fn usage(&self) -> LedgerUse {
+        LedgerUse { used: self.used, capacity: CAPACITY, lost: self.lost }
+    }
+}
