@@ -40,7 +40,8 @@ pub struct CodeInfo {
 pub fn add(start: usize, len: usize, name: &str, kind: Kind) -> Result<(), Error> {
     let extent = extent(start, len)?;
     if name.len() > Text::MAX_LEN {
-        let message = format!("a name for code has at most {} bytes, not {}", Text::MAX_LEN, name.len());
+        let message =
+            format!("a name for code has at most {} bytes, not {}", Text::MAX_LEN, name.len());
         return Err(Error::new(ErrorKind::InvalidName, message));
     }
     space::catch_up();
@@ -95,7 +96,8 @@ fn starting_at(space: &Space, start: usize) -> Option<(Extent, Code)> {
 
 fn extent(start: usize, len: usize) -> Result<Extent, Error> {
     Extent::checked(start, len).filter(|extent| !extent.is_empty()).ok_or_else(|| {
-        let message = format!("{len} bytes of code at {start:#x} are an empty range, or one that wraps");
+        let message =
+            format!("{len} bytes of code at {start:#x} are an empty range, or one that wraps");
         Error::new(ErrorKind::InvalidRange, message)
     })
 }

@@ -53,7 +53,8 @@ impl Progress {
         let goal = state.seat.map_or(0, |seat| seat.offered() + 1);
         state.waiters += 1;
         let behind = |state: &mut State| state.seat.is_some() && state.handled < goal;
-        self.advanced.wait_while(state, behind).unwrap_or_else(PoisonError::into_inner).waiters -= 1;
+        self.advanced.wait_while(state, behind).unwrap_or_else(PoisonError::into_inner).waiters -=
+            1;
     }
 
     pub(super) fn close(&self) {
@@ -70,7 +71,12 @@ impl Progress {
     }
 }
 
-pub(super) fn run(progress: &Progress, filter: &Filter, existing: Snapshot, mut handler: impl FnMut(&Event)) {
+pub(super) fn run(
+    progress: &Progress,
+    filter: &Filter,
+    existing: Snapshot,
+    mut handler: impl FnMut(&Event),
+) {
     struct Finish<'a>(&'a Progress);
     impl Drop for Finish<'_> {
         fn drop(&mut self) {

@@ -48,7 +48,9 @@ pub fn subscribe(
         Error::new(ErrorKind::LimitReached, message)
     })?;
     // The handler is boxed first, so that a failed spawn drops no user code under `nmt`.
-    let (progress, handler) = as_reader(|| (Arc::new(Progress::new(seat)), Arc::new(std::sync::Mutex::new(Some(handler)))));
+    let (progress, handler) = as_reader(|| {
+        (Arc::new(Progress::new(seat)), Arc::new(std::sync::Mutex::new(Some(handler))))
+    });
     let thread = as_reader(|| {
         let (progress, handler) = (Arc::clone(&progress), Arc::clone(&handler));
         std::thread::Builder::new().name("nmt-events".into()).spawn(move || {
@@ -59,7 +61,9 @@ pub fn subscribe(
         })
     });
     match thread {
-        Ok(thread) => Ok(Subscription { progress, thread: Some(thread), generation: heap::generation() }),
+        Ok(thread) => {
+            Ok(Subscription { progress, thread: Some(thread), generation: heap::generation() })
+        }
         Err(error) => {
             progress.finish();
             Err(Error::io("cannot start the subscription's thread", error))

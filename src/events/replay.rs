@@ -15,7 +15,10 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// Runs `at_that_instant` under the same hold of the space lock. Without `filled`, it is empty.
-    pub(super) fn take<R>(filled: bool, at_that_instant: impl FnOnce(&Space) -> R) -> (Snapshot, R) {
+    pub(super) fn take<R>(
+        filled: bool,
+        at_that_instant: impl FnOnce(&Space) -> R,
+    ) -> (Snapshot, R) {
         let (mut ranges, mut code) = (Vec::new(), Vec::new());
         space::catch_up();
         let space = loop {
@@ -25,7 +28,9 @@ impl Snapshot {
             }
             let (pieces, entries) = (space.piece_count(), space.code_count());
             if entries <= code.capacity() && inspect::copy_ranges(&space, &mut ranges) {
-                code.extend(space.all_code().map(|(extent, it)| (extent, it.name.share(), it.kind)));
+                code.extend(
+                    space.all_code().map(|(extent, it)| (extent, it.name.share(), it.kind)),
+                );
                 break space;
             }
             drop(space);

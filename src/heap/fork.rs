@@ -5,11 +5,11 @@
 use super::pages::PAGES;
 use super::spans::roster;
 use crate::os::{self, ForkHooks, Link, Solo};
+use crate::tracker::budget;
 use crate::tracker::events::queue;
 use crate::tracker::observer::{OBSERVER, Observer};
 use crate::tracker::space::SPACE;
 use crate::tracker::tags::{self, registry::REGISTRY};
-use crate::tracker::budget;
 
 /// Written in a child, while it has one thread.
 static GENERATION: Solo<u64> = Solo::<u64>::new(0);

@@ -53,7 +53,9 @@ pub(crate) fn survey(from: usize, out: &mut Vec<Holder>) -> Option<usize> {
         if out.capacity() - out.len() < extent.len().div_ceil(step) {
             return Some(address);
         }
-        out.extend((extent.start..extent.end).step_by(step).filter_map(|block| holder(span, block)));
+        out.extend(
+            (extent.start..extent.end).step_by(step).filter_map(|block| holder(span, block)),
+        );
     }
     Some(arena.end)
 }

@@ -53,7 +53,9 @@ pub(crate) fn with_margin(count: usize) -> usize {
 pub(crate) fn copy_ranges(space: &Space, out: &mut Vec<RangeInfo>) -> bool {
     let fits = space.piece_count() <= out.capacity() - out.len();
     if fits {
-        out.extend(space.pieces(EVERYWHERE).map(|(at, it)| RangeInfo::new(at, it.committed, it.tag)));
+        out.extend(
+            space.pieces(EVERYWHERE).map(|(at, it)| RangeInfo::new(at, it.committed, it.tag)),
+        );
     }
     fits
 }

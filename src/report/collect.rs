@@ -58,10 +58,16 @@ fn read() -> (Readings, Usage) {
     loop {
         let tags = with_margin(registry::locked(|registry| registry.len()));
         let bytes = with_margin(readings.names_needed).max(32 * tags);
-        readings = Readings { tags: Vec::with_capacity(tags), names: String::with_capacity(bytes), names_needed: 0 };
+        readings = Readings {
+            tags: Vec::with_capacity(tags),
+            names: String::with_capacity(bytes),
+            names_needed: 0,
+        };
         let total = registry::locked(|registry| {
             let fits = registry.len() <= tags;
-            fits.then(|| census::take(registry, &builtin::PROCESS, &mut |entry| readings.add(entry)))
+            fits.then(|| {
+                census::take(registry, &builtin::PROCESS, &mut |entry| readings.add(entry))
+            })
         });
         if let Some(total) = total.filter(|_| readings.names_needed == readings.names.len()) {
             return (readings, total);
@@ -81,8 +87,19 @@ pub(super) fn collect() -> Report {
     let mut rows: Vec<Row> = same_name.map(|tags| row(name(tags[0]), tags)).collect();
     rows.retain(|row| &*row.name != builtin::OVERFLOW.name() || row.total != Usage::default());
     let (ledger, limits) = (SPACE.lock().ledger_use(), &builtin::PROCESS.limits);
-    let (budget, refusals, system_refusals) = (limits.get(), limits.refusals(), alarm::system_refusals());
-    Report { taken_at, instant, total, rows, counts_heap, ledger, budget, refusals, system_refusals }
+    let (budget, refusals, system_refusals) =
+        (limits.get(), limits.refusals(), alarm::system_refusals());
+    Report {
+        taken_at,
+        instant,
+        total,
+        rows,
+        counts_heap,
+        ledger,
+        budget,
+        refusals,
+        system_refusals,
+    }
 }
 
 fn row(name: &str, tags: &[&Reading]) -> Row {

@@ -104,7 +104,9 @@ impl Diff {
         let mut table = Table::new(&columns[..5 + usize::from(external)], "tag");
 
         // The largest changes are shown, whichever their sign.
-        let size = |row: &DiffRow| row.charged_bytes.unsigned_abs().max(row.committed_bytes.unsigned_abs());
+        let size = |row: &DiffRow| {
+            row.charged_bytes.unsigned_abs().max(row.committed_bytes.unsigned_abs())
+        };
         let mut shown: Vec<usize> = (0..self.rows.len()).collect();
         shown.sort_by_key(|index| Reverse(size(&self.rows[*index])));
         shown.truncate(if exact { usize::MAX } else { MAX_ROWS });

@@ -33,8 +33,9 @@ fn is_own(row: &Row) -> bool {
 /// `rows` are whole subtrees, whose tops are at `level`.
 fn branches(rows: &[Row], level: usize) -> Vec<Branch<'_>> {
     let subtrees = rows.chunk_by(|_, next| depth(next) > level);
-    let mut branches: Vec<_> =
-        subtrees.map(|rows| Branch { row: &rows[0], children: branches(&rows[1..], level + 1) }).collect();
+    let mut branches: Vec<_> = subtrees
+        .map(|rows| Branch { row: &rows[0], children: branches(&rows[1..], level + 1) })
+        .collect();
     branches.sort_by_key(|branch| (is_own(branch.row), Reverse(weight(branch.row))));
     branches
 }
@@ -106,7 +107,8 @@ impl Report {
             ledger.capacity,
         );
         if ledger.lost > 0 {
-            text += &format!("\n{} early records were lost: no metadata could be mapped", ledger.lost);
+            text +=
+                &format!("\n{} early records were lost: no metadata could be mapped", ledger.lost);
         }
         if !self.counts_heap {
             text += "\nThe heap is not being counted: nmt::Nmt is not the global allocator";

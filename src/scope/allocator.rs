@@ -42,7 +42,12 @@ impl TagAllocator {
 
     /// # Safety
     /// As for `Allocator::grow` or `Allocator::shrink`.
-    unsafe fn resize(&self, pointer: NonNull<u8>, old: Layout, new: Layout) -> Result<NonNull<[u8]>, AllocError> {
+    unsafe fn resize(
+        &self,
+        pointer: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
         if old.size() != 0 && new.size() != 0 && old.align() == new.align() {
             // SAFETY: the block is nmt's, with layout `old`.
             return block(unsafe { Nmt.realloc(pointer.as_ptr(), old, new.size()) }, new);
@@ -74,12 +79,22 @@ unsafe impl Allocator for TagAllocator {
         }
     }
 
-    unsafe fn grow(&self, pointer: NonNull<u8>, old: Layout, new: Layout) -> Result<NonNull<[u8]>, AllocError> {
+    unsafe fn grow(
+        &self,
+        pointer: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
         // SAFETY: by the caller's promise.
         unsafe { self.resize(pointer, old, new) }
     }
 
-    unsafe fn shrink(&self, pointer: NonNull<u8>, old: Layout, new: Layout) -> Result<NonNull<[u8]>, AllocError> {
+    unsafe fn shrink(
+        &self,
+        pointer: NonNull<u8>,
+        old: Layout,
+        new: Layout,
+    ) -> Result<NonNull<[u8]>, AllocError> {
         // SAFETY: by the caller's promise.
         unsafe { self.resize(pointer, old, new) }
     }

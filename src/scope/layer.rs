@@ -60,7 +60,9 @@ impl Visit for Finder {
     fn record_str(&mut self, field: &Field, name: &str) {
         static WARNING: std::sync::Once = std::sync::Once::new();
         if field.name() == FIELD {
-            let warn = |error: &_| WARNING.call_once(|| eprintln!("nmt: a span's {FIELD} is ignored: {error}"));
+            let warn = |error: &_| {
+                WARNING.call_once(|| eprintln!("nmt: a span's {FIELD} is ignored: {error}"))
+            };
             self.0 = Tag::named(name).inspect_err(warn).ok();
         }
     }

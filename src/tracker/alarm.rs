@@ -99,7 +99,9 @@ fn add_holders(summary: &mut Summary, top: &'static Node) {
             largest.sort_unstable_by(|a, b| b.cmp(a));
         });
         let (charged, committed) = (Bytes(total.charged_bytes), Bytes(total.committed_bytes));
-        summary.add(format_args!("\nnmt: {charged} charged, {committed} committed; largest holders:\n"));
+        summary.add(format_args!(
+            "\nnmt: {charged} charged, {committed} committed; largest holders:\n"
+        ));
         for (bytes, name) in largest.into_iter().filter(|holder| holder.0 > 0) {
             summary.add(format_args!("nmt: {:>12}  {name}\n", Bytes(bytes)));
         }

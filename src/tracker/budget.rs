@@ -317,7 +317,9 @@ impl Tag {
     /// It costs a few loads for each level of the name, and takes no lock.
     #[inline]
     pub fn over_budget(&self) -> bool {
-        self.node().lineage().any(|it| it.limits.any() && charged(it) > it.limits.lowest.load(Relaxed))
+        self.node()
+            .lineage()
+            .any(|it| it.limits.any() && charged(it) > it.limits.lowest.load(Relaxed))
     }
 
     /// Whose limit makes [`Tag::over_budget`] true: the nearest tag's, and its most severe.

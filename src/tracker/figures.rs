@@ -126,7 +126,9 @@ impl Figures {
     /// Zero exactly when no block, span or range carries the tag's id.
     pub(crate) fn weight(&self) -> u64 {
         let blocks = self.allocations.wrapping_sub(self.frees);
-        [self.lent, self.own_reserved, self.mapped_reserved].into_iter().fold(blocks, u64::wrapping_add)
+        [self.lent, self.own_reserved, self.mapped_reserved]
+            .into_iter()
+            .fold(blocks, u64::wrapping_add)
     }
 
     /// What is shown, without peaks.

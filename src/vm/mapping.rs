@@ -33,7 +33,8 @@ impl Fresh {
             Purpose::Block { huge_pages } => (Protection::ReadWrite, true, huge_pages),
             Purpose::Region => (Protection::None, false, false),
         };
-        let mut fresh = Fresh { extent: os::map(len, align, protection, backed)?, huge_pages: false };
+        let mut fresh =
+            Fresh { extent: os::map(len, align, protection, backed)?, huge_pages: false };
         fresh.huge_pages = wanted && os::use_huge_pages(fresh.extent, true).is_ok();
         if !fresh.huge_pages {
             // On a system set to `always`, the kernel would fill the holes between commits.
@@ -51,7 +52,12 @@ impl Fresh {
     }
 
     /// Records the mapping, over any stale record. The caller then owns it.
-    pub(crate) fn record(self, tag: TagId, origin: Origin, committed: bool) -> Result<Extent, Refusal> {
+    pub(crate) fn record(
+        self,
+        tag: TagId,
+        origin: Origin,
+        committed: bool,
+    ) -> Result<Extent, Refusal> {
         let mut space = SPACE.lock();
         let change = Change::Reserve(space.new_mapping(tag, origin, committed));
         space.prepare(self.extent, change)?;

@@ -89,7 +89,9 @@ impl Region {
     /// If the range is invalid, or the system refuses, as it does for locked memory.
     pub unsafe fn discard(&self, range: Range<usize>) -> Result<(), Error> {
         // SAFETY: the pages are this region's, and the caller gives up their contents.
-        self.change(range, "cannot discard", Change::Uncommit, |extent| unsafe { os::discard(extent) })
+        self.change(range, "cannot discard", Change::Uncommit, |extent| unsafe {
+            os::discard(extent)
+        })
     }
 
     /// Moves `range` to `tag`. No budget refuses it.

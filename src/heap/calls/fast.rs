@@ -61,7 +61,9 @@ unsafe impl GlobalAlloc for Nmt {
         // heap, this thread holds that heap.
         unsafe {
             let span = Span::at(pointer.addr());
-            if !(span.is_dedicated_in(thread().heap.get()) && span.account().shard.try_free(layout.size())) {
+            if !(span.is_dedicated_in(thread().heap.get())
+                && span.account().shard.try_free(layout.size()))
+            {
                 return medium::free(pointer.addr(), layout.size(), span);
             }
             if span.free_local(Block::at(pointer.addr())) {

@@ -33,7 +33,12 @@ impl Books {
 
     /// Asks the budgets for `growth` more bytes, as part of a block of `size`.
     #[inline]
-    fn admit(self, node: &'static Node, growth: usize, size: usize) -> Result<Option<Claim>, Refused> {
+    fn admit(
+        self,
+        node: &'static Node,
+        growth: usize,
+        size: usize,
+    ) -> Result<Option<Claim>, Refused> {
         if growth == 0 || self.tag.is_nmt() || !budget::applies_to(node) {
             return Ok(None);
         }
@@ -106,7 +111,9 @@ impl Books {
             account.shard.allow_until(next_sample.min(account.shard.allocated_bytes() + credit));
         }
         if block.owner.is_sampled() {
-            observer::notify(|it| (it.allocated)(block.address, size, &Tag::of(self.tag), mean as usize));
+            observer::notify(|it| {
+                (it.allocated)(block.address, size, &Tag::of(self.tag), mean as usize)
+            });
         }
         self.heap.inspect(|heap| upkeep::chores(heap));
     }
@@ -155,7 +162,11 @@ pub(super) unsafe extern "C" fn free(address: usize, request: Request) {
 /// # Safety
 /// As for `GlobalAlloc::realloc`.
 #[inline(never)]
-pub(super) unsafe extern "C" fn reallocate(pointer: *mut u8, old: Request, new: Request) -> *mut u8 {
+pub(super) unsafe extern "C" fn reallocate(
+    pointer: *mut u8,
+    old: Request,
+    new: Request,
+) -> *mut u8 {
     let (old, layout, size) = (old.layout(), new.layout(), new.layout().size());
     let block = thread().with_heap(|heap| {
         // SAFETY: by the caller's promise.

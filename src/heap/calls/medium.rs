@@ -157,7 +157,10 @@ pub(super) unsafe extern "C" fn free(address: usize, size: usize, slice: &'stati
 pub(super) unsafe extern "C" fn reallocate(pointer: *mut u8, old: Request, size: usize) -> *mut u8 {
     let new = Request { size, ..old };
     // SAFETY: by the caller's promise.
-    unsafe { reallocate_small(pointer, old, new).unwrap_or_else(|| general::reallocate(pointer, old, new)) }
+    unsafe {
+        reallocate_small(pointer, old, new)
+            .unwrap_or_else(|| general::reallocate(pointer, old, new))
+    }
 }
 
 /// # Safety

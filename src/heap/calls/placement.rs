@@ -67,7 +67,9 @@ pub(super) unsafe fn place(
             huge::take(size, layout.align(), owner.tag(), zeroed)?
         };
         // SAFETY: the run was taken just now.
-        unsafe { Span::open_single(run.extent, if large { Role::Large } else { Role::Huge }, owner) };
+        unsafe {
+            Span::open_single(run.extent, if large { Role::Large } else { Role::Huge }, owner)
+        };
         (run.extent.start, if large { run.extent.len() } else { 0 }, run.stale)
     };
     if zeroed {
@@ -125,7 +127,9 @@ impl Placed {
         let size = layout.size();
         let Some(span) = self.span else {
             // SAFETY: the block is held, and has that layout.
-            let Some(address) = (unsafe { portable::resize(self.address, old, size) }) else { return false };
+            let Some(address) = (unsafe { portable::resize(self.address, old, size) }) else {
+                return false;
+            };
             (self.address, self.lent) = (address, size);
             self.relabel(owner);
             return true;
@@ -138,7 +142,8 @@ impl Placed {
                 resize_mapping(span, layout, self.owner)
             }
             Role::Large | Role::Huge => None,
-            _ => (class == Some(span.class()) && (span.is_shared() || !owner.is_sampled())).then_some(span),
+            _ => (class == Some(span.class()) && (span.is_shared() || !owner.is_sampled()))
+                .then_some(span),
         };
         let Some(span) = resized else { return false };
         if !span.has_class() {

@@ -43,9 +43,12 @@ pub(super) unsafe fn set_owner(address: usize, owner: Owner) {
 /// # Safety
 /// The caller holds the block at `address`, which has `layout`, and after a success uses the result.
 pub(super) unsafe fn resize(address: usize, layout: Layout, size: usize) -> Option<usize> {
-    let (old, new) = (with_header(layout.size(), layout.align())?, with_header(size, layout.align())?);
+    let (old, new) =
+        (with_header(layout.size(), layout.align())?, with_header(size, layout.align())?);
     // SAFETY: the system allocator made it with `old`, and `new` is a valid layout.
-    let start = unsafe { System.realloc(with_exposed_provenance_mut(address - old.align()), old, new.size()) };
+    let start = unsafe {
+        System.realloc(with_exposed_provenance_mut(address - old.align()), old, new.size())
+    };
     (!start.is_null()).then(|| start.expose_provenance() + new.align())
 }
 

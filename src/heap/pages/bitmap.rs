@@ -86,7 +86,10 @@ mod tests {
         for _ in 0..2000 {
             let start = random.usize(..=BITS);
             let (range, value) = (start..BITS.min(start + random.usize(..150)), random.bool());
-            assert_eq!(bitmap.count(range.clone()), model[range.clone()].iter().filter(|it| **it).count());
+            assert_eq!(
+                bitmap.count(range.clone()),
+                model[range.clone()].iter().filter(|it| **it).count()
+            );
             bitmap.set(range.clone(), value);
             model[range].fill(value);
             let len = random.usize(1..200);

@@ -113,7 +113,12 @@ pub(crate) unsafe fn give_back(extent: Extent) {
 ///
 /// # Safety
 /// `extent` came from [`take`] or [`resize`], and after a success only the result is used.
-pub(crate) unsafe fn resize(extent: Extent, size: usize, align: usize, tag: TagId) -> Option<Extent> {
+pub(crate) unsafe fn resize(
+    extent: Extent,
+    size: usize,
+    align: usize,
+    tag: TagId,
+) -> Option<Extent> {
     let len = length_for(size).ok()?;
     let in_place = Extent::checked(extent.start, len)?;
     let growth = len.saturating_sub(extent.len());

@@ -122,7 +122,8 @@ impl Class {
     /// How many blocks a span holds.
     #[inline]
     pub(super) fn capacity(self, shared: bool) -> usize {
-        (if shared { SHAPES[self].labels } else { self.span_len() as u32 } / SHAPES[self].size) as usize
+        (if shared { SHAPES[self].labels } else { self.span_len() as u32 } / SHAPES[self].size)
+            as usize
     }
 
     /// The index of the block that starts at `offset`.
@@ -167,7 +168,10 @@ mod tests {
     #[test]
     fn blocks_and_labels_fit_their_span() {
         for class in Class::all() {
-            assert_eq!(class.size() <= MAX_SMALL, class.size() <= MAX_SMALL && class.span_len() == SLICE);
+            assert_eq!(
+                class.size() <= MAX_SMALL,
+                class.size() <= MAX_SMALL && class.span_len() == SLICE
+            );
             assert!(class.capacity(true) >= 3);
             assert!(class.labels_offset() + class.capacity(true) * Label::SIZE <= class.span_len());
             for index in 0..class.capacity(false) {

@@ -157,7 +157,11 @@ impl Heap {
     /// # Safety
     /// The calling thread holds this heap, and `account` is one of its.
     #[inline(always)]
-    pub(crate) unsafe fn take(&'static self, account: &'static Account, class: Class) -> Result<Block, Refusal> {
+    pub(crate) unsafe fn take(
+        &'static self,
+        account: &'static Account,
+        class: Class,
+    ) -> Result<Block, Refusal> {
         let bin = &account.bins[class];
         loop {
             if let Some(block) = bin.pop() {
@@ -176,7 +180,11 @@ impl Heap {
     /// # Safety
     /// The calling thread holds this heap.
     #[inline(always)]
-    pub(crate) unsafe fn take_shared(&'static self, class: Class, owner: Owner) -> Result<Block, Refusal> {
+    pub(crate) unsafe fn take_shared(
+        &'static self,
+        class: Class,
+        owner: Owner,
+    ) -> Result<Block, Refusal> {
         // SAFETY: by the caller's promise.
         let block = unsafe { self.take(&self.shared, class) }?;
         let address = block.address();
@@ -191,7 +199,12 @@ impl Heap {
 
     /// A block from a shared span of a class up to 8 KiB, if one is at hand and `admit` agrees.
     #[inline(always)]
-    pub(crate) fn pop_shared(&self, class: Class, owner: Owner, admit: impl FnOnce() -> bool) -> Option<Block> {
+    pub(crate) fn pop_shared(
+        &self,
+        class: Class,
+        owner: Owner,
+        admit: impl FnOnce() -> bool,
+    ) -> Option<Block> {
         let block = self.shared.bins[class].pop_if(admit)?;
         let address = block.address();
         if cfg!(debug_assertions) && class.span_len() != SLICE {
@@ -206,7 +219,8 @@ impl Heap {
     #[inline(always)]
     pub(crate) fn warm(&self, account: &Account, class: Class) {
         // One survivor would pin a whole span for a transient tag. A hardened build needs labels.
-        if !account.shard.tag().is_transient() && !cfg!(feature = "hardened") && account.warm(class) {
+        if !account.shard.tag().is_transient() && !cfg!(feature = "hardened") && account.warm(class)
+        {
             self.promote(account, class);
         }
     }

@@ -64,7 +64,8 @@ pub(super) fn check_link(address: usize, next: usize) {
     let Some(span) = Span::find(address).filter(|_| next != 0) else { return };
     // SAFETY: the span holds a block of the caller's list, so it stays.
     let label = unsafe { span.label_at(next) };
-    if next == address || label.is_none_or(|(start, it)| start != next || it.get() != Owner::NOBODY) {
+    if next == address || label.is_none_or(|(start, it)| start != next || it.get() != Owner::NOBODY)
+    {
         let size = span.class().size();
         os::die(format_args!(
             "corrupted free list: the free {size}-byte block at {address:#x} was written to"

@@ -67,7 +67,10 @@ impl Lists {
             }
         }
         if cfg!(debug_assertions) && span.role() != Role::Current && !span.is_consistent() {
-            os::die(format_args!("the span at {:#x} is corrupt: was a block freed twice?", span.base()));
+            os::die(format_args!(
+                "the span at {:#x} is corrupt: was a block freed twice?",
+                span.base()
+            ));
         }
         if span.role() == Role::Partial && span.is_due() {
             unlink(&pool.partial[class], span);
@@ -110,7 +113,11 @@ impl Heap {
     /// Replaces the exhausted current span of a class. The calling thread holds the heap.
     #[cold]
     #[inline(never)]
-    pub(super) fn next_span(&'static self, account: &'static Account, class: Class) -> Result<(), Refusal> {
+    pub(super) fn next_span(
+        &'static self,
+        account: &'static Account,
+        class: Class,
+    ) -> Result<(), Refusal> {
         if account.pool.get().is_none() {
             account.pool.set(space::keep(Pool::new()).map(|pool| &*pool));
         }
@@ -145,7 +152,11 @@ impl Heap {
     }
 
     /// Hands a partial span of this idle heap to `heir`, which is another heap's account.
-    pub(super) fn bequeath(&'static self, heir: &'static Account, class: Class) -> Option<&'static Span> {
+    pub(super) fn bequeath(
+        &'static self,
+        heir: &'static Account,
+        class: Class,
+    ) -> Option<&'static Span> {
         let mut lists = self.lists.lock();
         let tag = heir.shard.tag();
         let pool = if tag == TagId::NONE { &self.shared } else { self.find(tag)? }.pool.get()?;

@@ -106,7 +106,11 @@ impl Span {
     #[inline(always)]
     pub(crate) fn first(&'static self) -> &'static Span {
         // SAFETY: a follower's `start` is in the same arena.
-        if self.role.get() == Role::Follower as u8 { unsafe { Span::at(self.base()) } } else { self }
+        if self.role.get() == Role::Follower as u8 {
+            unsafe { Span::at(self.base()) }
+        } else {
+            self
+        }
     }
 
     #[inline(always)]
@@ -193,7 +197,11 @@ impl Span {
     #[inline(always)]
     pub(crate) unsafe fn label(&self, address: usize) -> &Label {
         // SAFETY: the block keeps the span in being.
-        if self.is_shared() { unsafe { Label::of(self.base(), self.class(), address) } } else { &self.label }
+        if self.is_shared() {
+            unsafe { Label::of(self.base(), self.class(), address) }
+        } else {
+            &self.label
+        }
     }
 
     /// The owner of a span that is not shared.
@@ -305,7 +313,8 @@ impl Span {
             let level = word as u32 + 1;
             // `Release` pairs with `refill` and `is_due`, which may then use the block's memory.
             // `Acquire` pairs with `change_role`, so that `used` is no older than the threshold.
-            match self.remote.compare_exchange_weak(word, head | u64::from(level), AcqRel, Relaxed) {
+            match self.remote.compare_exchange_weak(word, head | u64::from(level), AcqRel, Relaxed)
+            {
                 // The span may be gone by now. Then this is noise, which `is_due` filters out.
                 Ok(_) => return self.used.get() <= level,
                 Err(now) => word = now,
@@ -377,7 +386,8 @@ impl Span {
 
     /// Changes between current, partial and full. The caller holds the heap's lock.
     pub(super) fn change_role(&self, role: Role) {
-        let shift = u64::from(self.threshold(role)).wrapping_sub(self.threshold(self.role()).into());
+        let shift =
+            u64::from(self.threshold(role)).wrapping_sub(self.threshold(self.role()).into());
         // One step with the frees: each is counted before it, or sees the new threshold. `Release`
         // pairs with `free_remote`.
         self.remote.fetch_add(shift, AcqRel);

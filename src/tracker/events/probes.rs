@@ -24,7 +24,15 @@ pub(super) fn fire(notice: &Notice) {
             }
         }
         Notice::Remap { from, to, node } => {
-            probe_lazy!(nmt, remap, from.start, from.len(), to.start, to.len(), node.name().as_ptr())
+            probe_lazy!(
+                nmt,
+                remap,
+                from.start,
+                from.len(),
+                to.start,
+                to.len(),
+                node.name().as_ptr()
+            )
         }
         Notice::CodeAdded { extent, code } => probe_lazy!(
             nmt,

@@ -50,7 +50,9 @@ impl Waiting {
                     RangeEffect::Committed => EventKind::Committed { start, len, tag },
                     RangeEffect::Uncommitted => EventKind::Uncommitted { start, len, tag },
                     RangeEffect::Released => EventKind::Released { start, len, tag },
-                    RangeEffect::Retagged { committed } => EventKind::Retagged { start, len, tag, committed },
+                    RangeEffect::Retagged { committed } => {
+                        EventKind::Retagged { start, len, tag, committed }
+                    }
                 }
             }
             Notice::Remap { from, to, node } => {

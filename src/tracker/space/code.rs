@@ -37,7 +37,12 @@ pub(super) fn evict(map: &mut Tree<Code>, extent: Extent) {
 }
 
 impl Space {
-    pub(crate) fn add_code(&mut self, extent: Extent, name: &str, kind: Kind) -> Result<(), Refusal> {
+    pub(crate) fn add_code(
+        &mut self,
+        extent: Extent,
+        name: &str,
+        kind: Kind,
+    ) -> Result<(), Refusal> {
         self.stock_code()?;
         let code = Code { name: Text::with(&[name], |layout| self.take(layout))?, kind };
         evict(&mut self.code, extent);

@@ -51,14 +51,19 @@ impl Space {
     /// nothing, if it overlaps a mapping that nmt made.
     ///
     /// Until the metadata arena exists it goes to the ledger, and nmt has no mappings.
-    pub(crate) fn record_foreign(&mut self, extent: Extent, change: Change) -> Result<bool, Refusal> {
+    pub(crate) fn record_foreign(
+        &mut self,
+        extent: Extent,
+        change: Change,
+    ) -> Result<bool, Refusal> {
         if !self.arena.exists() {
             if self.ledger.append(extent, change) {
                 return Ok(true);
             }
             self.start().inspect_err(|_| self.ledger.count_lost())?;
         }
-        let overlaps = |space: &Space| space.pieces(extent).any(|(_, it)| it.origin != Origin::Recorded);
+        let overlaps =
+            |space: &Space| space.pieces(extent).any(|(_, it)| it.origin != Origin::Recorded);
         if overlaps(self) {
             return Ok(false);
         }
@@ -161,10 +166,11 @@ fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
         }
         (Some(old), None) => emit(RangeEffect::Released, old.tag),
         (Some(old), Some(new)) if old.tag != new.tag => {
- events::emit_retag(extent, old.tag, new.tag, new.committed);
-}
+            events::emit_retag(extent, old.tag, new.tag, new.committed);
+        }
         (Some(old), Some(new)) if old.committed != new.committed => {
-            let effect = if new.committed { RangeEffect::Committed } else { RangeEffect::Uncommitted };
+            let effect =
+                if new.committed { RangeEffect::Committed } else { RangeEffect::Uncommitted };
             emit(effect, new.tag);
         }
         _ => {}

@@ -80,7 +80,12 @@ impl Change {
 type Observer<'a> = dyn FnMut(Extent, Option<State>, Option<State>) + 'a;
 
 /// Applies `change` to every piece and gap of `extent`, in O(log n) each.
-pub(super) fn apply(tree: &mut Tree<State>, extent: Extent, change: Change, changed: &mut Observer) {
+pub(super) fn apply(
+    tree: &mut Tree<State>,
+    extent: Extent,
+    change: Change,
+    changed: &mut Observer,
+) {
     if let Change::Reserve(_) = change {
         apply(tree, extent, Change::Release, changed);
     }

@@ -43,7 +43,12 @@ impl Text {
                 let bytes = Layout::array::<u8>(capacity).map_err(|_| Refusal::NO_MEMORY)?;
                 let buffer = Extent::at(take(bytes)?.address(), capacity);
                 let (len, references) = (Solo::<u32>::new(0), AtomicU32::new(0));
-                take(Layout::new::<Text>())?.put(Text { buffer, len, references, next: Link::none() })
+                take(Layout::new::<Text>())?.put(Text {
+                    buffer,
+                    len,
+                    references,
+                    next: Link::none(),
+                })
             }
         };
         // SAFETY: the buffer is this text's own, and nobody reads a text without references.

@@ -76,7 +76,8 @@ pub(crate) fn locked<R>(f: impl FnOnce(&mut Registry) -> R) -> R {
     if !registry.seeded {
         registry.seeded = true;
         for node in builtin::ALL {
-            if let (Some(parent), Some(part)) = (node.parent.get(), node.name().rsplit('/').next()) {
+            if let (Some(parent), Some(part)) = (node.parent.get(), node.name().rsplit('/').next())
+            {
                 adopt(parent, node);
                 LASTING.insert(node, parent, part);
             }
@@ -120,7 +121,10 @@ pub(super) fn child(parent: &'static Node, part: &str) -> Result<&'static Node, 
         });
     }
     let known = || LASTING.find(parent, part).next();
-    known().map_or_else(|| locked(|it| known().map_or_else(|| it.add_lasting(parent, part, 0), Ok)), Ok)
+    known().map_or_else(
+        || locked(|it| known().map_or_else(|| it.add_lasting(parent, part, 0), Ok)),
+        Ok,
+    )
 }
 
 /// A new transient tag, with one reference.
@@ -173,11 +177,16 @@ impl Registry {
         Ok(node)
     }
 
-    fn add_transient(&mut self, parent: &'static Node, part: &str) -> Result<&'static Node, Shortage> {
+    fn add_transient(
+        &mut self,
+        parent: &'static Node,
+        part: &str,
+    ) -> Result<&'static Node, Shortage> {
         if self.open >= MAX_OPEN {
             return Err(Shortage::Tags);
         }
-        let group = join_group(parent.group.get().unwrap_or(parent), part).ok_or(Shortage::Memory)?;
+        let group =
+            join_group(parent.group.get().unwrap_or(parent), part).ok_or(Shortage::Memory)?;
         let opened = blank_node(parent).and_then(|node| {
             node.group.set(Some(group));
             node.name.set(group.name.get());

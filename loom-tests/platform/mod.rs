@@ -1,0 +1,1 @@
+//! The platform that the models run on.
