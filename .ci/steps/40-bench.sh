@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Lints the benchmark, and fails when a fast path takes more instructions than its recorded limit
+# (benches/src/counts.rs). Nothing is timed. jemalloc and snmalloc are not built.
+set -euo pipefail
+
+apt-get install -y --no-install-recommends gcc libc6-dev valgrind
+cd benches
+
+# The runner must have the library's version. It only starts valgrind, so a debug build will do.
+version=$(cargo pkgid iai-callgrind)
+cargo install --debug --locked --root target/tools iai-callgrind-runner --version "${version##*@}"
+export PATH="$PWD/target/tools/bin:$PATH"
+
+cargo fmt --check --package nmt-bench --package counts --package peers --package subject --package workloads
+cargo clippy --workspace --all-targets -- -D warnings
+cargo run --release -- counts

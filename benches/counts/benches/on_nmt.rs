@@ -1,0 +1,29 @@
+//! Instruction counts on nmt. The benchmark's `counts` command runs this and reads the results.
+
+#![allow(missing_docs, reason = "the macros generate public items")]
+
+use iai_callgrind::{library_benchmark, library_benchmark_group, main};
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::single, 100_000))]
+fn single(times: usize) {
+    counts::single(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::batch, 100_000))]
+fn batch(times: usize) {
+    counts::batch(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::tag_switch, 100_000))]
+fn tag_switch(times: usize) {
+    counts::tag_switch(times);
+}
+
+library_benchmark_group!(name = fast_paths; benchmarks = single, batch, tag_switch);
+main!(library_benchmark_groups = fast_paths);

@@ -1,0 +1,8 @@
+//! The workloads on the C library's malloc.
+
+#[global_allocator]
+static ALLOC: std::alloc::System = std::alloc::System;
+
+fn main() -> std::process::ExitCode {
+    workloads::main::<workloads::NoTags>()
+}

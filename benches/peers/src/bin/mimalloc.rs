@@ -1,0 +1,8 @@
+//! The workloads on mimalloc.
+
+#[global_allocator]
+static ALLOC: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    workloads::main::<workloads::NoTags>()
+}

@@ -1,0 +1,83 @@
+//! The benchmark's one command. It builds what it needs, starts each measurement in a process of
+//! its own, and prints the figures beside their targets.
+
+mod cargo;
+mod chart;
+mod contender;
+mod counts;
+mod options;
+mod race;
+mod scenarios;
+mod table;
+mod targets;
+mod verdict;
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::contender::Contender;
+use crate::options::{Command, Options};
+use crate::race::Field;
+
+fn main() -> Result<()> {
+    let options = Options::parse()?;
+    match options.command {
+        Command::Race => race(&options),
+        Command::Scenarios => scenarios::command(&options),
+        Command::Counts => counts::command(),
+        Command::List => list(),
+        Command::Help => {
+            print!("{}", options::USAGE);
+            Ok(())
+        }
+    }
+}
+
+fn race(options: &Options) -> Result<()> {
+    let field = Field::build(&options.contenders)?;
+    let workloads = field.pick(&options.names)?;
+    let results = field.race(workloads, options.rounds)?;
+
+    let mut verdicts = targets::judge(&results);
+    if options.is_full_race() {
+        match counts::measure() {
+            Ok(counts) => verdicts.extend(counts.targets()),
+            Err(error) => eprintln!("instructions were not counted: {error:#}"),
+        }
+        verdicts.extend(scenarios::run(
+            &["barely", "report-cost", "report-stalls"],
+            options.rounds,
+        )?);
+    }
+
+    let page = format!(
+        "{}\n{}",
+        table::render(&results),
+        verdict::render(&verdicts)
+    );
+    print!("\n{page}");
+    save(options, "race.md", &page)?;
+    save(options, "race.svg", &chart::render(&results))
+}
+
+fn list() -> Result<()> {
+    println!("Workloads:");
+    for workload in Field::build(&[Contender::Mimalloc])?.pick(&[])? {
+        println!("  {:<22}{}", workload.name, workload.about);
+    }
+    println!("Scenarios:");
+    for (name, about) in scenarios::list()? {
+        println!("  {name:<22}{about}");
+    }
+    Ok(())
+}
+
+fn save(options: &Options, name: &str, text: &str) -> Result<()> {
+    let path = options.out.join(name);
+    fs::create_dir_all(&options.out)
+        .and_then(|()| fs::write(&path, text))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    eprintln!("wrote {}", path.display());
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Runs the scenarios. Those that compare binaries are here; the others are in `subject`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::cargo;
+use crate::contender::Contender::{Glibc, Nmt, NmtBudget, NmtProfileRunning, NmtProfileStopped};
+use crate::options::Options;
+use crate::race::Metric::{PeakRss, Time};
+use crate::race::{Field, Kind};
+use crate::table::{self, MIB};
+use crate::verdict::{self, Verdict};
+
+struct Comparison {
+    name: &'static str,
+    about: &'static str,
+    run: fn(NonZeroUsize) -> Result<Vec<Verdict>>,
+}
+
+const COMPARISONS: [Comparison; 3] = [
+    Comparison {
+        name: "barely",
+        about: "RSS of a program that barely allocates",
+        run: barely,
+    },
+    Comparison {
+        name: "budget",
+        about: "the cost of budgets that are far from their limits",
+        run: budget,
+    },
+    Comparison {
+        name: "profile",
+        about: "the cost of the heap profiler",
+        run: profile,
+    },
+];
+
+fn binary() -> Result<PathBuf> {
+    Ok(cargo::build(&["scenarios"], "")?["scenarios"].clone())
+}
+
+/// Each scenario's name and description.
+pub fn list() -> Result<Vec<(String, String)>> {
+    let listing = cargo::output(&mut Command::new(binary()?))?;
+    let comparisons = COMPARISONS
+        .iter()
+        .filter(|comparison| comparison.name != "profile" || cfg!(feature = "profile"))
+        .map(|comparison| Ok([comparison.name, comparison.about]));
+    let all = listing.lines().map(cargo::columns).chain(comparisons);
+    all.map(|columns| columns.map(|[name, about]| (name.to_owned(), about.to_owned())))
+        .collect()
+}
+
+pub fn command(options: &Options) -> Result<()> {
+    let known: Vec<String> = list()?.into_iter().map(|(name, _)| name).collect();
+    for name in &options.names {
+        ensure!(
+            known.contains(name),
+            "no scenario is called {name:?}; see `list`"
+        );
+    }
+    let names = if options.names.is_empty() {
+        &known
+    } else {
+        &options.names
+    };
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let table = verdict::render(&run(&names, options.rounds)?);
+    let page = format!("{}.\n\n{table}", table::machine());
+    print!("\n{page}");
+    crate::save(options, "scenarios.md", &page)
+}
+
+pub fn run(names: &[&str], rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+    let binary = binary()?;
+    let mut all = Vec::new();
+    for (index, &name) in names.iter().enumerate() {
+        eprintln!("scenario {} of {}: {name}", index + 1, names.len());
+        let verdicts = match COMPARISONS
+            .iter()
+            .find(|comparison| comparison.name == name)
+        {
+            Some(comparison) => (comparison.run)(rounds)?,
+            None => {
+                let lines = cargo::output(Command::new(&binary).arg(name))?;
+                lines.lines().map(Verdict::parse).collect::<Result<_>>()?
+            }
+        };
+        for verdict in verdicts {
+            eprintln!("    {}", verdict.cells().join("  ").trim_end());
+            all.push(verdict.within(name));
+        }
+    }
+    Ok(all)
+}
+
+fn barely(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+    let field = Field::build(&[Glibc, Nmt])?;
+    let results = field.race(field.pick(&["barely".to_owned()])?, rounds)?;
+    let rss = |contender| results.heats[0].median(contender, PeakRss) / MIB;
+    Ok(vec![Verdict::at_most(
+        "RSS above glibc's",
+        rss(Nmt) - rss(Glibc),
+        1.0,
+        "MiB",
+    )])
+}
+
+fn budget(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+    let field = Field::build(&[Nmt, NmtBudget])?;
+    let results = field.race(field.of_kinds(&[Kind::Program, Kind::Tagged]), rounds)?;
+    let what = "time against none, on real programs and tagged workloads";
+    Ok(vec![Verdict::at_most(
+        what,
+        results.mean(NmtBudget, Time),
+        1.02,
+        "×",
+    )])
+}
+
+fn profile(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+    /// What "nothing measurable" is taken to mean.
+    const UNMEASURABLE: f64 = 1.01;
+    let field = Field::build(&[Nmt, NmtProfileStopped, NmtProfileRunning])?;
+    let results = field.race(field.of_kinds(&[Kind::Program]), rounds)?;
+    let time = |contender| results.mean(contender, Time);
+    Ok(vec![
+        Verdict::at_most(
+            "time of real programs, sampling every 512 KiB",
+            time(NmtProfileRunning),
+            1.03,
+            "×",
+        ),
+        Verdict::at_most(
+            "time of real programs, stopped",
+            time(NmtProfileStopped),
+            UNMEASURABLE,
+            "×",
+        ),
+    ])
+}

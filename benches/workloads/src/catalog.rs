@@ -1,0 +1,53 @@
+//! The list of workloads.
+
+use crate::{NoTags, Tags, json, large, programs, small, threads};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    /// A loop that does little but allocate.
+    Synthetic,
+    /// Real crates at work.
+    Program,
+    /// The workload with the same name less `-tags`, switching among the contender's tags.
+    Tagged,
+    /// Not raced: a scenario uses it.
+    Scenario,
+}
+
+pub struct Workload {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub run: fn() -> u64,
+    pub about: &'static str,
+}
+
+#[rustfmt::skip]
+pub fn all<T: Tags>() -> [Workload; 23] {
+    use Kind::{Program, Scenario, Synthetic, Tagged};
+    let row = |name, kind, run, about| Workload { name, kind, run, about };
+    [
+        row("single", Synthetic, small::single, "one small block allocated and freed"),
+        row("batch-lifo", Synthetic, small::batch_lifo, "10,000 small blocks, freed newest first"),
+        row("batch-fifo", Synthetic, small::batch_fifo, "10,000 small blocks, freed oldest first"),
+        row("random", Synthetic, small::random::<NoTags>, "50,000 blocks of mixed sizes, replaced at random"),
+        row("pipeline", Synthetic, threads::pipeline::<NoTags>, "2 producers whose blocks 2 consumers free"),
+        row("relay", Synthetic, threads::relay, "short-lived threads free their predecessors' blocks"),
+        row("threads-64", Synthetic, threads::crowd, "64 threads replace blocks and swap some"),
+        row("false-sharing", Synthetic, threads::false_sharing, "4 threads write to tiny blocks"),
+        row("vec-growth", Synthetic, large::vec_growth, "a Vec pushed to 320 MB"),
+        row("buffers", Synthetic, large::buffers, "buffers of 32 KiB to 16 MiB, filled and replaced"),
+        row("zeroed", Synthetic, large::zeroed, "zeroed blocks of 1 to 64 MiB, used wholly or in part"),
+        row("json", Program, json::document, "serde_json parses and prints a large document"),
+        row("json-lines", Program, json::lines::<NoTags>, "serde_json parses small records and keeps the latest"),
+        row("rust-source", Program, programs::rust_source, "syn parses Rust files"),
+        row("regex", Program, programs::regexes, "regex compiles patterns and tries them"),
+        row("map", Program, programs::map::<NoTags>, "a string-keyed HashMap under updates"),
+        row("tokio", Program, programs::tokio_tasks, "small tokio tasks on 4 workers"),
+        row("rayon", Program, programs::rayon_index, "rayon builds an inverted index on 4 threads"),
+        row("random-tags", Tagged, small::random::<T>, "random, with the next of 16 tags every 4 blocks"),
+        row("pipeline-tags", Tagged, threads::pipeline::<T>, "pipeline, with the next of 16 tags every 4 blocks"),
+        row("json-lines-tags", Tagged, json::lines::<T>, "json-lines, with the next of 16 tags every record"),
+        row("map-tags", Tagged, programs::map::<T>, "map, with the next of 16 tags every 4 updates"),
+        row("barely", Scenario, small::barely, "a few dozen strings"),
+    ]
+}
