@@ -13,6 +13,7 @@ mod targets;
 mod verdict;
 
 use std::fs;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
@@ -20,7 +21,17 @@ use crate::contender::Contender;
 use crate::options::{Command, Options};
 use crate::race::Field;
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> Result<()> {
     let options = Options::parse()?;
     match options.command {
         Command::Race => race(&options),

@@ -67,7 +67,10 @@ impl Options {
                 Short('c') | Long("contenders") => {
                     options.contenders = contenders(&parser.value()?.string()?)?;
                 }
-                Short('r') | Long("rounds") => options.rounds = parser.value()?.parse()?,
+                Short('r') | Long("rounds") => {
+                    let rounds = parser.value()?.parse().ok();
+                    options.rounds = rounds.context("--rounds takes a whole number from 1 up")?;
+                }
                 Short('o') | Long("out") => options.out = parser.value()?.into(),
                 Short('h') | Long("help") => {
                     options.command = Command::Help;
