@@ -12,21 +12,14 @@ use serde_json::Value;
 /// features differently each time, and compile them again.
 pub fn command(subcommand: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args([subcommand, "--workspace"]);
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).args([subcommand, "--workspace"]);
     command
 }
 
 /// Builds binaries as an ordinary `--release` does, and returns their paths by name.
 pub fn build(binaries: &[&str], features: &str) -> Result<HashMap<String, PathBuf>> {
     let mut cargo = command("build");
-    cargo.args([
-        "--release",
-        "--message-format=json-render-diagnostics",
-        "--features",
-        features,
-    ]);
+    cargo.args(["--release", "--message-format=json-render-diagnostics", "--features", features]);
     cargo.args(binaries.iter().flat_map(|name| ["--bin", name]));
     let path = |message: Value| {
         let name = message["target"]["name"].as_str()?;
@@ -37,27 +30,19 @@ pub fn build(binaries: &[&str], features: &str) -> Result<HashMap<String, PathBu
 
 /// The lines of `text` that are JSON.
 pub fn json_lines(text: &str) -> impl Iterator<Item = Value> {
-    text.lines()
-        .filter_map(|line| serde_json::from_str(line).ok())
+    text.lines().filter_map(|line| serde_json::from_str(line).ok())
 }
 
 /// Runs a command to its end, with its messages shown, and returns its standard output.
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(
-        output.status.success(),
-        "{command:?} failed with {}",
-        output.status
-    );
+    ensure!(output.status.success(), "{command:?} failed with {}", output.status);
     Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Splits one line of a child's output at its tabs.
 pub fn columns<const N: usize>(line: &str) -> Result<[&str; N]> {
     let columns: Vec<&str> = line.split('\t').collect();
-    columns
-        .try_into()
-        .ok()
-        .with_context(|| format!("expected {N} columns in {line:?}"))
+    columns.try_into().ok().with_context(|| format!("expected {N} columns in {line:?}"))
 }

@@ -41,51 +41,27 @@ pub fn render(results: &Results) -> String {
         let left = LABEL_WIDTH + 8.0 + index as f64 * (PANEL_WIDTH + GAP);
         svg += &panel(results, metric, left, bottom);
     }
-    let caption = format!(
-        "Further left is better; hollow dots are off the scale. {}.",
-        table::machine()
-    );
+    let caption =
+        format!("Further left is better; hollow dots are off the scale. {}.", table::machine());
     svg + &text(width / 2.0, height - 10.0, "middle", &caption) + "</svg>\n"
 }
 
 fn panel(results: &Results, metric: Metric, left: f64, bottom: f64) -> String {
     let reach = f64::from(OCTAVES);
     let x = |octave: f64| left + PANEL_WIDTH * (octave.clamp(-reach, reach) / reach + 1.0) / 2.0;
-    let title = format!(
-        "{}, as a ratio to {}",
-        metric.title(),
-        results.contenders[0].name()
-    );
-    let mut svg = format!(
-        "<g font-weight='bold'>{}</g>\n",
-        text(x(0.0), TOP - 14.0, "middle", &title)
-    );
+    let title = format!("{}, as a ratio to {}", metric.title(), results.contenders[0].name());
+    let mut svg =
+        format!("<g font-weight='bold'>{}</g>\n", text(x(0.0), TOP - 14.0, "middle", &title));
     for octave in (-OCTAVES..=OCTAVES).map(f64::from) {
         let stroke = if octave == 0.0 { "#222" } else { "#ccc" };
-        svg += &format!(
-            "<path d='M{} {TOP}V{bottom}' stroke='{stroke}'/>\n",
-            x(octave)
-        );
-        svg += &text(
-            x(octave),
-            bottom + 16.0,
-            "middle",
-            &format!("{}×", octave.exp2()),
-        );
+        svg += &format!("<path d='M{} {TOP}V{bottom}' stroke='{stroke}'/>\n", x(octave));
+        svg += &text(x(octave), bottom + 16.0, "middle", &format!("{}×", octave.exp2()));
     }
     // In reverse, so that nmt is drawn on top.
     for &contender in results.contenders[1..].iter().rev() {
-        let ratios = results
-            .heats
-            .iter()
-            .map(|heat| heat.ratio(contender, metric));
+        let ratios = results.heats.iter().map(|heat| heat.ratio(contender, metric));
         for (row, ratio) in ratios.chain([results.mean(contender, metric)]).enumerate() {
-            svg += &dot(
-                x(ratio.log2()),
-                row_middle(row),
-                contender,
-                ratio.log2().abs() <= reach,
-            );
+            svg += &dot(x(ratio.log2()), row_middle(row), contender, ratio.log2().abs() <= reach);
         }
     }
     svg

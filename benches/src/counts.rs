@@ -47,10 +47,7 @@ pub fn command() -> Result<()> {
     }
     let passed_a_limit = verdicts.iter().any(Verdict::is_missed);
     verdicts.extend(counts.targets());
-    print!(
-        "\nInstructions per operation, loop included:\n\n{}",
-        verdict::render(&verdicts)
-    );
+    print!("\nInstructions per operation, loop included:\n\n{}", verdict::render(&verdicts));
     ensure!(
         !passed_a_limit,
         "a fast path is past its limit, which is recorded in benches/{}",
@@ -61,10 +58,7 @@ pub fn command() -> Result<()> {
 
 pub fn measure() -> Result<Counts> {
     cargo::output(Command::new("valgrind").arg("--version")).context("install valgrind")?;
-    Ok(Counts {
-        nmt: count("on_nmt")?,
-        mimalloc: count("on_mimalloc")?,
-    })
+    Ok(Counts { nmt: count("on_nmt")?, mimalloc: count("on_mimalloc")? })
 }
 
 fn count(bench: &str) -> Result<HashMap<String, f64>> {
@@ -78,19 +72,9 @@ fn count(bench: &str) -> Result<HashMap<String, f64>> {
 
 /// Each benchmark's id says how many operations it makes, as in `times_100000`.
 fn per_operation(summary: &Value) -> Option<(String, f64)> {
-    let operations: f64 = summary["id"]
-        .as_str()?
-        .strip_prefix("times_")?
-        .parse()
-        .ok()?;
+    let operations: f64 = summary["id"].as_str()?.strip_prefix("times_")?.parse().ok()?;
     let metrics = summary.pointer("/profiles/0/summaries/total/summary/Callgrind/Ir/metrics")?;
     // The first of `Both` is this run's count and the second the previous run's.
-    let count = metrics
-        .pointer("/Both/0/Int")
-        .or(metrics.pointer("/Left/Int"))?
-        .as_f64()?;
-    Some((
-        summary["function_name"].as_str()?.to_owned(),
-        count / operations,
-    ))
+    let count = metrics.pointer("/Both/0/Int").or(metrics.pointer("/Left/Int"))?.as_f64()?;
+    Some((summary["function_name"].as_str()?.to_owned(), count / operations))
 }

@@ -56,17 +56,11 @@ fn race(options: &Options) -> Result<()> {
             Ok(counts) => verdicts.extend(counts.targets()),
             Err(error) => eprintln!("instructions were not counted: {error:#}"),
         }
-        verdicts.extend(scenarios::run(
-            &["barely", "report-cost", "report-stalls"],
-            options.rounds,
-        )?);
+        verdicts
+            .extend(scenarios::run(&["barely", "report-cost", "report-stalls"], options.rounds)?);
     }
 
-    let page = format!(
-        "{}\n{}",
-        table::render(&results),
-        verdict::render(&verdicts)
-    );
+    let page = format!("{}\n{}", table::render(&results), verdict::render(&verdicts));
     print!("\n{page}");
     save(options, "race.md", &page)?;
     save(options, "race.svg", &chart::render(&results))

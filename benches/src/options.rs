@@ -93,13 +93,8 @@ impl Options {
 fn contenders(names: &str) -> Result<Vec<Contender>> {
     let mut picked = vec![Contender::Mimalloc];
     for name in names.split(',') {
-        let contender = Contender::RACED
-            .into_iter()
-            .find(|known| known.name() == name);
+        let contender = Contender::RACED.into_iter().find(|known| known.name() == name);
         picked.push(contender.with_context(|| format!("no contender is called {name:?}"))?);
     }
-    Ok(Contender::RACED
-        .into_iter()
-        .filter(|known| picked.contains(known))
-        .collect())
+    Ok(Contender::RACED.into_iter().filter(|known| picked.contains(known)).collect())
 }

@@ -36,11 +36,7 @@ impl Workload {
             "Scenario" => Kind::Scenario,
             _ => bail!("unknown kind of workload in {line:?}"),
         };
-        Ok(Workload {
-            name: name.to_owned(),
-            kind,
-            about: about.to_owned(),
-        })
+        Ok(Workload { name: name.to_owned(), kind, about: about.to_owned() })
     }
 }
 
@@ -75,11 +71,7 @@ pub struct Heat {
 
 impl Heat {
     fn sorted(&self, contender: Contender, metric: Metric) -> Vec<f64> {
-        let runs = self
-            .runs
-            .iter()
-            .filter(|(ran, _)| *ran == contender)
-            .flat_map(|(_, runs)| runs);
+        let runs = self.runs.iter().filter(|(ran, _)| *ran == contender).flat_map(|(_, runs)| runs);
         let value = |run: &Run| match metric {
             Metric::Time => run.seconds,
             Metric::PeakRss => run.peak_rss,
@@ -116,10 +108,7 @@ pub struct Results {
 impl Results {
     /// The geometric mean of the contender's ratios to the baseline.
     pub fn mean(&self, contender: Contender, metric: Metric) -> f64 {
-        let logs = self
-            .heats
-            .iter()
-            .map(|heat| heat.ratio(contender, metric).ln());
+        let logs = self.heats.iter().map(|heat| heat.ratio(contender, metric).ln());
         (logs.sum::<f64>() / self.heats.len() as f64).exp()
     }
 }
@@ -136,25 +125,15 @@ impl Field {
     pub fn build(contenders: &[Contender]) -> Result<Field> {
         let mut by_features = BTreeMap::<_, Vec<_>>::new();
         for contender in contenders {
-            by_features
-                .entry(contender.features())
-                .or_default()
-                .push(contender.name());
+            by_features.entry(contender.features()).or_default().push(contender.name());
         }
         let mut binaries = HashMap::new();
         for (features, names) in by_features {
             binaries.extend(cargo::build(&names, features)?);
         }
         let listing = cargo::output(&mut Command::new(&binaries[contenders[0].name()]))?;
-        let catalog = listing
-            .lines()
-            .map(Workload::parse)
-            .collect::<Result<_>>()?;
-        Ok(Field {
-            contenders: contenders.to_vec(),
-            binaries,
-            catalog,
-        })
+        let catalog = listing.lines().map(Workload::parse).collect::<Result<_>>()?;
+        Ok(Field { contenders: contenders.to_vec(), binaries, catalog })
     }
 
     /// The named workloads, or for no names all that are raced.
@@ -164,19 +143,13 @@ impl Field {
         }
         let find = |name: &String| {
             let workload = self.catalog.iter().find(|workload| workload.name == *name);
-            workload
-                .cloned()
-                .with_context(|| format!("no workload is called {name:?}; see `list`"))
+            workload.cloned().with_context(|| format!("no workload is called {name:?}; see `list`"))
         };
         names.iter().map(find).collect()
     }
 
     pub fn of_kinds(&self, kinds: &[Kind]) -> Vec<Workload> {
-        self.catalog
-            .iter()
-            .filter(|workload| kinds.contains(&workload.kind))
-            .cloned()
-            .collect()
+        self.catalog.iter().filter(|workload| kinds.contains(&workload.kind)).cloned().collect()
     }
 
     pub fn race(&self, workloads: Vec<Workload>, rounds: NonZeroUsize) -> Result<Results> {
@@ -184,10 +157,7 @@ impl Field {
         let mut groups = Vec::<Vec<Workload>>::new();
         for workload in workloads {
             let family = |workload: &Workload| workload.name.trim_end_matches("-tags").to_owned();
-            match groups
-                .iter_mut()
-                .find(|group| family(&group[0]) == family(&workload))
-            {
+            match groups.iter_mut().find(|group| family(&group[0]) == family(&workload)) {
                 Some(group) => group.push(workload),
                 None => groups.push(vec![workload]),
             }
@@ -198,38 +168,19 @@ impl Field {
             eprint!("[{:>2}/{count}] {:<14}", index + 1, group[0].name);
             for (line, heat) in self.run_group(group, rounds)?.into_iter().enumerate() {
                 if line > 0 {
-                    eprint!(
-                        "{:8}{:<width$}",
-                        "",
-                        heat.workload.name,
-                        width = 15 + rounds.get()
-                    );
+                    eprint!("{:8}{:<width$}", "", heat.workload.name, width = 15 + rounds.get());
                 }
                 eprintln!("{}", self.summary(&heat));
                 heats.push(heat);
             }
         }
-        Ok(Results {
-            contenders: self.contenders.clone(),
-            heats,
-            rounds,
-        })
+        Ok(Results { contenders: self.contenders.clone(), heats, rounds })
     }
 
     fn run_group(&self, group: Vec<Workload>, rounds: NonZeroUsize) -> Result<Vec<Heat>> {
-        let empty = || {
-            self.contenders
-                .iter()
-                .map(|&contender| (contender, Vec::new()))
-                .collect()
-        };
-        let mut heats: Vec<Heat> = group
-            .into_iter()
-            .map(|workload| Heat {
-                workload,
-                runs: empty(),
-            })
-            .collect();
+        let empty = || self.contenders.iter().map(|&contender| (contender, Vec::new())).collect();
+        let mut heats: Vec<Heat> =
+            group.into_iter().map(|workload| Heat { workload, runs: empty() }).collect();
         let mut checksum = None;
         for round in 0..=rounds.get() {
             let mut order: Vec<_> = (0..self.contenders.len())

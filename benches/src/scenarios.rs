@@ -21,21 +21,13 @@ struct Comparison {
 }
 
 const COMPARISONS: [Comparison; 3] = [
-    Comparison {
-        name: "barely",
-        about: "RSS of a program that barely allocates",
-        run: barely,
-    },
+    Comparison { name: "barely", about: "RSS of a program that barely allocates", run: barely },
     Comparison {
         name: "budget",
         about: "the cost of budgets that are far from their limits",
         run: budget,
     },
-    Comparison {
-        name: "profile",
-        about: "the cost of the heap profiler",
-        run: profile,
-    },
+    Comparison { name: "profile", about: "the cost of the heap profiler", run: profile },
 ];
 
 fn binary() -> Result<PathBuf> {
@@ -50,23 +42,15 @@ pub fn list() -> Result<Vec<(String, String)>> {
         .filter(|comparison| comparison.name != "profile" || cfg!(feature = "profile"))
         .map(|comparison| Ok([comparison.name, comparison.about]));
     let all = listing.lines().map(cargo::columns).chain(comparisons);
-    all.map(|columns| columns.map(|[name, about]| (name.to_owned(), about.to_owned())))
-        .collect()
+    all.map(|columns| columns.map(|[name, about]| (name.to_owned(), about.to_owned()))).collect()
 }
 
 pub fn command(options: &Options) -> Result<()> {
     let known: Vec<String> = list()?.into_iter().map(|(name, _)| name).collect();
     for name in &options.names {
-        ensure!(
-            known.contains(name),
-            "no scenario is called {name:?}; see `list`"
-        );
+        ensure!(known.contains(name), "no scenario is called {name:?}; see `list`");
     }
-    let names = if options.names.is_empty() {
-        &known
-    } else {
-        &options.names
-    };
+    let names = if options.names.is_empty() { &known } else { &options.names };
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
     let table = verdict::render(&run(&names, options.rounds)?);
     let page = format!("{}.\n\n{table}", table::machine());
@@ -79,10 +63,7 @@ pub fn run(names: &[&str], rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
     let mut all = Vec::new();
     for (index, &name) in names.iter().enumerate() {
         eprintln!("scenario {} of {}: {name}", index + 1, names.len());
-        let verdicts = match COMPARISONS
-            .iter()
-            .find(|comparison| comparison.name == name)
-        {
+        let verdicts = match COMPARISONS.iter().find(|comparison| comparison.name == name) {
             Some(comparison) => (comparison.run)(rounds)?,
             None => {
                 let lines = cargo::output(Command::new(&binary).arg(name))?;
@@ -101,24 +82,14 @@ fn barely(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
     let field = Field::build(&[Glibc, Nmt])?;
     let results = field.race(field.pick(&["barely".to_owned()])?, rounds)?;
     let rss = |contender| results.heats[0].median(contender, PeakRss) / MIB;
-    Ok(vec![Verdict::at_most(
-        "RSS above glibc's",
-        rss(Nmt) - rss(Glibc),
-        1.0,
-        "MiB",
-    )])
+    Ok(vec![Verdict::at_most("RSS above glibc's", rss(Nmt) - rss(Glibc), 1.0, "MiB")])
 }
 
 fn budget(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
     let field = Field::build(&[Nmt, NmtBudget])?;
     let results = field.race(field.of_kinds(&[Kind::Program, Kind::Tagged]), rounds)?;
     let what = "time against none, on real programs and tagged workloads";
-    Ok(vec![Verdict::at_most(
-        what,
-        results.mean(NmtBudget, Time),
-        1.02,
-        "×",
-    )])
+    Ok(vec![Verdict::at_most(what, results.mean(NmtBudget, Time), 1.02, "×")])
 }
 
 fn profile(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {

@@ -11,57 +11,28 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
         return Vec::new();
     }
     let mean = results.mean(Nmt, Time);
-    let mut verdicts = vec![Verdict::at_most(
-        "time against mimalloc, geometric mean",
-        mean,
-        0.95,
-        "×",
-    )];
+    let mut verdicts =
+        vec![Verdict::at_most("time against mimalloc, geometric mean", mean, 0.95, "×")];
 
     for &peer in results.contenders[1..].iter().filter(|&&peer| peer != Nmt) {
         let what = format!("time against {}, geometric mean", peer.name());
-        verdicts.push(Verdict::at_most(
-            what,
-            mean / results.mean(peer, Time),
-            1.0,
-            "×",
-        ));
+        verdicts.push(Verdict::at_most(what, mean / results.mean(peer, Time), 1.0, "×"));
     }
 
     let time = |heat: &Heat| heat.ratio(Nmt, Time);
-    if let Some(worst) = results
-        .heats
-        .iter()
-        .max_by(|a, b| time(a).total_cmp(&time(b)))
-    {
-        let what = format!(
-            "time against mimalloc, worst workload ({})",
-            worst.workload.name
-        );
+    if let Some(worst) = results.heats.iter().max_by(|a, b| time(a).total_cmp(&time(b))) {
+        let what = format!("time against mimalloc, worst workload ({})", worst.workload.name);
         verdicts.push(Verdict::at_most(what, time(worst), 1.15, "×"));
     }
 
     let rss = results.mean(Nmt, PeakRss);
-    verdicts.push(Verdict::at_most(
-        "peak RSS against mimalloc, geometric mean",
-        rss,
-        0.90,
-        "×",
-    ));
+    verdicts.push(Verdict::at_most("peak RSS against mimalloc, geometric mean", rss, 0.90, "×"));
 
     verdicts.extend(results.heats.iter().filter_map(|tagged| {
         let name = tagged.workload.name.strip_suffix("-tags")?;
-        let plain = results
-            .heats
-            .iter()
-            .find(|heat| heat.workload.name == name)?;
+        let plain = results.heats.iter().find(|heat| heat.workload.name == name)?;
         let ratio = tagged.median(Nmt, Time) / plain.median(Nmt, Time);
-        Some(Verdict::at_most(
-            format!("time with 16 tags against none ({name})"),
-            ratio,
-            1.05,
-            "×",
-        ))
+        Some(Verdict::at_most(format!("time with 16 tags against none ({name})"), ratio, 1.05, "×"))
     }));
     verdicts
 }

@@ -22,12 +22,7 @@ impl Verdict {
     }
 
     pub fn note(what: impl Into<String>, value: f64, unit: &str) -> Verdict {
-        Verdict {
-            what: what.into(),
-            figure: amount(value, unit),
-            target: String::new(),
-            met: None,
-        }
+        Verdict { what: what.into(), figure: amount(value, unit), target: String::new(), met: None }
     }
 
     /// Reads a line of the `scenarios` binary.
@@ -41,10 +36,7 @@ impl Verdict {
     }
 
     pub fn within(self, scenario: &str) -> Verdict {
-        Verdict {
-            what: format!("{scenario}: {}", self.what),
-            ..self
-        }
+        Verdict { what: format!("{scenario}: {}", self.what), ..self }
     }
 
     pub fn is_missed(&self) -> bool {
@@ -57,21 +49,12 @@ impl Verdict {
             Some(false) => "MISSED",
             None => "",
         };
-        vec![
-            self.what.clone(),
-            self.figure.clone(),
-            self.target.clone(),
-            result.to_owned(),
-        ]
+        vec![self.what.clone(), self.figure.clone(), self.target.clone(), result.to_owned()]
     }
 }
 
 fn amount(value: f64, unit: &str) -> String {
-    let digits = if unit == "×" {
-        format!("{value:.3}")
-    } else {
-        format!("{value:.1}")
-    };
+    let digits = if unit == "×" { format!("{value:.3}") } else { format!("{value:.1}") };
     let digits = digits.trim_end_matches('0').trim_end_matches('.');
     match unit {
         "×" | "%" | "" => format!("{digits}{unit}"),
@@ -84,8 +67,6 @@ pub fn render(verdicts: &[Verdict]) -> String {
     if verdicts.is_empty() {
         return String::new();
     }
-    let header = ["What", "Measured", "Target", "Result"]
-        .map(str::to_owned)
-        .to_vec();
+    let header = ["What", "Measured", "Target", "Result"].map(str::to_owned).to_vec();
     table::markdown(header, verdicts.iter().map(Verdict::cells).collect())
 }

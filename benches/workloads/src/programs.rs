@@ -26,10 +26,7 @@ pub fn rust_source() -> u64 {
     let pass = |_| {
         let sources = FILES.iter().cycle().take(25 * FILES.len());
         let trees: Vec<syn::File> = sources.map(|text| syn::parse_file(text).unwrap()).collect();
-        trees
-            .iter()
-            .map(|tree| tree.items.len() as u64)
-            .sum::<u64>()
+        trees.iter().map(|tree| tree.items.len() as u64).sum::<u64>()
     };
     (0..4).map(pass).sum()
 }
@@ -56,10 +53,7 @@ pub fn regexes() -> u64 {
 }
 
 pub fn map<T: Tags>() -> u64 {
-    let mut store = Store {
-        entries: HashMap::new(),
-        rng: Rng::with_seed(8),
-    };
+    let mut store = Store { entries: HashMap::new(), rng: Rng::with_seed(8) };
     rotate::<T>(230_000, || store.update(4))
 }
 
@@ -104,15 +98,9 @@ pub fn tokio_tasks() -> u64 {
         parts
     }
 
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(4)
-        .build()
-        .unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build().unwrap();
     let connections: Vec<_> = (0..64).map(|id| runtime.spawn(connection(id))).collect();
-    connections
-        .into_iter()
-        .map(|connection| runtime.block_on(connection).unwrap())
-        .sum()
+    connections.into_iter().map(|connection| runtime.block_on(connection).unwrap()).sum()
 }
 
 pub fn rayon_index() -> u64 {
@@ -142,20 +130,9 @@ pub fn rayon_index() -> u64 {
         let bound = rng.usize(..words.len());
         words[rng.usize(..=bound)].as_str()
     };
-    let documents: Vec<(usize, String)> = (0..4_000)
-        .map(|id| (id, (0..100).map(&mut pick).collect::<Vec<_>>().join(" ")))
-        .collect();
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(4)
-        .build()
-        .unwrap();
-    let build = || {
-        documents
-            .par_chunks(250)
-            .map(index_shard)
-            .reduce(Index::new, merge)
-    };
-    (0..3)
-        .map(|_| black_box(pool.install(build)).len() as u64)
-        .sum()
+    let documents: Vec<(usize, String)> =
+        (0..4_000).map(|id| (id, (0..100).map(&mut pick).collect::<Vec<_>>().join(" "))).collect();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    let build = || documents.par_chunks(250).map(index_shard).reduce(Index::new, merge);
+    (0..3).map(|_| black_box(pool.install(build)).len() as u64).sum()
 }

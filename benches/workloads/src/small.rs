@@ -10,9 +10,7 @@ use crate::tags::{Tags, rotate};
 pub(crate) fn single() -> u64 {
     const SIZES: [usize; 8] = [16, 24, 32, 48, 64, 96, 128, 256];
     let sizes = black_box(SIZES);
-    (0..30_000_000)
-        .map(|turn| Block::new(sizes[turn % SIZES.len()]).size() as u64)
-        .sum()
+    (0..30_000_000).map(|turn| Block::new(sizes[turn % SIZES.len()]).size() as u64).sum()
 }
 
 pub(crate) fn batch_lifo() -> u64 {
@@ -55,10 +53,7 @@ pub struct Pool {
 impl Pool {
     /// Makes `slots` empty slots.
     pub fn new(slots: usize, seed: u64) -> Pool {
-        Pool {
-            slots: (0..slots).map(|_| Block::default()).collect(),
-            rng: Rng::with_seed(seed),
-        }
+        Pool { slots: (0..slots).map(|_| Block::default()).collect(), rng: Rng::with_seed(seed) }
     }
 
     /// Replaces `count` blocks with new ones of mixed sizes, and returns the bytes allocated.

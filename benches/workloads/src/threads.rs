@@ -15,13 +15,8 @@ use crate::tags::{Tags, rotate};
 fn in_parallel<I: Send>(inputs: impl Iterator<Item = I>, work: impl Fn(I) -> u64 + Sync) -> u64 {
     let work = &work;
     thread::scope(|scope| {
-        let threads: Vec<_> = inputs
-            .map(|input| scope.spawn(move || work(input)))
-            .collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .sum()
+        let threads: Vec<_> = inputs.map(|input| scope.spawn(move || work(input))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     })
 }
 
@@ -32,11 +27,8 @@ pub fn pipeline<T: Tags>() -> u64 {
     in_parallel(0..2, |seed| {
         let (sender, receiver) = sync_channel(16);
         let consumer = thread::spawn(move || consume(receiver));
-        let mut producer = Producer {
-            parcel: Vec::with_capacity(PARCEL),
-            rng: Rng::with_seed(seed),
-            sender,
-        };
+        let mut producer =
+            Producer { parcel: Vec::with_capacity(PARCEL), rng: Rng::with_seed(seed), sender };
         let bytes = rotate::<T>(1_200_000, || producer.produce(4));
         drop(producer);
         bytes + consumer.join().unwrap()
@@ -69,17 +61,13 @@ fn consume(parcels: Receiver<Vec<Block>>) -> u64 {
 pub fn relay() -> u64 {
     in_parallel(0..4, |seed| {
         let mut pool = Pool::new(5_000, seed);
-        (0..250)
-            .map(|_| in_parallel([&mut pool].into_iter(), |pool| pool.replace(5_000)))
-            .sum()
+        (0..250).map(|_| in_parallel([&mut pool].into_iter(), |pool| pool.replace(5_000))).sum()
     })
 }
 
 pub fn crowd() -> u64 {
     const SLOTS: usize = 2_000;
-    let markets: Vec<_> = (0..8)
-        .map(|seed| Mutex::new(Pool::new(SLOTS, seed)))
-        .collect();
+    let markets: Vec<_> = (0..8).map(|seed| Mutex::new(Pool::new(SLOTS, seed))).collect();
     in_parallel(0..64, |seed| {
         let mut pool = Pool::new(SLOTS, seed);
         let mut bytes = 0;

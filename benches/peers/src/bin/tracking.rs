@@ -25,10 +25,7 @@ struct Flow {
 
 impl Flow {
     const fn new() -> Flow {
-        Flow {
-            bytes: AtomicUsize::new(0),
-            blocks: AtomicUsize::new(0),
-        }
+        Flow { bytes: AtomicUsize::new(0), blocks: AtomicUsize::new(0) }
     }
 
     fn add(&self, size: usize) {
@@ -46,14 +43,7 @@ struct Group {
 struct Shard([Group; GROUP_COUNT]);
 
 static SHARDS: [Shard; SHARD_COUNT] = [const {
-    Shard(
-        [const {
-            Group {
-                allocated: Flow::new(),
-                freed: Flow::new(),
-            }
-        }; GROUP_COUNT],
-    )
+    Shard([const { Group { allocated: Flow::new(), freed: Flow::new() } }; GROUP_COUNT])
 }; SHARD_COUNT];
 
 /// The calling thread's counters for a group.
@@ -88,9 +78,7 @@ struct Groups([AllocationGroupToken; TAG_COUNT]);
 
 impl Default for Groups {
     fn default() -> Groups {
-        Groups(std::array::from_fn(|_| {
-            AllocationGroupToken::register().unwrap()
-        }))
+        Groups(std::array::from_fn(|_| AllocationGroupToken::register().unwrap()))
     }
 }
 
@@ -106,9 +94,6 @@ fn main() -> ExitCode {
     AllocationRegistry::enable_tracking();
     let status = workloads::main::<Groups>();
     let mut groups = SHARDS.iter().flat_map(|shard| &shard.0);
-    assert!(
-        groups.any(|group| group.allocated.bytes.load(Relaxed) > 0),
-        "nothing was tracked"
-    );
+    assert!(groups.any(|group| group.allocated.bytes.load(Relaxed) > 0), "nothing was tracked");
     status
 }

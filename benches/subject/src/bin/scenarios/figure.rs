@@ -32,9 +32,7 @@ pub fn rss_mib() -> f64 {
 }
 
 pub fn metadata_mib() -> f64 {
-    let usage = nmt::report()
-        .tag("nmt/metadata")
-        .expect("the report has a row for metadata");
+    let usage = nmt::report().tag("nmt/metadata").expect("the report has a row for metadata");
     usage.committed_bytes as f64 / MIB
 }
 

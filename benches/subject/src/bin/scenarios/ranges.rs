@@ -33,10 +33,7 @@ fn pass(count: usize) -> Pass {
     assert_eq!(POOL.usage().mapped_committed_bytes, (count * LEN) as u64);
     let metadata_mib = metadata_mib();
     time += each(|start| vm::record_release(start, LEN).unwrap());
-    Pass {
-        nanos_per_call: 1e9 * time / (4 * count) as f64,
-        metadata_mib,
-    }
+    Pass { nanos_per_call: 1e9 * time / (4 * count) as f64, metadata_mib }
 }
 
 pub fn run() {
@@ -44,31 +41,12 @@ pub fn run() {
     let [small, large] = [100_000, 1_000_000].map(|count| {
         let pass = pass(count);
         let each = (pass.metadata_mib - before) * MIB / count as f64;
-        note(
-            &format!("time per call among {count} ranges"),
-            pass.nanos_per_call,
-            "ns",
-        );
-        at_most(
-            &format!("metadata for each of {count}"),
-            each,
-            "bytes",
-            128.0,
-        );
+        note(&format!("time per call among {count} ranges"), pass.nanos_per_call, "ns");
+        at_most(&format!("metadata for each of {count}"), each, "bytes", 128.0);
         pass
     });
     let growth = large.nanos_per_call / small.nanos_per_call;
-    at_most(
-        "time per call, the larger against the smaller",
-        growth,
-        "×",
-        LOGARITHMIC,
-    );
+    at_most("time per call, the larger against the smaller", growth, "×", LOGARITHMIC);
     let again = pass(1_000_000).metadata_mib - large.metadata_mib;
-    at_most(
-        "growth of metadata for a second million",
-        again,
-        "MiB",
-        FLAT_METADATA,
-    );
+    at_most("growth of metadata for a second million", again, "MiB", FLAT_METADATA);
 }

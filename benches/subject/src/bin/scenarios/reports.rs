@@ -15,9 +15,7 @@ use crate::figure::{
 
 fn tag_tree(parents: usize, children: usize) -> Vec<Tag> {
     let name = |index| format!("service{}/part{}", index / children, index % children);
-    (0..parents * children)
-        .map(|index| Tag::named(&name(index)).unwrap())
-        .collect()
+    (0..parents * children).map(|index| Tag::named(&name(index)).unwrap()).collect()
 }
 
 pub fn cost() {
@@ -47,29 +45,17 @@ pub fn cost() {
             step.wait();
             assert!(nmt::report().total().live_bytes >= heap as u64);
             let micros = report_micros();
-            note(
-                &format!("report() with {} MiB live", heap as f64 / MIB),
-                micros,
-                "µs",
-            );
+            note(&format!("report() with {} MiB live", heap as f64 / MIB), micros, "µs");
             step.wait();
             micros
         })
     });
-    at_most(
-        "the larger heap's against the smaller's",
-        large / small,
-        "×",
-        FLAT_TIME,
-    );
+    at_most("the larger heap's against the smaller's", large / small, "×", FLAT_TIME);
 }
 
 pub fn stalls() {
     let tags = tag_tree(10, 10);
-    let _blocks: Vec<Block> = tags
-        .iter()
-        .map(|tag| tag.scope(|| Block::new(64)))
-        .collect();
+    let _blocks: Vec<Block> = tags.iter().map(|tag| tag.scope(|| Block::new(64))).collect();
     let churn = || {
         let batch = || (0..2_000_000).for_each(|_| drop(Block::new(64)));
         tags[0].scope(|| median((0..25).map(|_| seconds(batch)).collect()))
@@ -94,27 +80,13 @@ pub fn stalls() {
     };
     let (plain, _) = beside(|| drop(Block::new(64)));
     let (read, sleeps) = beside(|| drop(black_box(nmt::report())));
-    at_most(
-        "times that the fast path waited for a reader",
-        sleeps as f64,
-        "",
-        0.0,
-    );
-    note(
-        "its time under ceaseless reports, against none",
-        read / plain,
-        "×",
-    );
+    at_most("times that the fast path waited for a reader", sleeps as f64, "", 0.0);
+    note("its time under ceaseless reports, against none", read / plain, "×");
 }
 
 pub fn length() {
     let tags = tag_tree(50, 100);
     let allocate = |(index, tag): (usize, &Tag)| tag.scope(|| Block::new(100 + index));
     let _blocks: Vec<Block> = tags.iter().enumerate().map(allocate).collect();
-    at_most(
-        "lines for 50 tags of 100 children each",
-        report_lines(),
-        "",
-        SHORT_REPORT,
-    );
+    at_most("lines for 50 tags of 100 children each", report_lines(), "", SHORT_REPORT);
 }

@@ -30,12 +30,7 @@ pub fn cycle(size: usize) {
     let settled = &faults[4..];
     let mean = settled.iter().sum::<f64>() / settled.len() as f64;
     note("page faults in the first cycle", faults[0], "");
-    at_most(
-        "in each from the fifth on, as a share of that",
-        100.0 * mean / faults[0],
-        "%",
-        10.0,
-    );
+    at_most("in each from the fifth on, as a share of that", 100.0 * mean / faults[0], "%", 10.0);
     nmt::trim();
     at_most("held after trim()", rss_mib() - before, "MiB", 16.0);
 }
@@ -60,12 +55,7 @@ fn phases<'a>(phases: impl Iterator<Item = (&'a Tag, usize)>) {
         blocks.clear();
     }
     let highest = peaks.iter().copied().fold(0.0, f64::max);
-    at_most(
-        "highest RSS against the first phase's",
-        highest / peaks[0],
-        "×",
-        1.1,
-    );
+    at_most("highest RSS against the first phase's", highest / peaks[0], "×", 1.1);
 }
 
 /// 240 million replacements, with some blocks passed between the threads.
@@ -94,15 +84,7 @@ pub fn steady() {
         }
     });
     let samples = samples.into_inner().unwrap();
-    let quarters: Vec<f64> = samples
-        .chunks(EPOCHS / 4)
-        .map(|part| median(part.to_vec()))
-        .collect();
+    let quarters: Vec<f64> = samples.chunks(EPOCHS / 4).map(|part| median(part.to_vec())).collect();
     note("RSS in the second quarter", quarters[1], "MiB");
-    at_most(
-        "growth from there to the last",
-        quarters[3] - quarters[1],
-        "MiB",
-        FLAT_RSS,
-    );
+    at_most("growth from there to the last", quarters[3] - quarters[1], "MiB", FLAT_RSS);
 }

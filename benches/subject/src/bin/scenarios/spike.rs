@@ -69,12 +69,7 @@ pub fn run(share: Share, owner: Owner) {
 
     let spike = peak.into_inner().unwrap() - before;
     note("RSS added at the peak", spike, "MiB");
-    at_most(
-        "share of it held when idle",
-        100.0 * (idle - before) / spike,
-        "%",
-        15.0,
-    );
+    at_most("share of it held when idle", 100.0 * (idle - before) / spike, "%", 15.0);
     at_most("held after trim()", trimmed - before, "MiB", 16.0);
 }
 
@@ -89,10 +84,7 @@ fn allocate(blocks: &mut Vec<Block>, share: Share) -> f64 {
             rng.shuffle(blocks);
             blocks.clear();
         }
-        Share::Half => blocks
-            .iter_mut()
-            .step_by(2)
-            .for_each(|block| *block = Block::default()),
+        Share::Half => blocks.iter_mut().step_by(2).for_each(|block| *block = Block::default()),
         Share::None => {}
     }
     peak

@@ -26,18 +26,10 @@ pub fn one_tag() {
 
 pub fn many_tags() {
     // A fresh process, so that neither measurement lives off what the other left.
-    let output = Command::new(env::current_exe().unwrap())
-        .arg("one-tag")
-        .output()
-        .unwrap();
+    let output = Command::new(env::current_exe().unwrap()).arg("one-tag").output().unwrap();
     let output = String::from_utf8(output.stdout).unwrap();
     let one: f64 = output.split('\t').nth(1).unwrap().parse().unwrap();
-    at_most(
-        "RSS above that of one tag",
-        sparse_rss(1_000) - one,
-        "MiB",
-        32.0,
-    );
+    at_most("RSS above that of one tag", sparse_rss(1_000) - one, "MiB", 32.0);
 }
 
 /// The RSS while 4 threads each hold 1,000 sets of 20 sizes, spread over `tag_count` tags.
@@ -45,15 +37,11 @@ fn sparse_rss(tag_count: usize) -> f64 {
     const SIZES: [usize; 20] = [
         8, 16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 384, 448, 512, 640, 768, 1024,
     ];
-    let tags: Vec<Tag> = (0..tag_count)
-        .map(|id| SERVER.child(&id.to_string()).unwrap())
-        .collect();
+    let tags: Vec<Tag> = (0..tag_count).map(|id| SERVER.child(&id.to_string()).unwrap()).collect();
     let step = Barrier::new(5);
     let hold = || {
         let sets = tags.iter().cycle().take(1_000);
-        let _blocks: Vec<_> = sets
-            .map(|tag| tag.scope(|| SIZES.map(Block::new)))
-            .collect();
+        let _blocks: Vec<_> = sets.map(|tag| tag.scope(|| SIZES.map(Block::new))).collect();
         step.wait();
         step.wait();
     };
@@ -75,24 +63,9 @@ fn stays_flat(mut tenth: impl FnMut()) {
     let early = measure();
     (1..10).for_each(|_| tenth());
     let late = measure();
-    at_most(
-        "report time at the end, against after a tenth",
-        late.0 / early.0,
-        "×",
-        FLAT_TIME,
-    );
-    at_most(
-        "growth of metadata in between",
-        late.1 - early.1,
-        "MiB",
-        FLAT_METADATA,
-    );
-    at_most(
-        "growth of RSS in between",
-        late.2 - early.2,
-        "MiB",
-        FLAT_RSS,
-    );
+    at_most("report time at the end, against after a tenth", late.0 / early.0, "×", FLAT_TIME);
+    at_most("growth of metadata in between", late.1 - early.1, "MiB", FLAT_METADATA);
+    at_most("growth of RSS in between", late.2 - early.2, "MiB", FLAT_RSS);
 }
 
 pub fn transient() {
@@ -119,20 +92,13 @@ pub fn transient() {
             blocks.clear();
             drop(tag);
             if survivors.len() == 256 {
-                sender
-                    .send(mem::replace(&mut survivors, Vec::with_capacity(256)))
-                    .unwrap();
+                sender.send(mem::replace(&mut survivors, Vec::with_capacity(256))).unwrap();
             }
         }
     });
     drop(sender);
     freer.join().unwrap();
-    at_most(
-        "new tags that inherited figures or a budget",
-        inherited.into(),
-        "",
-        0.0,
-    );
+    at_most("new tags that inherited figures or a budget", inherited.into(), "", 0.0);
 }
 
 pub fn survivors() {
@@ -151,19 +117,9 @@ pub fn survivors() {
         blocks.clear();
     }
     let each = (rss_mib() - before) * MIB / REQUESTS as f64;
-    at_most(
-        "tags that could not be made",
-        (REQUESTS - cache.len()) as f64,
-        "",
-        0.0,
-    );
+    at_most("tags that could not be made", (REQUESTS - cache.len()) as f64, "", 0.0);
     at_most("lines in the report", report_lines(), "", SHORT_REPORT);
-    at_most(
-        "RSS per request, its block of about 136 bytes included",
-        each,
-        "bytes",
-        512.0,
-    );
+    at_most("RSS per request, its block of about 136 bytes included", each, "bytes", 512.0);
 }
 
 pub fn requests() {
@@ -198,12 +154,7 @@ fn request_loop(what: &str, requests: usize, mut serve: impl FnMut(usize) -> u64
         })
     };
     let ratios = (0..21).map(|_| stretch(true) / stretch(false)).collect();
-    at_most(
-        &format!("time tagged against untagged, {what}"),
-        median(ratios),
-        "×",
-        1.25,
-    );
+    at_most(&format!("time tagged against untagged, {what}"), median(ratios), "×", 1.25);
 }
 
 /// Each thread works under one of 16 tags, and leaves a block for the main thread to free.
@@ -219,9 +170,7 @@ pub fn short_threads() {
                     blocks.pop()
                 })
             });
-            threads
-                .into_iter()
-                .for_each(|thread| drop(thread.join().unwrap()));
+            threads.into_iter().for_each(|thread| drop(thread.join().unwrap()));
         }
     });
 }
