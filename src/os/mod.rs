@@ -34,6 +34,11 @@ pub(crate) use text::{Line, die};
 /// The size of a transparent huge page, where the heap uses them.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
+/// Tells the compiler that the branch which calls this is the rare one.
+#[cold]
+#[inline(always)]
+pub(crate) fn rarely() {}
+
 /// Why the system refused a call: its `errno`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Refusal(pub i32);

@@ -7,7 +7,7 @@
 use super::gauges::{self, Movement};
 use super::tags::{Node, stripe};
 use super::{Figures, TagId};
-use crate::os::{Link, Solo};
+use crate::os::{self, Link, Solo};
 
 /// The most by which a shard's published change lags its true one.
 pub(crate) const MAX_LAG: u64 = 64 << 10;
@@ -83,6 +83,7 @@ impl Shard {
     pub(crate) fn try_allocate(&self, size: usize) -> bool {
         let total = self.allocated_bytes.get() + size as u64;
         if total > self.allocation_limit.get() {
+            os::rarely();
             return false;
         }
         self.allocated_bytes.set(total);
@@ -95,6 +96,7 @@ impl Shard {
     pub(crate) fn try_free(&self, size: usize) -> bool {
         let total = self.freed_bytes.get() + size as u64;
         if total > self.free_limit.get() {
+            os::rarely();
             return false;
         }
         // Both pair with `freed`: whoever sees the free sees the allocation before it.

@@ -176,14 +176,19 @@ pub(super) unsafe extern "C" fn reallocate(
         let _claim = books.admit(heir.node(), size.saturating_sub(old.size()), size).ok()?;
         let (owner, mean) = books.next_owner(size);
         let order = Order { layout, owner, zeroed: false };
-        // Before a remap can give the address to somebody else.
-        forget_sample(&mut block);
-        let (old_lent, mut vacated) = (block.lent, None);
+        if block.may_move_itself() {
+            // Its address could be somebody else's as soon as it has moved.
+            forget_sample(&mut block);
+        }
+        let (old_lent, was_sampled, mut vacated) = (block.lent, block.owner.is_sampled(), None);
         if !block.resize(old, order) {
             let moved = books.place(heir.node(), order)?;
             // SAFETY: the blocks are distinct, and both are that long.
             unsafe { moved.as_ptr().copy_from_nonoverlapping(pointer, size.min(old.size())) };
             vacated = Some(std::mem::replace(&mut block, moved));
+        }
+        if was_sampled {
+            observer::notify(|it| (it.freed)(pointer.addr()));
         }
         let credit = books.count(size, old.size(), block.lent.wrapping_sub(old_lent));
         if let Some(vacated) = vacated {

@@ -31,14 +31,13 @@ impl Request {
     }
 }
 
-/// The common case of a cold or transient tag, without a stack frame.
+/// Takes a block of a cold class, or of a transient tag, if one is at hand.
 #[inline(never)]
 pub(super) extern "C" fn allocate(request: Request) -> *mut u8 {
     let (heap, account) = (thread().heap.get(), thread().account.get());
     let (shard, size) = (&account.shard, request.size);
-    if SHORTCUTS
-        && shard.tag().is_transient()
-        && let Some(class) = Class::small(request.layout())
+    if let Some(class) = Class::small(request.layout()).filter(|_| SHORTCUTS)
+        && account.stays_cold(class)
         && let Some(block) =
             heap.pop_shared(class, Owner::new(shard.tag(), false), || shard.try_allocate(size))
     {

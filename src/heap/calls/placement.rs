@@ -108,6 +108,11 @@ impl Placed {
         std::ptr::with_exposed_provenance_mut(self.address)
     }
 
+    /// Whether `resize` can change the address.
+    pub(super) fn may_move_itself(&self) -> bool {
+        self.span.is_none_or(|span| span.role() == Role::Huge)
+    }
+
     /// Gives the block another owner with the same tag. Only its own label can say "sampled".
     pub(super) fn relabel(&mut self, owner: Owner) {
         if owner != self.owner {

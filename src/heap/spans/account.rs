@@ -15,7 +15,7 @@ pub(crate) struct Account {
     heap: Link<Heap>,
     /// Made with its first span, under the heap's lock.
     pub(super) pool: Link<Pool>,
-    /// Each class's bytes in shared spans so far, or [`HOT`].
+    /// Each class's blocks from shared spans so far, or [`HOT`].
     heat: PerClass<Solo<u16>>,
     /// The next in the heap's list of lasting, attached or spare accounts.
     pub(super) next: Link<Account>,
@@ -51,8 +51,8 @@ impl Pool {
 
 /// The class has spans of its own.
 const HOT: u16 = u16::MAX;
-/// A class may have spans of its own after this many bytes.
-const EARNED: u16 = 16 << 10;
+/// A class may have spans of its own after this many blocks.
+const EARNED: u16 = 256;
 
 impl Account {
     pub(super) const fn new() -> Account {
@@ -87,10 +87,23 @@ impl Account {
         self.heat[class].set(if hot { HOT } else { 0 });
     }
 
+    /// Whether the next block comes from a shared span and leaves the class cold. If so, it is noted.
+    #[inline(always)]
+    pub(crate) fn stays_cold(&self, class: Class) -> bool {
+        if self.shard.tag().is_transient() {
+            return true;
+        }
+        let heat = self.heat[class].get();
+        if heat < EARNED {
+            self.heat[class].set(heat + 1);
+        }
+        heat < EARNED
+    }
+
     /// Notes a block from a shared span, and says whether the class has earned spans of its own.
     #[inline(always)]
     pub(super) fn warm(&self, class: Class) -> bool {
-        self.heat[class].add(class.size().min(usize::from(EARNED) / 4) as u16);
+        self.heat[class].add(1);
         self.heat[class].get() >= EARNED
     }
 }

@@ -140,11 +140,6 @@ impl Span {
     }
 
     #[inline(always)]
-    pub(crate) fn is_shared_in(&self, heap: &Heap) -> bool {
-        self.heap.get() == heap.address() + 1
-    }
-
-    #[inline(always)]
     pub(crate) fn belongs_to(&self, heap: &Heap) -> bool {
         self.heap.get() & !1 == heap.address()
     }

@@ -4,7 +4,6 @@
 
 use crate::os::{ForkHooks, Lock};
 use rustix::thread::futex;
-use rustix::time::{ClockId, clock_gettime};
 use std::ffi::c_void;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
@@ -22,7 +21,10 @@ pub(crate) fn wake_one(word: &AtomicU32) {
 
 /// Monotonic time, good to a few milliseconds.
 pub(crate) fn coarse_time() -> Duration {
-    let now = clock_gettime(ClockId::MonotonicCoarse);
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` is valid for a write. rustix's clock is not used, since its first call parses the
+    // auxiliary vector, which may allocate, and crashes under valgrind.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
