@@ -5,6 +5,8 @@ use super::{Event, EventKind, Filter};
 use crate::scope::as_reader;
 use crate::tracker::events::queue::{Seat, Step};
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 thread_local!(static DELIVERING: Cell<bool> = const { Cell::new(false) });
@@ -19,6 +21,8 @@ pub(super) fn in_handler() -> bool {
 pub(super) struct Progress {
     state: Mutex<State>,
     advanced: Condvar,
+    /// Set by a drop that does not wait, after which the handler is not called again. A flag on its own.
+    abandoned: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -33,7 +37,11 @@ struct State {
 impl Progress {
     pub(super) fn new(seat: Seat) -> Progress {
         let state = State { seat: Some(seat), handled: 0, waiters: 0 };
-        Progress { state: Mutex::new(state), advanced: Condvar::new() }
+        Progress {
+            state: Mutex::new(state),
+            advanced: Condvar::new(),
+            abandoned: AtomicBool::new(false),
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -58,6 +66,7 @@ impl Progress {
     }
 
     pub(super) fn close(&self) {
+        self.abandoned.store(in_handler(), Relaxed);
         let state = self.state();
         if let Some(seat) = state.seat {
             seat.close();
@@ -86,6 +95,11 @@ pub(super) fn run(
     let _finish = Finish(progress);
     let Some(seat) = progress.state().seat else { return };
     DELIVERING.set(true);
+    let mut handler = |event: &Event| {
+        if !progress.abandoned.load(Relaxed) {
+            handler(event);
+        }
+    };
     existing.replay(filter, &mut handler);
     progress.advance(1);
     loop {
@@ -95,7 +109,7 @@ pub(super) fn run(
                 progress.advance(1);
             }
             Step::Recover => {
-                let (snapshot, count) = Snapshot::take(true, |space| seat.resume(space));
+                let (snapshot, count) = Snapshot::take(Some(filter), |space| seat.resume(space));
                 handler(&Event { time: snapshot.time, kind: EventKind::Lost { count } });
                 snapshot.replay(filter, &mut handler);
                 progress.advance(count);

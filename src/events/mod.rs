@@ -42,7 +42,8 @@ pub fn subscribe(
     handler: impl FnMut(&Event) + Send + 'static,
 ) -> Result<Subscription, Error> {
     let mut queue = Some(as_reader(|| Queue::new(filter.clone(), QUEUE_CAPACITY)));
-    let (existing, seat) = Snapshot::take(filter.replays(), |space| Seat::join(space, &mut queue));
+    let (existing, seat) =
+        Snapshot::take(filter.replays().then_some(&filter), |space| Seat::join(space, &mut queue));
     let seat = seat.ok_or_else(|| {
         let message = format!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already");
         Error::new(ErrorKind::LimitReached, message)
@@ -73,7 +74,8 @@ pub fn subscribe(
 
 /// Ends when it is dropped, once the events that came before were handled.
 ///
-/// In the child of a `fork` it is inert.
+/// Dropped in a handler, it does not wait, and the queued events are dropped too. In the child of a
+/// `fork` it is inert.
 #[derive(Debug)]
 #[must_use = "the subscription ends when it is dropped"]
 pub struct Subscription {

@@ -14,23 +14,24 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Runs `at_that_instant` under the same hold of the space lock. Without `filled`, it is empty.
+    /// Runs `at_that_instant` under the same hold of the space lock. It holds what `filter` replays.
     pub(super) fn take<R>(
-        filled: bool,
+        filter: Option<&Filter>,
         at_that_instant: impl FnOnce(&Space) -> R,
     ) -> (Snapshot, R) {
         let (mut ranges, mut code) = (Vec::new(), Vec::new());
+        let wants = |topic| filter.is_some_and(|filter| filter.wants(topic));
+        let wants_ranges = wants(Topic::Reserved) || wants(Topic::Committed);
         space::catch_up();
         let space = loop {
             let space = SPACE.lock();
-            if !filled {
-                break space;
-            }
-            let (pieces, entries) = (space.piece_count(), space.code_count());
-            if entries <= code.capacity() && inspect::copy_ranges(&space, &mut ranges) {
-                code.extend(
-                    space.all_code().map(|(extent, it)| (extent, it.name.share(), it.kind)),
-                );
+            let pieces = if wants_ranges { space.piece_count() } else { 0 };
+            let entries = if wants(Topic::CodeAdded) { space.code_count() } else { 0 };
+            if entries <= code.capacity()
+                && (pieces == 0 || inspect::copy_ranges(&space, &mut ranges))
+            {
+                let all = space.all_code().take(entries);
+                code.extend(all.map(|(extent, it)| (extent, it.name.share(), it.kind)));
                 break space;
             }
             drop(space);

@@ -264,11 +264,16 @@ pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim,
         if bytes == 0 || node.limits.of(Limit::Hard) == NONE {
             continue;
         }
-        // `AcqRel` pairs with the drop of a claim: bytes that are no longer claimed are in the
-        // figures that are read next.
-        let others = node.limits.claimed.fetch_add(claim.bytes, AcqRel);
-        claim.levels |= 1 << level;
-        if let Some(exact) = would_pass(node, Limit::Hard, bytes.saturating_add(others), lag)
+        // A request that cannot fit even alone claims nothing, so it stands in nobody's way.
+        let alone = would_pass(node, Limit::Hard, bytes, lag);
+        let refused_at = alone.or_else(|| {
+            // `AcqRel` pairs with the drop of a claim: bytes that are no longer claimed are in the
+            // figures that are read next.
+            let others = node.limits.claimed.fetch_add(claim.bytes, AcqRel);
+            claim.levels |= 1 << level;
+            would_pass(node, Limit::Hard, bytes.saturating_add(others), lag)
+        });
+        if let Some(exact) = refused_at
             && let Some(overrun) = overrun(node, Limit::Hard, exact)
         {
             // A transient tag's refusals outlive it, in the counter of its lasting ancestor.

@@ -134,10 +134,12 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
         let account = heap.map(|_| thread().current());
         let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
         let books = Books { heap, account, tag: node.id() };
-        let _claim = books.admit(node, size, size).ok()?;
+        let claim = books.admit(node, size, size).ok()?;
         let (owner, mean) = books.next_owner(size);
         let block = books.place(node, Order { layout, owner, zeroed })?;
-        books.conclude(&block, size, books.count(size, 0, block.lent), mean);
+        let credit = books.count(size, 0, block.lent);
+        drop(claim);
+        books.conclude(&block, size, credit, mean);
         Some(block.as_ptr())
     });
     block.unwrap_or(null_mut())
@@ -173,7 +175,7 @@ pub(super) unsafe extern "C" fn reallocate(
         let mut block = unsafe { Placed::at(pointer.addr(), old) };
         // The block keeps its id. If that tag has closed, the budgets are its heir's.
         let (books, heir) = (Books::of(heap, block.owner.tag()), Tag::of(block.owner.tag()));
-        let _claim = books.admit(heir.node(), size.saturating_sub(old.size()), size).ok()?;
+        let claim = books.admit(heir.node(), size.saturating_sub(old.size()), size).ok()?;
         let (owner, mean) = books.next_owner(size);
         let order = Order { layout, owner, zeroed: false };
         if block.may_move_itself() {
@@ -191,6 +193,7 @@ pub(super) unsafe extern "C" fn reallocate(
             observer::notify(|it| (it.freed)(pointer.addr()));
         }
         let credit = books.count(size, old.size(), block.lent.wrapping_sub(old_lent));
+        drop(claim);
         if let Some(vacated) = vacated {
             // SAFETY: the heap is this thread's.
             unsafe { vacated.release(heap, old) };

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{PAGES, Pages, Run, SLICE, page_map};
-use crate::os::{self, Extent, HUGE_PAGE, Refusal};
+use crate::os::{Extent, HUGE_PAGE, Refusal};
 use crate::tracker::TagId;
 use crate::tracker::space::Origin;
 use crate::vm::mapping::{self, Fresh, Purpose};
@@ -133,16 +133,17 @@ pub(crate) unsafe fn resize(
         }
     }
     // SAFETY: by the caller's promise.
-    let resized = if unsafe { mapping::resize(extent, len) }.is_ok() {
-        in_place
-    } else if growth > 0 && os::NATIVE {
-        let target = map(len, align).ok()?;
-        let moved = target.extent();
-        // SAFETY: by the caller's promise.
-        unsafe { mapping::relocate(extent, target) }.ok()?;
-        moved
-    } else {
-        return None;
+    let resized = match unsafe { mapping::resize(extent, len) } {
+        Ok(()) => in_place,
+        // Any other error says that the kernel sees several mappings here, and would not move them.
+        Err(Refusal::NO_MEMORY) if growth > 0 => {
+            let target = map(len, align).ok()?;
+            let moved = target.extent();
+            // SAFETY: by the caller's promise.
+            unsafe { mapping::relocate(extent, target) }.ok()?;
+            moved
+        }
+        Err(_) => return None,
     };
     let mut pages = PAGES.lock();
     let shed = pages.kept.shed(growth);

@@ -16,6 +16,8 @@ pub(crate) struct Lists {
     full: Link<Span>,
     /// Whether the heap is in the roster's idle list.
     pub(super) idle: bool,
+    /// New spans to take before idle heaps are searched again.
+    searches_to_skip: u8,
 }
 
 fn link(list: &Link<Span>, span: &'static Span) {
@@ -43,7 +45,7 @@ fn lend(tag: TagId, change: Figures) {
 
 impl Lists {
     pub(super) const fn new() -> Lists {
-        Lists { full: Link::none(), idle: false }
+        Lists { full: Link::none(), idle: false, searches_to_skip: 0 }
     }
 
     /// Puts a span that was current in the list for `role`.
@@ -98,7 +100,7 @@ impl Span {
     pub(crate) extern "C" fn settle(&'static self) {
         let Some(heap) = self.account.get().map(Account::heap) else { return };
         let mut lists = heap.lists.lock();
-        if self.belongs_to(heap) {
+        if self.has_come_to(heap) {
             lists.settle(self);
         }
     }
@@ -131,10 +133,16 @@ impl Heap {
             return Ok(());
         }
         let mut orphan = None;
-        if roster::may_offer(class) {
+        if lists.searches_to_skip > 0 {
+            lists.searches_to_skip -= 1;
+        } else if roster::may_offer(class) {
             drop(lists);
             orphan = roster::find_orphan(account, class);
             lists = self.lists.lock();
+            if orphan.is_none() && roster::may_offer(class) {
+                // What is on offer is for other tags, and may stay so for long.
+                lists.searches_to_skip = 16;
+            }
         }
         let span = match orphan {
             Some(span) => span,

@@ -144,6 +144,12 @@ impl Span {
         self.heap.get() & !1 == heap.address()
     }
 
+    /// Like `belongs_to`, for a caller that holds `heap`'s lock but no block of the span.
+    pub(super) fn has_come_to(&self, heap: &Heap) -> bool {
+        // Pairs with `assign`: an inherited span's role was changed under another heap's lock.
+        self.heap.acquire() & !1 == heap.address()
+    }
+
     #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
         self.heap.get() & 1 == 1
@@ -263,7 +269,8 @@ impl Span {
     pub(super) fn assign(&self, account: &'static Account) {
         self.account.set(Some(account));
         let shared = account.shard.tag() == TagId::NONE;
-        self.heap.set(account.heap().address() + usize::from(shared));
+        // Pairs with `has_come_to`.
+        self.heap.release(account.heap().address() + usize::from(shared));
     }
 
     /// Makes the descriptors unused, before the memory is given back, and returns its extent.

@@ -78,7 +78,7 @@ impl Filter {
     }
 
     /// Of the events that name a tag, only those about this one and its descendants, and retags
-    /// into and out of them.
+    /// into and out of them. Cache resets then come only if [`topics`](Filter::topics) names them.
     pub fn tag(self, tag: &Tag) -> Filter {
         // As a handle with an id, it is compared under locks without being registered there.
         Filter { tag: Some(Tag::share(tag.node())), ..self }
@@ -110,7 +110,9 @@ impl Filter {
             Notice::CodeAdded { code: it, .. } => code(Topic::CodeAdded, it.kind),
             Notice::CodeMoved { code: it, .. } => code(Topic::CodeMoved, it.kind),
             Notice::CodeRemoved { code: it, .. } => code(Topic::CodeRemoved, it.kind),
-            Notice::CacheReset { .. } => self.wants(Topic::CacheReset),
+            Notice::CacheReset { .. } => {
+                self.wants(Topic::CacheReset) && (self.tag.is_none() || self.topics != u32::MAX)
+            }
             Notice::Budget { node, .. } => tagged(Topic::BudgetCrossed, node),
             Notice::Failure { node, .. } => tagged(Topic::AllocationFailed, node),
         }

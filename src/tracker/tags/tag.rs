@@ -4,11 +4,11 @@ use super::name::{self, Flaw};
 use super::registry::{self, Shortage};
 use super::{Node, TagId, builtin, directory};
 use crate::os::Refusal;
+use crate::os::atomic::AtomicU32;
+use crate::os::atomic::Ordering::{Acquire, Release};
 use crate::{Error, ErrorKind};
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// A category of memory, such as `db/cache`.
 ///
