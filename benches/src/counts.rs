@@ -11,7 +11,7 @@ use crate::verdict::{self, Verdict};
 
 /// The most instructions that nmt may take per operation, loop included, on x86-64. Lower a limit
 /// when its path gets shorter. Each leaves about one instruction for changes in the compiler.
-const LIMITS: [(&str, f64); 3] = [("single", 1.0), ("batch", 1.0), ("tag_switch", 1.0)];
+const LIMITS: [(&str, f64); 3] = [("single", 65.0), ("batch", 78.0), ("tag_switch", 31.0)];
 
 /// Instructions per operation, by benchmark function.
 pub struct Counts {

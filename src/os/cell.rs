@@ -69,6 +69,23 @@ macro_rules! solo {
 }
 solo!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64, usize: AtomicUsize);
 
+impl Solo<usize> {
+    /// A plain read, which the compiler can fold into its use.
+    ///
+    /// # Safety
+    /// Every write happened before this.
+    #[inline(always)]
+    pub(crate) unsafe fn settled(&self) -> usize {
+        #[cfg(loom)]
+        return self.get();
+        #[cfg(not(loom))]
+        // SAFETY: by the caller's promise it races with no write.
+        unsafe {
+            self.0.as_ptr().read()
+        }
+    }
+}
+
 /// An optional reference to metadata.
 #[repr(transparent)]
 pub(crate) struct Link<T: 'static>(AtomicPtr<T>, PhantomData<&'static T>);

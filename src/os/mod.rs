@@ -3,6 +3,7 @@
 //! This is the only layer that knows what it runs on. Nothing here allocates.
 
 mod cell;
+mod compare;
 mod extent;
 mod text;
 
@@ -28,6 +29,7 @@ pub mod model;
 pub(crate) use model::*;
 
 pub(crate) use cell::{Link, Solo};
+pub(crate) use compare::require;
 pub(crate) use extent::Extent;
 pub(crate) use text::{Line, die};
 

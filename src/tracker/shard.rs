@@ -7,7 +7,7 @@
 use super::gauges::{self, Movement};
 use super::tags::{Node, stripe};
 use super::{Figures, TagId};
-use crate::os::{self, Link, Solo};
+use crate::os::{Link, Solo, require};
 
 /// The most by which a shard's published change lags its true one.
 pub(crate) const MAX_LAG: u64 = 64 << 10;
@@ -82,10 +82,7 @@ impl Shard {
     #[inline(always)]
     pub(crate) fn try_allocate(&self, size: usize) -> bool {
         let total = self.allocated_bytes.get() + size as u64;
-        if total > self.allocation_limit.get() {
-            os::rarely();
-            return false;
-        }
+        require!(total <= self: Shard.allocation_limit, { return false });
         self.allocated_bytes.set(total);
         self.allocations.add(1);
         true
@@ -95,10 +92,7 @@ impl Shard {
     #[inline(always)]
     pub(crate) fn try_free(&self, size: usize) -> bool {
         let total = self.freed_bytes.get() + size as u64;
-        if total > self.free_limit.get() {
-            os::rarely();
-            return false;
-        }
+        require!(total <= self: Shard.free_limit, { return false });
         // Both pair with `freed`: whoever sees the free sees the allocation before it.
         self.freed_bytes.release(total);
         self.frees.release(self.frees.get() + 1);

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::medium::{self, Request};
-use crate::heap::spans::{Block, Class, Span};
+use crate::heap::spans::{Account, Block, Class, Span};
 use crate::heap::thread;
 use crate::os::NATIVE;
 use std::alloc::{GlobalAlloc, Layout};
@@ -29,9 +29,8 @@ impl Nmt {
 }
 
 #[inline(always)]
-fn take(layout: Layout) -> Option<*mut u8> {
+fn take(account: &Account, layout: Layout) -> Option<*mut u8> {
     let class = Class::small(layout).filter(|_| SHORTCUTS)?;
-    let account = thread().account.get();
     Some(account.bins[class].pop_if(|| account.shard.try_allocate(layout.size()))?.into_ptr())
 }
 
@@ -40,12 +39,16 @@ fn take(layout: Layout) -> Option<*mut u8> {
 unsafe impl GlobalAlloc for Nmt {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        take(layout).unwrap_or_else(|| medium::allocate(Request::from(layout)))
+        let account = thread().account.get();
+        take(account, layout).unwrap_or_else(|| medium::allocate(Request::from(layout), account))
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let Some(block) = take(layout) else { return medium::allocate_zeroed(layout.into()) };
+        let account = thread().account.get();
+        let Some(block) = take(account, layout) else {
+            return medium::allocate_zeroed(layout.into(), account);
+        };
         // SAFETY: the block is ours, and that long.
         unsafe { block.write_bytes(0, layout.size()) };
         block
@@ -60,11 +63,9 @@ unsafe impl GlobalAlloc for Nmt {
         // SAFETY: the caller gives up a block of ours. If its span is dedicated in this thread's
         // heap, this thread holds that heap.
         unsafe {
-            let span = Span::at(pointer.addr());
-            if !(span.is_dedicated_in(thread().heap.get())
-                && span.account().shard.try_free(layout.size()))
-            {
-                return medium::free(pointer.addr(), layout.size(), span);
+            let (span, heap) = (Span::at(pointer.addr()), thread().heap.get());
+            if !(span.is_dedicated_in(heap) && span.account().shard.try_free(layout.size())) {
+                return medium::free(pointer.addr(), layout.size(), span, heap);
             }
             if span.free_local(Block::at(pointer.addr())) {
                 span.settle();
@@ -75,6 +76,6 @@ unsafe impl GlobalAlloc for Nmt {
     #[inline]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         // SAFETY: by the caller's promise.
-        unsafe { medium::reallocate(pointer, layout.into(), new_size) }
+        unsafe { medium::reallocate(pointer, layout.into(), new_size, thread().heap.get()) }
     }
 }

@@ -1,11 +1,13 @@
 //! Blocks of a size class, within the counters' credit, that the fast paths could not handle.
+//!
+//! The callers pass in the thread's current account or its heap, either of which may be the sentinel:
+//! a library's own access to a thread-local costs a stack frame.
 
 #![allow(unsafe_code)]
 
 use super::fast::SHORTCUTS;
 use super::general;
-use crate::heap::spans::{Account, Block, Class, Heap, Owner, Span};
-use crate::heap::thread;
+use crate::heap::spans::{Account, Block, Class, Heap, Label, Owner, Role, Span};
 use std::alloc::Layout;
 
 /// A `Layout` that travels in two registers.
@@ -31,39 +33,44 @@ impl Request {
     }
 }
 
-/// Takes a block of a cold class, or of a transient tag, if one is at hand.
+/// Takes a block that needs no more than a label, or a bin to be restocked from this thread's frees.
 #[inline(never)]
-pub(super) extern "C" fn allocate(request: Request) -> *mut u8 {
-    let (heap, account) = (thread().heap.get(), thread().account.get());
+pub(super) extern "C" fn allocate(request: Request, account: &'static Account) -> *mut u8 {
     let (shard, size) = (&account.shard, request.size);
-    if let Some(class) = Class::small(request.layout()).filter(|_| SHORTCUTS)
-        && account.stays_cold(class)
-        && let Some(block) =
-            heap.pop_shared(class, Owner::new(shard.tag(), false), || shard.try_allocate(size))
-    {
-        shard.borrow(size);
-        return block.into_ptr();
+    if let Some(class) = Class::small(request.layout()).filter(|_| SHORTCUTS) {
+        if account.stays_cold(class) {
+            let owner = Owner::new(shard.tag(), false);
+            if let Some(block) =
+                account.heap().pop_shared(class, owner, || shard.try_allocate(size))
+            {
+                shard.borrow(size);
+                return block.into_ptr();
+            }
+        // SAFETY: the account is this thread's, or the sentinel, which has no spans.
+        } else if unsafe { Heap::restock(account, class) }
+            && let Some(block) = account.bins[class].pop_if(|| shard.try_allocate(size))
+        {
+            return block.into_ptr();
+        }
     }
-    refill(request)
+    refill(request, account)
 }
 
 #[inline(never)]
-extern "C" fn refill(request: Request) -> *mut u8 {
-    let (heap, account) = (thread().heap.get(), thread().account.get());
-    // SAFETY: they are this thread's, or else sentinels, which have no credit.
-    match unsafe { take(heap, account, request.layout()) } {
+extern "C" fn refill(request: Request, account: &'static Account) -> *mut u8 {
+    // SAFETY: it is this thread's, or else the sentinel, which has no credit.
+    match unsafe { take(account, request.layout()) } {
         Some(block) => block.into_ptr(),
         None => general::allocate(request, false),
     }
 }
 
 #[inline(never)]
-pub(super) extern "C" fn allocate_zeroed(request: Request) -> *mut u8 {
-    let (heap, account) = (thread().heap.get(), thread().account.get());
+pub(super) extern "C" fn allocate_zeroed(request: Request, account: &'static Account) -> *mut u8 {
     // Larger blocks may be fresh pages, which the general path leaves untouched.
     let small = Class::small(request.layout());
     // SAFETY: as in `refill`.
-    match small.and_then(|_| unsafe { take(heap, account, request.layout()) }) {
+    match small.and_then(|_| unsafe { take(account, request.layout()) }) {
         Some(block) => {
             let pointer = block.into_ptr();
             // SAFETY: the block is ours, and that long.
@@ -77,10 +84,10 @@ pub(super) extern "C" fn allocate_zeroed(request: Request) -> *mut u8 {
 /// Takes and counts a block, if it has a class and the credit allows.
 ///
 /// # Safety
-/// Unless `account` has no credit, it is one of `heap`'s, which the calling thread holds.
+/// Unless `account` has no credit, the calling thread holds its heap.
 #[inline(always)]
-unsafe fn take(heap: &'static Heap, account: &'static Account, layout: Layout) -> Option<Block> {
-    let (shard, size) = (&account.shard, layout.size());
+unsafe fn take(account: &'static Account, layout: Layout) -> Option<Block> {
+    let (heap, shard, size) = (account.heap(), &account.shard, layout.size());
     let class = Class::of(layout).filter(|_| SHORTCUTS && shard.can_allocate(size))?;
     let block = if account.is_hot(class) {
         // SAFETY: by the caller's promise.
@@ -94,19 +101,6 @@ unsafe fn take(heap: &'static Heap, account: &'static Account, layout: Layout) -
     };
     shard.count_allocation(size);
     Some(block)
-}
-
-/// The account of this thread in which the fast tiers may count a block of `owner`.
-#[inline(always)]
-fn account_of(owner: Owner) -> Option<&'static Account> {
-    let current = thread().account.get();
-    if owner == Owner::new(current.shard.tag(), false) {
-        Some(current)
-    } else if owner.is_sampled() {
-        None
-    } else {
-        thread().heap.get().find(owner.tag())
-    }
 }
 
 /// Returns a counted block to its span.
@@ -129,35 +123,63 @@ pub(super) unsafe fn put_back(heap: &Heap, span: &'static Span, address: usize) 
 /// # Safety
 /// The caller gives up the block of `size` bytes at `address`, and `slice` describes that address.
 #[inline(never)]
-pub(super) unsafe extern "C" fn free(address: usize, size: usize, slice: &'static Span) {
-    let span = slice.first();
-    if span.has_class() {
-        let shared = span.is_shared();
-        // SAFETY: by the caller's promise.
-        let label = unsafe { span.label(address) };
-        if let Some(account) = account_of(label.get())
-            && account.shard.try_free(size)
-        {
-            if shared {
+pub(super) unsafe extern "C" fn free(
+    address: usize,
+    size: usize,
+    slice: &'static Span,
+    heap: &'static Heap,
+) {
+    // SAFETY: by the caller's promise. On the native back end a free needs no alignment.
+    unsafe {
+        if slice.is_shared() {
+            let label = Label::of(slice.base(), slice.class(), address);
+            if let Some(account) = heap.account_at_hand(label.get())
+                && account.shard.try_free(size)
+            {
                 account.shard.repay(size);
                 label.set(Owner::NOBODY);
+                return put_back(heap, slice, address);
             }
-            // SAFETY: by the caller's promise.
-            return unsafe { put_back(thread().heap.get(), span, address) };
+        } else if slice.has_class() {
+            if heap
+                .account_at_hand(slice.owner())
+                .is_some_and(|account| account.shard.try_free(size))
+            {
+                return put_back(heap, slice, address);
+            }
+        } else if slice.role() == Role::Follower {
+            return free_further_in(address, size, slice, heap);
         }
+        general::free(address, Request { size, align: 1 });
     }
-    // SAFETY: by the caller's promise. On the native back end a free needs no alignment.
-    unsafe { general::free(address, Request { size, align: 1 }) }
+}
+
+/// # Safety
+/// As for `free`.
+#[inline(never)]
+unsafe extern "C" fn free_further_in(
+    address: usize,
+    size: usize,
+    slice: &'static Span,
+    heap: &'static Heap,
+) {
+    // SAFETY: `free` takes a span's first descriptor for any of its blocks.
+    unsafe { free(address, size, slice.first(), heap) }
 }
 
 /// # Safety
 /// As for `GlobalAlloc::realloc`.
 #[inline(never)]
-pub(super) unsafe extern "C" fn reallocate(pointer: *mut u8, old: Request, size: usize) -> *mut u8 {
+pub(super) unsafe extern "C" fn reallocate(
+    pointer: *mut u8,
+    old: Request,
+    size: usize,
+    heap: &'static Heap,
+) -> *mut u8 {
     let new = Request { size, ..old };
     // SAFETY: by the caller's promise.
     unsafe {
-        reallocate_small(pointer, old, new)
+        reallocate_small(pointer, old, new, heap)
             .unwrap_or_else(|| general::reallocate(pointer, old, new))
     }
 }
@@ -165,16 +187,21 @@ pub(super) unsafe extern "C" fn reallocate(pointer: *mut u8, old: Request, size:
 /// # Safety
 /// As for `GlobalAlloc::realloc`.
 #[inline(always)]
-unsafe fn reallocate_small(pointer: *mut u8, old: Request, new: Request) -> Option<*mut u8> {
+unsafe fn reallocate_small(
+    pointer: *mut u8,
+    old: Request,
+    new: Request,
+    heap: &'static Heap,
+) -> Option<*mut u8> {
     let old_class = Class::small(old.layout()).filter(|_| SHORTCUTS)?;
     let class = Class::small(new.layout())?;
-    let (heap, address) = (thread().heap.get(), pointer.addr());
+    let address = pointer.addr();
     // SAFETY: the block is in a span of one slice, since a block of a small class never stays in a
     // larger one. An account with credit is this thread's. The copy fits both blocks.
     unsafe {
         let span = Span::at(address);
         let (label, shared) = (span.label(address), span.is_shared());
-        let account = account_of(label.get())?;
+        let account = heap.account_at_hand(label.get())?;
         let shard = &account.shard;
         if !(shard.can_free(old.size) && shard.can_allocate(new.size)) {
             return None;
@@ -187,7 +214,7 @@ unsafe fn reallocate_small(pointer: *mut u8, old: Request, new: Request) -> Opti
             }
             return Some(std::ptr::with_exposed_provenance_mut(address));
         }
-        let moved = take(heap, account, new.layout())?.into_ptr();
+        let moved = take(account, new.layout())?.into_ptr();
         shard.count_free(old.size);
         moved.copy_from_nonoverlapping(pointer, old.size.min(new.size));
         if shared {

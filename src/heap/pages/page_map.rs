@@ -30,8 +30,8 @@ const fn offset_in_leaf(address: usize) -> usize {
 /// `address` was covered before the caller came to know of it.
 #[inline(always)]
 pub(crate) unsafe fn locate(address: usize) -> usize {
-    // SAFETY: `cover` refuses addresses beyond the root.
-    unsafe { ROOT.get_unchecked(address / LEAF_SPAN) }.get() + offset_in_leaf(address)
+    // SAFETY: `cover` refuses addresses beyond the root, and its only write to the entry came before.
+    unsafe { ROOT.get_unchecked(address / LEAF_SPAN).settled() + offset_in_leaf(address) }
 }
 
 /// Like [`locate`], for any address.

@@ -2,8 +2,8 @@
 
 use super::block::FreeList;
 use super::class::PerClass;
-use super::{Class, Heap, Span};
-use crate::os::{self, Link, Solo};
+use super::{Class, Heap, NO_HEAP, Span};
+use crate::os::{Link, Solo};
 use crate::tracker::shard::Shard;
 
 /// Unless a field says otherwise, only the thread that holds the heap touches it.
@@ -55,11 +55,11 @@ const HOT: u16 = u16::MAX;
 const EARNED: u16 = 256;
 
 impl Account {
-    pub(super) const fn new() -> Account {
+    pub(super) const fn new(heap: Link<Heap>) -> Account {
         Account {
             shard: Shard::new(),
             bins: PerClass([const { FreeList::new() }; _]),
-            heap: Link::none(),
+            heap,
             pool: Link::none(),
             heat: PerClass([const { Solo::<u16>::new(0) }; _]),
             next: Link::none(),
@@ -75,7 +75,7 @@ impl Account {
 
     #[inline]
     pub(crate) fn heap(&self) -> &'static Heap {
-        self.heap.get().unwrap_or_else(|| os::die(format_args!("internal error: a stray account")))
+        self.heap.get().unwrap_or(&NO_HEAP)
     }
 
     #[inline(always)]
@@ -109,4 +109,4 @@ impl Account {
 }
 
 /// The account of a thread that must take the slow paths: it has no credit and no blocks.
-pub(crate) static NO_ACCOUNT: Account = Account::new();
+pub(crate) static NO_ACCOUNT: Account = Account::new(Link::to(&NO_HEAP));

@@ -94,9 +94,11 @@ impl Class {
         (0..COUNT as u8).map(Class)
     }
 
+    /// # Safety
+    /// `bits` came from [`Class::bits`], or is zero.
     #[inline(always)]
-    pub(super) fn from_bits(bits: u8) -> Class {
-        Class(bits.min(COUNT as u8 - 1))
+    pub(super) unsafe fn from_bits(bits: u8) -> Class {
+        Class(bits)
     }
 
     #[inline(always)]

@@ -54,7 +54,7 @@ impl Heap {
     pub(super) const fn new() -> Heap {
         Heap {
             directory: [const { Link::none() }; _],
-            shared: Account::new(),
+            shared: Account::new(Link::none()),
             lasting: Link::none(),
             attached: Link::none(),
             spare: Link::none(),
@@ -79,6 +79,18 @@ impl Heap {
     pub(crate) fn find(&self, id: TagId) -> Option<&'static Account> {
         let index = id.bits() as usize;
         self.directory.get(index / PAGE)?.get()?[index % PAGE].get()
+    }
+
+    /// Like `account_for`, but it makes none, and knows only the latest transient tag.
+    #[inline(always)]
+    pub(crate) fn account_at_hand(&self, owner: Owner) -> Option<&'static Account> {
+        // The flag of a sampled block makes it look transient, and match no tag.
+        let id = owner.as_id();
+        if id.is_transient() {
+            self.attached.get().filter(|it| it.shard.tag() == id)
+        } else {
+            self.find(id)
+        }
     }
 
     /// The account that a block of `id` is counted in, unless the tag must be told directly.
@@ -120,9 +132,7 @@ impl Heap {
     }
 
     fn new_account(&'static self) -> Option<&'static Account> {
-        let account = space::keep(Account::new())?;
-        account.join(self);
-        Some(account)
+        Some(space::keep(Account::new(Link::to(self)))?)
     }
 
     fn attach(&'static self, node: &'static Node) -> Option<&'static Account> {
@@ -178,6 +188,18 @@ impl Heap {
                 self.next_span(account, class)?;
             }
         }
+    }
+
+    /// Moves what this thread has freed into the current span to the bin, if that is empty.
+    ///
+    /// # Safety
+    /// The calling thread holds the heap of `account`.
+    #[inline(always)]
+    pub(crate) unsafe fn restock(account: &Account, class: Class) -> bool {
+        let current = account.pool.get().and_then(|pool| pool.current[class].get());
+        let bin = &account.bins[class];
+        // SAFETY: the span is current, and by the caller's promise this thread's.
+        bin.is_empty() && current.is_some_and(|span| unsafe { span.refill_locally(bin) })
     }
 
     /// A block from a shared span, labelled for `owner`.

@@ -25,6 +25,12 @@ impl Owner {
         TagId::from_bits(self.0 & !Owner::SAMPLED)
     }
 
+    /// The tag, but for a sampled block an id that no tag has.
+    #[inline(always)]
+    pub(super) fn as_id(self) -> TagId {
+        TagId::from_bits(self.0)
+    }
+
     #[inline(always)]
     pub(crate) fn is_sampled(self) -> bool {
         self.0 & Owner::SAMPLED != 0

@@ -20,7 +20,7 @@ use super::{Account, Block, Class, Heap, Label, Owner};
 use crate::heap::pages::{Run, SLICE, page_map};
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use crate::os::{Extent, Link, Solo};
+use crate::os::{Extent, Link, Solo, require};
 use crate::tracker::TagId;
 
 const BIAS: u32 = 1 << 20;
@@ -136,7 +136,9 @@ impl Span {
     /// Whether it is one of `heap`'s spans, and holds blocks of one tag.
     #[inline(always)]
     pub(crate) fn is_dedicated_in(&self, heap: &Heap) -> bool {
-        self.heap.get() == heap.address()
+        let heap = heap.address();
+        require!(heap == self: Span.heap, { return false });
+        true
     }
 
     #[inline(always)]
@@ -171,7 +173,8 @@ impl Span {
 
     #[inline(always)]
     pub(crate) fn class(&self) -> Class {
-        Class::from_bits(self.class.get() & !PRISTINE)
+        // SAFETY: only zero and the bits of a class are stored, besides the flag.
+        unsafe { Class::from_bits(self.class.get() & !PRISTINE) }
     }
 
     #[inline(always)]
@@ -298,7 +301,8 @@ impl Span {
         // Pairs with `is_due`: whoever gives the span back comes after the writes above.
         self.used.release(used);
         // A hint only; `is_due` decides.
-        used <= self.remote.load(Relaxed) as u32
+        require!(used > self: Span.remote, { return true });
+        false
     }
 
     /// Frees a block without a lock, and says whether the span may be due.
@@ -330,10 +334,8 @@ impl Span {
     /// The span is current, and the calling thread holds its heap.
     #[inline(always)]
     pub(super) unsafe fn refill(&self, bin: &FreeList) -> bool {
-        if !self.local.is_empty() {
-            bin.take_from(&self.local);
-            self.class.set(self.class.get() & !PRISTINE);
-            self.used.set(BIAS + u32::from(self.carved.get()));
+        // SAFETY: by the caller's promise.
+        if unsafe { self.refill_locally(bin) } {
             return true;
         }
         // A hint only; the swap decides.
@@ -346,6 +348,21 @@ impl Span {
             return true;
         }
         self.carve(bin)
+    }
+
+    /// Like `refill`, with only the blocks that this thread has freed.
+    ///
+    /// # Safety
+    /// As for `refill`.
+    #[inline(always)]
+    pub(super) unsafe fn refill_locally(&self, bin: &FreeList) -> bool {
+        if self.local.is_empty() {
+            return false;
+        }
+        bin.take_from(&self.local);
+        self.class.set(self.class.get() & !PRISTINE);
+        self.used.set(BIAS + u32::from(self.carved.get()));
+        true
     }
 
     #[inline(never)]
