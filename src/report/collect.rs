@@ -85,7 +85,9 @@ pub(super) fn collect() -> Report {
     sorted.sort_unstable_by(|a, b| tree_order(name(a), name(b)));
     let same_name = sorted.chunk_by(|a, b| name(a) == name(b));
     let mut rows: Vec<Row> = same_name.map(|tags| row(name(tags[0]), tags)).collect();
-    rows.retain(|row| &*row.name != builtin::OVERFLOW.name() || row.total != Usage::default());
+    if builtin::OVERFLOW.first_child.get().is_none() {
+        rows.retain(|row| &*row.name != builtin::OVERFLOW.name() || row.total != Usage::default());
+    }
     let (ledger, limits) = (SPACE.lock().ledger_use(), &builtin::PROCESS.limits);
     let (budget, refusals, system_refusals) =
         (limits.get(), limits.refusals(), alarm::system_refusals());

@@ -106,6 +106,12 @@ impl Report {
             ledger.used,
             ledger.capacity,
         );
+        if let Some(usage) = self.tag("untagged/overflow") {
+            let charged = cell(Bytes(usage.charged_bytes), exact);
+            text += &format!(
+                "\nStatic tags past the limit of 60,000 count under untagged/overflow: {charged}"
+            );
+        }
         if ledger.lost > 0 {
             text +=
                 &format!("\n{} early records were lost: no metadata could be mapped", ledger.lost);

@@ -89,14 +89,17 @@ pub(crate) fn refused(asker: &'static Node, size: usize, refusal: Refusal) {
 fn add_holders(summary: &mut Summary, top: &'static Node) {
     registry::locked(|registry| {
         let mut largest = [(0, ""); HOLDERS];
-        let total = census::take(registry, top, &mut |entry| {
-            let (bytes, name) = (entry.own.charged_bytes, entry.node.name());
-            match largest.iter().position(|holder| holder.1 == name) {
-                Some(same_row) => largest[same_row].0 += bytes,
-                None if bytes > largest[HOLDERS - 1].0 => largest[HOLDERS - 1] = (bytes, name),
-                None => return,
+        // Transient tags with one name are one holder, so their bytes are gathered first.
+        let row = |node: &'static Node| node.group.get().unwrap_or(node);
+        let total =
+            census::take(registry, top, &mut |it| row(it.node).tally.add(it.own.charged_bytes));
+        census::take(registry, top, &mut |entry| {
+            let bytes = row(entry.node).tally.get();
+            row(entry.node).tally.set(0);
+            if bytes > largest[HOLDERS - 1].0 {
+                largest[HOLDERS - 1] = (bytes, entry.node.name());
+                largest.sort_unstable_by(|a, b| b.cmp(a));
             }
-            largest.sort_unstable_by(|a, b| b.cmp(a));
         });
         let (charged, committed) = (Bytes(total.charged_bytes), Bytes(total.committed_bytes));
         summary.add(format_args!(

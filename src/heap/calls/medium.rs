@@ -6,8 +6,9 @@
 #![allow(unsafe_code)]
 
 use super::fast::SHORTCUTS;
-use super::general;
+use super::{general, sampling, upkeep};
 use crate::heap::spans::{Account, Block, Class, Heap, Label, Owner, Role, Span};
+use crate::tracker::budget;
 use std::alloc::Layout;
 
 /// A `Layout` that travels in two registers.
@@ -58,11 +59,25 @@ pub(super) extern "C" fn allocate(request: Request, account: &'static Account) -
 
 #[inline(never)]
 extern "C" fn refill(request: Request, account: &'static Account) -> *mut u8 {
+    if !account.shard.can_allocate(request.size) {
+        renew(account);
+    }
     // SAFETY: it is this thread's, or else the sentinel, which has no credit.
     match unsafe { take(account, request.layout()) } {
         Some(block) => block.into_ptr(),
         None => general::allocate(request, false),
     }
+}
+
+/// Gives new credit; for allocations only if no budget or profile has a say in them.
+#[inline(never)]
+fn renew(account: &'static Account) {
+    let Some(node) = account.shard.node() else { return };
+    let credit = account.shard.renew();
+    if sampling::mean() == 0 && !budget::applies_to(node) {
+        account.shard.allow_until(account.shard.allocated_bytes() + credit);
+    }
+    upkeep::chores(account.heap());
 }
 
 #[inline(never)]
@@ -129,7 +144,7 @@ pub(super) unsafe extern "C" fn free(
     slice: &'static Span,
     heap: &'static Heap,
 ) {
-    // SAFETY: by the caller's promise. On the native back end a free needs no alignment.
+    // SAFETY: by the caller's promise.
     unsafe {
         if slice.is_shared() {
             let label = Label::of(slice.base(), slice.class(), address);
@@ -149,6 +164,29 @@ pub(super) unsafe extern "C" fn free(
             }
         } else if slice.role() == Role::Follower {
             return free_further_in(address, size, slice, heap);
+        }
+        free_on_new_credit(address, size, slice, heap);
+    }
+}
+
+/// # Safety
+/// As for `free`.
+#[inline(never)]
+unsafe extern "C" fn free_on_new_credit(
+    address: usize,
+    size: usize,
+    span: &'static Span,
+    heap: &'static Heap,
+) {
+    // SAFETY: by the caller's promise. On the native back end a free needs no alignment.
+    unsafe {
+        if span.has_class()
+            && let Some(account) = heap.account_at_hand(span.label(address).get())
+        {
+            renew(account);
+            if account.shard.can_free(size) {
+                return free(address, size, span, heap);
+            }
         }
         general::free(address, Request { size, align: 1 });
     }

@@ -76,6 +76,8 @@ pub(crate) struct Node {
     pub(super) previous_sibling: Link<Node>,
     /// The next node in a hash bucket or in the free list.
     pub(super) next: Link<Node>,
+    /// Scratch space for the summary of the largest holders. It is zero between summaries.
+    pub tally: Solo<u64>,
     /// The hash under which it can be found, or zero.
     pub(super) hash: Solo<u64>,
 }
@@ -97,6 +99,7 @@ impl Node {
             next_sibling: Link::none(),
             previous_sibling: Link::none(),
             next: Link::none(),
+            tally: Solo::<u64>::new(0),
             hash: Solo::<u64>::new(0),
         }
     }
