@@ -32,6 +32,8 @@ struct Table([Link<Node>; BUCKETS]);
 static LASTING: Table = Table([const { Link::none() }; BUCKETS]);
 /// Groups, and the children that `Tag::child` makes of transient tags.
 static PASSING: Table = Table([const { Link::none() }; BUCKETS]);
+/// Groups without members, kept in `PASSING` because the next request will have the same name.
+static IDLE_GROUPS: [Link<Node>; 16] = [const { Link::none() }; 16];
 static SPARE_NODES: Link<Node> = Link::none();
 
 impl Table {
@@ -253,7 +255,11 @@ fn blank_node(parent: &'static Node) -> Option<&'static Node> {
 /// The group named `part` under `parent`, which is a group or a lasting tag.
 fn join_group(parent: &'static Node, part: &str) -> Option<&'static Node> {
     if let Some(group) = PASSING.find(parent, part).next() {
-        group.retain();
+        if !group.try_retain() {
+            idle_place(group).set(None);
+            group.gauges.reset();
+            group.retain();
+        }
         return Some(group);
     }
     let group = blank_node(parent)?;
@@ -266,12 +272,23 @@ fn join_group(parent: &'static Node, part: &str) -> Option<&'static Node> {
     Some(group)
 }
 
+fn idle_place(group: &Node) -> &'static Link<Node> {
+    &IDLE_GROUPS[(group.hash.get() >> 60) as usize]
+}
+
 fn leave_group(group: &'static Node) {
-    if group.release() {
+    if !group.release() {
+        return;
+    }
+    let mut unwanted = Some(group);
+    // Under another group it could outlive its parent, by which it is found.
+    if group.parent.get().is_some_and(|parent| parent.id() != TagId::NONE) {
+        unwanted = idle_place(group).get();
+        idle_place(group).set(Some(group));
+    }
+    if let Some(group) = unwanted {
         PASSING.remove(group);
-        if let Some(name) = group.name.get() {
-            name.release();
-        }
+        group.name.get().inspect(|name| name.release());
         SPARE_NODES.push(group, |node| &node.next);
     }
 }
