@@ -8,8 +8,7 @@ cd benches
 
 # The runner must have the library's version. It only starts valgrind, so a debug build will do.
 version=$(cargo pkgid iai-callgrind)
-cargo install --debug --locked --root target/tools iai-callgrind-runner --version "${version##*@}"
-export PATH="$PWD/target/tools/bin:$PATH"
+cargo install --debug --locked iai-callgrind-runner --version "${version##*@}"
 
 cargo fmt --check --package nmt-bench --package counts --package peers --package subject --package workloads
 cargo clippy --workspace --all-targets -- -D warnings

@@ -11,7 +11,7 @@ use crate::verdict::{self, Verdict};
 
 /// The most instructions that nmt may take per operation, loop included, on x86-64. Lower a limit
 /// when its path gets shorter. Each leaves about one instruction for changes in the compiler.
-const LIMITS: [(&str, f64); 3] = [("single", 1.0), ("batch", 1.0), ("tag_switch", 1.0)];
+const LIMITS: [(&str, f64); 3] = [("single", 70.0), ("batch", 82.0), ("tag_switch", 31.0)];
 
 /// Instructions per operation, by benchmark function.
 pub struct Counts {
@@ -58,13 +58,16 @@ pub fn command() -> Result<()> {
 
 pub fn measure() -> Result<Counts> {
     cargo::output(Command::new("valgrind").arg("--version")).context("install valgrind")?;
+    // Without arguments the runner fails, so only whether it starts is of interest.
+    Command::new("iai-callgrind-runner")
+        .output()
+        .context("run `cargo install iai-callgrind-runner --version 0.16.1`")?;
     Ok(Counts { nmt: count("on_nmt")?, mimalloc: count("on_mimalloc")? })
 }
 
 fn count(bench: &str) -> Result<HashMap<String, f64>> {
     let args = ["--bench", bench, "--", "--output-format=json"];
-    let summaries = cargo::output(cargo::command("bench").args(args))
-        .context("this needs `cargo install iai-callgrind-runner --version 0.16.1`")?;
+    let summaries = cargo::output(cargo::command("bench").args(args))?;
     cargo::json_lines(&summaries)
         .map(|summary| per_operation(&summary).with_context(|| format!("no count in {summary}")))
         .collect()

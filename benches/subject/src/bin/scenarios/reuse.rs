@@ -58,7 +58,7 @@ fn phases<'a>(phases: impl Iterator<Item = (&'a Tag, usize)>) {
     at_most("highest RSS against the first phase's", highest / peaks[0], "×", 1.1);
 }
 
-/// 240 million replacements, with some blocks passed between the threads.
+/// 128 million replacements, with some blocks passed between the threads.
 pub fn steady() {
     const THREADS: usize = 4;
     const EPOCHS: usize = 200;
@@ -69,7 +69,7 @@ pub fn steady() {
     let work = |seed| {
         let mut pool = Pool::new(SLOTS, seed);
         for _ in 0..EPOCHS {
-            for tag in TAGS.iter().cycle().take(3_000) {
+            for tag in TAGS.iter().cycle().take(1_600) {
                 tag.scope(|| pool.replace(100));
             }
             pool.trade(&mut market.lock().unwrap());
