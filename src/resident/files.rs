@@ -1,0 +1,42 @@
+//! Reads the kernel's files, with errors that name the file and the cause.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::Error;
+
+/// Fails where there is no `/proc` to ask.
+pub(super) fn require_linux(what: &str) -> Result<(), Error> {
+    if cfg!(target_os = "linux") {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!("reading {what} needs Linux")))
+}
+
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    fs::read(path).map_err(|cause| unreadable(path, cause))
+}
+
+/// Reads a file that need not exist.
+pub(super) fn read_optional(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+    match fs::read(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(unreadable(path, cause)),
+    }
+}
+
+pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
+    let in_proc = path.iter().any(|part| part == "proc");
+    let hint = match cause.kind() {
+        io::ErrorKind::NotFound if in_proc => " (is /proc mounted?)",
+        _ => "",
+    };
+    Error::io(format!("cannot read {}{hint}", path.display()), cause)
+}
+
+pub(super) fn not_a_number(path: &Path, text: &[u8]) -> Error {
+    let shown = text[..text.len().min(80)].trim_ascii().escape_ascii();
+    let message = format!("expected a number, found \"{shown}\"");
+    unreadable(path, io::Error::new(io::ErrorKind::InvalidData, message))
+}

@@ -1,0 +1,6 @@
+//! Parsers for the text files of the kernel.
+//!
+//! Each file here uses nothing but `std`, so that a fuzz target can include it by path.
+
+pub(super) mod cgroup;
+pub(super) mod smaps;

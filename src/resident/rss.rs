@@ -1,0 +1,24 @@
+//! The kernel's running count of the process's resident memory.
+
+use std::path::Path;
+
+use super::files;
+use super::parse::cgroup::number;
+use crate::Error;
+
+/// Returns the process's resident set size, at the cost of reading one small file.
+///
+/// This is the figure that `top` shows. The kernel updates it in batches, so it can differ
+/// slightly from [`Resident::rss_bytes`](super::Resident::rss_bytes), which counts pages.
+///
+/// # Errors
+///
+/// If the system is not Linux, or `/proc` is missing.
+pub fn rss_bytes() -> Result<u64, Error> {
+    files::require_linux("the resident set size")?;
+    let path = Path::new("/proc/self/statm");
+    let text = files::read(path)?;
+    let pages = text.split(|&byte| byte == b' ').nth(1).and_then(number);
+    let pages = pages.ok_or_else(|| files::not_a_number(path, &text))?;
+    Ok(pages * crate::vm::page_size() as u64)
+}
