@@ -7,10 +7,14 @@ use crate::Error;
 
 /// Fails where there is no `/proc` to ask.
 pub(super) fn require_linux(what: &str) -> Result<(), Error> {
-    if cfg!(target_os = "linux") {
+    if cfg!(all(target_os = "linux", not(nmt_portable))) {
         return Ok(());
     }
-    Err(Error::unsupported(format!("reading {what} needs Linux")))
+    Err(needs_linux(what))
+}
+
+pub(super) fn needs_linux(what: &str) -> Error {
+    Error::unsupported(format!("reading {what} needs Linux"))
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
