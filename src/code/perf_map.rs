@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::Error;
-use crate::events::{self, Event, EventKind, Filter, Subscription};
+use crate::events::{self, Event, EventKind, Filter, Subscription, Topic};
 
 /// Keeps a perf map up to date, until it is dropped. The file stays, for `perf report` to read.
 ///
@@ -56,7 +56,7 @@ impl PerfMap {
             names: HashMap::new(),
             failure: Arc::clone(&failure),
         };
-        let filter = Filter::all().kinds(events::Kinds::CODE).with_existing();
+        let filter = Filter::all().topics(Topic::CODE).with_existing();
         let subscription = events::subscribe(filter, move |event| writer.handle(event))?;
         Ok(PerfMap {
             path,
@@ -197,5 +197,5 @@ fn open(path: &Path) -> Result<File, Error> {
 
 #[cfg(not(all(target_os = "linux", not(nmt_portable))))]
 fn open(_: &Path) -> Result<File, Error> {
-    Err(Error::unsupported("a perf map needs Linux"))
+    Err(Error::new(crate::ErrorKind::Unsupported, "a perf map needs Linux"))
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Cgroup, CgroupVersion, Owner, Resident, Row};
-use crate::report::Bytes;
+use crate::units::Bytes;
 
 // Names come last on each line, so that no name, however long or wide, can shift a column.
 impl Display for Resident {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::Error;
+use crate::{Error, ErrorKind};
 
 /// Fails where there is no `/proc` to ask.
 pub(super) fn require_linux(what: &str) -> Result<(), Error> {
@@ -14,7 +14,7 @@ pub(super) fn require_linux(what: &str) -> Result<(), Error> {
 }
 
 pub(super) fn needs_linux(what: &str) -> Error {
-    Error::unsupported(format!("reading {what} needs Linux"))
+    Error::new(ErrorKind::Unsupported, format!("reading {what} needs Linux"))
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {

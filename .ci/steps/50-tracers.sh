@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# gdb reads the probes, readelf sees them come and go with their feature, and perf names generated code.
+set -euo pipefail
+
+apt-get install -y --no-install-recommends binutils gdb linux-perf
+cargo test --all-features --test address_space -- --ignored tracers::

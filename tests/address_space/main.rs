@@ -1,0 +1,18 @@
+//! Virtual and resident memory, and the events and probes that tell of them.
+
+#![cfg(all(target_os = "linux", target_pointer_width = "64", not(nmt_portable)))]
+
+mod cgroups;
+mod code;
+mod delivery;
+mod events;
+mod map;
+mod perf_map;
+mod records;
+mod regions;
+mod resident;
+mod support;
+mod tracers;
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();

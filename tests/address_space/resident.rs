@@ -1,0 +1,332 @@
+//! `nmt::resident()`. Each test has a process to itself.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Barrier};
+use std::thread;
+
+use nmt::resident::{Owner, Resident};
+use nmt::vm;
+use tempfile::TempDir;
+
+use crate::support::{Foreign, MIB, alone, kernel_figure, pages, tag, touch, touched_region};
+
+fn measure() -> Resident {
+    let resident = nmt::resident().unwrap();
+    println!("{resident}\n");
+    resident
+}
+
+#[track_caller]
+fn assert_within_2_percent(actual: u64, expected: usize) {
+    assert!(actual.abs_diff(expected as u64) <= expected as u64 / 50, "{actual} is not about {expected}");
+}
+
+fn mapped_file(path: &Path, len: usize) -> Foreign {
+    let file = File::create_new(path).unwrap();
+    file.set_len(len as u64).unwrap();
+    let mapping = Foreign::map(len, libc::MAP_SHARED, file.as_raw_fd());
+    mapping.read(0..len);
+    mapping
+}
+
+/// Leaks touched blocks of `size` from the C library, `total` bytes in all.
+fn malloc(total: usize, size: usize) {
+    for _ in 0..total / size {
+        // SAFETY: `malloc` has no preconditions.
+        let block = black_box(unsafe { libc::malloc(size) });
+        assert!(!block.is_null());
+        // SAFETY: the block has `size` bytes.
+        unsafe { touch(block.cast(), size) };
+    }
+}
+
+/// Starts threads that each touch 10 MiB of stack and stay for good. The first never blocks.
+fn deep_threads(count: usize) {
+    let ready = Arc::new(Barrier::new(count + 1));
+    for index in 0..count {
+        let ready = Arc::clone(&ready);
+        let body = move || {
+            let mut frame = [1_u8; 10 * MIB];
+            black_box(&mut frame);
+            ready.wait();
+            loop {
+                if index == 0 { thread::yield_now() } else { thread::park() }
+            }
+        };
+        thread::Builder::new().stack_size(32 * MIB).spawn(body).unwrap();
+    }
+    ready.wait();
+}
+
+#[test]
+fn a_hundred_mib_of_each_kind_lands_in_its_row() {
+    alone(|| {
+        const EACH: usize = 100 * MIB;
+        let folder = TempDir::new().unwrap();
+        let before = nmt::resident().unwrap();
+
+        let _vec = black_box(tag("six/vec").scope(|| vec![1_u8; EACH]));
+        let _region = touched_region(EACH, &tag("six/region"));
+        let file = mapped_file(&folder.path().join("table"), EACH);
+        vm::record_reserve(file.address(), EACH, &tag("six/file")).unwrap();
+        malloc(EACH, EACH);
+        deep_threads(10);
+        let unrecorded = Foreign::anonymous(EACH);
+        unrecorded.write(0..EACH);
+
+        let after = measure();
+        for name in ["six/vec", "six/region", "six/file"] {
+            assert_within_2_percent(after.tag(name).unwrap(), EACH);
+        }
+        assert_within_2_percent(after.tag("six").unwrap(), 3 * EACH);
+        assert_eq!((after.tag("si"), after.tag("six/"), after.tag("")), (None, None, None));
+        for owner in [Owner::CHeap, Owner::ThreadStacks, Owner::Unexplained] {
+            assert_within_2_percent(after.bytes(owner), EACH);
+        }
+        assert_eq!(after.threads(), before.threads() + 10);
+        assert!(before.unexplained_bytes() < 256 << 10, "{before}");
+
+        let largest = &after.rows().last().unwrap().largest[0];
+        assert!((largest.start..largest.start + largest.len).contains(&unrecorded.address()));
+        let kernel = kernel_figure("/proc/self/smaps_rollup", "Rss:");
+        assert!(after.rss_bytes().abs_diff(kernel) < MIB as u64, "the kernel says {kernel}");
+        assert_within_2_percent(nmt::resident::rss_bytes().unwrap(), kernel as usize);
+    });
+}
+
+#[test]
+fn the_c_heap_is_found_in_thread_arenas_and_between_unrecorded_mappings() {
+    alone(|| {
+        // More than one of glibc's 64 MiB heaps holds.
+        thread::spawn(|| malloc(80 * MIB, 2000)).join().unwrap();
+        let mut neighbours = Vec::new();
+        for _ in 0..10 {
+            malloc(2 * MIB, 2 * MIB);
+            // The same flags as malloc's, so that the kernel merges the two.
+            let len = 3 * MIB + vm::page_size();
+            // SAFETY: the kernel chooses an address that is not in use.
+            let start = unsafe { libc::mmap(std::ptr::null_mut(), len, 3, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0) };
+            assert_ne!(start, libc::MAP_FAILED);
+            // SAFETY: the mapping has `len` writable bytes.
+            unsafe { touch(start.cast(), len) };
+            neighbours.push(len);
+        }
+        let resident = measure();
+        assert_within_2_percent(resident.bytes(Owner::CHeap), 100 * MIB);
+        assert_within_2_percent(resident.unexplained_bytes(), neighbours.iter().sum());
+    });
+}
+
+#[test]
+fn owners_within_one_mapping_get_exactly_their_own_pages() {
+    alone(|| {
+        let page = vm::page_size();
+        let mapping = Foreign::anonymous(300 * page);
+        let record = |range: std::ops::Range<usize>, name| {
+            vm::record_reserve(mapping.address() + range.start, range.len(), &tag(name)).unwrap();
+        };
+        record(pages(0..100), "merged/written");
+        record(pages(100..200), "merged/only read");
+        record(200 * page..200 * page + 1000, "merged/part of a page");
+        mapping.write(pages(30..100));
+        mapping.read(pages(100..200));
+        mapping.write(pages(200..300));
+
+        let resident = measure();
+        assert_eq!(resident.tag("merged/written"), Some(70 * page as u64));
+        assert_eq!(resident.tag("merged/only read"), Some(0));
+        assert_eq!(resident.tag("merged/part of a page"), Some(1000));
+    });
+}
+
+#[test]
+fn a_vast_mapping_with_little_in_it_is_divided_exactly() {
+    alone(|| {
+        const GIB: usize = 1 << 30;
+        let mapping = Foreign::anonymous(64 * GIB);
+        let owners = [("vast/a", 0..MIB, 1), ("vast/b", MIB..2 * GIB, 2), ("vast/c", 2 * GIB..64 * GIB, 3)];
+        for (name, range, touched) in owners.clone() {
+            vm::record_reserve(mapping.address() + range.start, range.len(), &tag(name)).unwrap();
+            mapping.write(range.end - touched * MIB..range.end);
+        }
+        let resident = measure();
+        for (name, _, touched) in owners {
+            assert_eq!(resident.tag(name), Some((touched * MIB) as u64));
+        }
+    });
+}
+
+#[test]
+fn rows_show_pinned_pages_and_untouched_reservations() {
+    alone(|| {
+        let mut blocks = Vec::with_capacity(100_000);
+        tag("sparse").scope(|| blocks.extend((0..100_000).map(|_| Some(Box::new([1_u8; 256])))));
+        let keep_one_in_ten = |(index, block): (usize, &mut Option<_>)| drop(block.take_if(|_| index % 10 != 0));
+        blocks.iter_mut().enumerate().for_each(keep_one_in_ten);
+        let idle = vm::Region::reserve(1024 * MIB, &tag("idle")).unwrap();
+        idle.commit(0..64 * MIB).unwrap();
+
+        let resident = measure();
+        let row = |name| resident.rows().iter().find(|row| row.name == name).unwrap();
+        assert_eq!(row("sparse").usage.unwrap().live_bytes, 2_560_000);
+        assert_within_2_percent(row("sparse").resident_bytes, 25_600_000);
+        assert_eq!(row("idle").resident_bytes, 0);
+        let text = resident.to_string();
+        let line = text.lines().find(|line| line.ends_with(" idle")).unwrap();
+        assert_eq!(line.split_whitespace().collect::<Vec<_>>().join(" "), "0 B 0 B 64.0 MiB 1.0 GiB idle");
+        black_box(blocks);
+    });
+}
+
+#[test]
+fn tags_that_share_pages_get_the_bytes_of_their_blocks() {
+    alone(|| {
+        let tags: Vec<_> = (0..200).map(|index| tag(&format!("cold/{index}"))).collect();
+        let _blocks: Vec<_> = black_box(tags.iter().map(|tag| tag.scope(|| vec![1_u8; 100])).collect());
+        let resident = nmt::resident().unwrap();
+        assert!(tags.iter().all(|tag| resident.tag(tag.name()) == Some(100)), "{resident}");
+    });
+}
+
+#[test]
+fn free_pages_and_metadata_are_nmts_until_trimmed() {
+    alone(|| {
+        drop(black_box(tag("spike").scope(|| vec![vec![1_u8; 1000]; 4000])));
+        let before = measure();
+        assert!(before.tag("nmt/metadata").unwrap() > 0);
+        assert!(before.tag("nmt/heap").unwrap() > MIB as u64);
+        nmt::trim();
+        let after = measure();
+        assert!(after.tag("nmt/heap").unwrap() + after.tag("spike").unwrap() < MIB as u64);
+    });
+}
+
+#[test]
+fn files_with_odd_names_are_listed_as_text() {
+    alone(|| {
+        let folder = TempDir::new().unwrap();
+        let names: [(&[u8], &str); 4] = [
+            (b"with  spaces kB", "/with  spaces kB"),
+            (b"odd\xff\x1b[2J", "/odd\\xff\\u{1b}[2J"),
+            (b"two\nRss: 9 kB", "/two\\012Rss: 9 kB"),
+            (b"gone", "/gone (deleted)"),
+        ];
+        let map = |(name, _): (&[u8], _)| mapped_file(&folder.path().join(OsStr::from_bytes(name)), 4 * MIB);
+        let _mappings = names.map(map);
+        fs::remove_file(folder.path().join("gone")).unwrap();
+
+        let resident = measure();
+        assert_within_2_percent(resident.bytes(Owner::MappedFiles), 16 * MIB);
+        let text = resident.to_string();
+        for (_, shown) in names {
+            assert!(text.lines().any(|line| line.ends_with(shown) && line.contains("4.0 MiB of 4.0 MiB")));
+        }
+    });
+}
+
+#[test]
+fn shared_memory_statics_and_libraries_have_rows() {
+    alone(|| {
+        static mut ZEROED: [u8; 16 * MIB] = [0; 16 * MIB];
+        let before = nmt::resident().unwrap().bytes(Owner::Executable);
+        // SAFETY: nothing else uses the static.
+        unsafe { touch((&raw mut ZEROED).cast(), 16 * MIB) };
+        let anonymous = Foreign::map(4 * MIB, libc::MAP_SHARED | libc::MAP_ANONYMOUS, -1);
+        anonymous.write(0..4 * MIB);
+        let file = File::from(rustix::fs::memfd_create("frames", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+        file.set_len(2 * MIB as u64).unwrap();
+        let memfd = Foreign::map(2 * MIB, libc::MAP_SHARED, file.as_raw_fd());
+        memfd.write(0..2 * MIB);
+
+        let resident = measure();
+        assert_eq!(resident.bytes(Owner::SharedMemory), 6 * MIB as u64);
+        assert!(resident.bytes(Owner::Executable) - before >= 15 * MIB as u64);
+        assert!(resident.bytes(Owner::Libraries) > 0);
+        assert!(resident.unexplained_bytes() < 256 << 10);
+    });
+}
+
+#[test]
+fn swap_huge_pages_and_the_cgroup_are_the_kernels() {
+    alone(|| {
+        let mapping = Foreign::anonymous(16 * MIB);
+        mapping.advise(libc::MADV_HUGEPAGE);
+        mapping.write(0..16 * MIB);
+        let resident = measure();
+        let kernel = |key| kernel_figure("/proc/self/smaps_rollup", key);
+        let huge = kernel("AnonHugePages:") + kernel("ShmemPmdMapped:") + kernel("FilePmdMapped:");
+        assert_eq!(resident.transparent_huge_page_bytes(), huge);
+        assert_eq!(resident.swap_bytes(), kernel("Swap:"));
+        let cgroup = nmt::resident::Cgroup::read().unwrap();
+        assert_eq!(resident.cgroup().map(|cgroup| &cgroup.path), cgroup.as_ref().map(|cgroup| &cgroup.path));
+        let text = resident.to_string();
+        assert!(["\nswap: ", "\nhuge pages: ", "\ncgroup"].iter().all(|line| text.contains(line)));
+    });
+}
+
+#[test]
+fn a_process_that_may_not_read_its_pagemap_still_gets_a_table() {
+    alone(|| {
+        let mapping = Foreign::anonymous(16 * MIB);
+        vm::record_reserve(mapping.address(), 8 * MIB, &tag("dropped")).unwrap();
+        mapping.write(6 * MIB..16 * MIB);
+        deep_threads(3);
+        malloc(40 * MIB, 4 * MIB);
+        // As a server does that gives up root. For other users, the second call has that effect.
+        // SAFETY: neither call touches memory.
+        unsafe {
+            libc::setuid(65534);
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        }
+        let resident = measure();
+        assert!(resident.to_string().contains("note: cannot read /proc/self/pagemap"));
+        assert_within_2_percent(resident.tag("dropped").unwrap(), 2 * MIB);
+        assert_within_2_percent(resident.bytes(Owner::ThreadStacks), 30 * MIB);
+        assert_within_2_percent(resident.bytes(Owner::CHeap), 40 * MIB);
+    });
+}
+
+#[test]
+fn an_unreadable_proc_is_an_error_that_names_the_file() {
+    alone(|| {
+        crate::support::set_limit(rustix::process::Resource::Nofile, 0);
+        assert!(nmt::resident().unwrap_err().to_string().contains("/proc/self/smaps"));
+        assert!(nmt::resident::rss_bytes().unwrap_err().to_string().contains("/proc/self/statm"));
+    });
+}
+
+#[test]
+fn measuring_charges_nothing_to_the_caller() {
+    let caller = tag("observer");
+    let _kept = caller.scope(|| (nmt::resident().unwrap(), vm::map()));
+    assert_eq!(caller.usage().allocations, 0);
+}
+
+#[test]
+fn measuring_survives_threads_and_mappings_that_come_and_go() {
+    alone(|| {
+        let done = AtomicBool::new(false);
+        let _steady = touched_region(8 * MIB, &tag("steady"));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                // Relaxed: the flag publishes nothing.
+                while !done.load(Ordering::Relaxed) {
+                    let _region = touched_region(MIB, &tag("churn"));
+                    let work = || drop(black_box(tag("churn").scope(|| vec![vec![1_u8; 5000]; 100])));
+                    thread::spawn(work).join().unwrap();
+                }
+            });
+            let seen: Vec<_> = (0..50).map(|_| nmt::resident().map(|resident| resident.tag("steady"))).collect();
+            done.store(true, Ordering::Relaxed);
+            for steady in seen {
+                assert_eq!(steady.unwrap(), Some(8 * MIB as u64));
+            }
+        });
+    });
+}
