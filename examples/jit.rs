@@ -139,7 +139,8 @@ mod sampler {
         pub fn start() -> Result<Sampler, nmt::Error> {
             let (sender, events) = mpsc::channel();
             let filter = Filter::all().topics(Topic::CODE).with_existing();
-            let subscription = events::subscribe(filter, move |event| drop(sender.send(event.kind.clone())))?;
+            let subscription =
+                events::subscribe(filter, move |event| drop(sender.send(event.kind.clone())))?;
             let target = catch_signal();
             let ticks = Arc::new(Mutex::new(Ticks::new()));
             let shared = Arc::clone(&ticks);
@@ -182,7 +183,9 @@ mod sampler {
     impl CodeMap {
         fn apply(&mut self, event: EventKind) {
             match event {
-                EventKind::CodeAdded { start, len, name, .. } => drop(self.0.insert(start, (len, name))),
+                EventKind::CodeAdded { start, len, name, .. } => {
+                    drop(self.0.insert(start, (len, name)))
+                }
                 EventKind::CodeMoved { from, to, .. } => {
                     let moved = self.0.remove(&from);
                     self.0.extend(moved.map(|code| (to, code)));

@@ -42,10 +42,12 @@ pub mod code;
 pub mod events;
 mod inspect;
 mod report;
+pub mod resident;
 
 pub use error::{Error, ErrorKind};
 pub use heap::{Nmt, trim};
 pub use report::{Diff, DiffRow, Report, Row, report};
+pub use resident::{Resident, resident};
 pub use scope::*;
 pub use tracker::alarm::set_oom_summary;
 pub use tracker::budget::set_budget;

@@ -11,7 +11,11 @@
 //! # Ok::<(), nmt::Error>(())
 //! ```
 
+mod perf_map;
+
 pub use crate::tracker::space::Kind;
+pub use perf_map::PerfMap;
+pub(crate) use perf_map::one_line;
 
 use crate::os::Extent;
 use crate::scope::as_reader;

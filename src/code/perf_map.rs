@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::Error;
 use crate::events::{self, Event, EventKind, Filter, Subscription, Topic};
+use crate::scope::as_reader;
 
 /// Keeps a perf map up to date, until it is dropped. The file stays, for `perf report` to read.
 ///
@@ -51,18 +52,12 @@ impl PerfMap {
     pub fn start_at(path: impl AsRef<Path>) -> Result<PerfMap, Error> {
         let path = path.as_ref().to_path_buf();
         let failure = Arc::new(OnceLock::new());
-        let mut writer = Writer {
-            file: open(&path)?,
-            names: HashMap::new(),
-            failure: Arc::clone(&failure),
-        };
+        let mut writer =
+            Writer { file: open(&path)?, names: HashMap::new(), failure: Arc::clone(&failure) };
         let filter = Filter::all().topics(Topic::CODE).with_existing();
-        let subscription = events::subscribe(filter, move |event| writer.handle(event))?;
-        Ok(PerfMap {
-            path,
-            subscription,
-            failure,
-        })
+        let subscription =
+            events::subscribe(filter, move |event| as_reader(|| writer.handle(event)))?;
+        Ok(PerfMap { path, subscription, failure })
     }
 
     /// The file that is being written.
@@ -78,18 +73,11 @@ impl PerfMap {
     pub fn flush(&self) -> Result<(), Error> {
         self.subscription.flush();
         match self.failure.get() {
-            Some(cause) => Err(unwritable(
-                &self.path,
-                io::Error::new(cause.kind(), cause.to_string()),
-            )),
+            Some(cause) => {
+                Err(unwritable(&self.path, io::Error::new(cause.kind(), cause.to_string())))
+            }
             None => Ok(()),
         }
-    }
-}
-
-impl Drop for PerfMap {
-    fn drop(&mut self) {
-        self.subscription.flush();
     }
 }
 
@@ -103,9 +91,9 @@ struct Writer {
 impl Writer {
     fn handle(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::CodeAdded {
-                start, len, name, ..
-            } => self.add(*start, *len, Arc::clone(name)),
+            EventKind::CodeAdded { start, len, name, .. } => {
+                self.add(*start, *len, Arc::clone(name))
+            }
             EventKind::CodeMoved { from, to, len, .. } => {
                 if let Some(name) = self.names.remove(from) {
                     self.add(*to, *len, name);
@@ -145,10 +133,7 @@ pub(crate) fn one_line(text: &str) -> String {
 }
 
 fn unwritable(path: &Path, cause: io::Error) -> Error {
-    Error::io(
-        format!("cannot write the perf map {}", path.display()),
-        cause,
-    )
+    Error::io(format!("cannot write the perf map {}", path.display()), cause)
 }
 
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
@@ -160,12 +145,8 @@ fn open(path: &Path) -> Result<File, Error> {
     let checked = || {
         // Without `O_NONBLOCK`, opening a pipe would wait for a reader.
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-        let opened = File::options()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(flags)
-            .open(path);
+        let opened =
+            File::options().append(true).create(true).mode(0o600).custom_flags(flags).open(path);
         let file = opened.map_err(|cause| match cause.raw_os_error() {
             Some(libc::ELOOP) => refuse("it is a symbolic link"),
             Some(libc::ENXIO) => refuse("it is not a regular file"),
@@ -180,10 +161,7 @@ fn open(path: &Path) -> Result<File, Error> {
         } else if found.uid() != rustix::process::geteuid().as_raw() {
             return Err(refuse("it belongs to another user"));
         }
-        let descriptors = fs::read_dir("/proc/self/fd")
-            .into_iter()
-            .flatten()
-            .flatten();
+        let descriptors = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
         let users = descriptors
             .filter_map(|descriptor| fs::metadata(descriptor.path()).ok())
             .filter(|other| (other.dev(), other.ino()) == (found.dev(), found.ino()));

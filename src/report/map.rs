@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
+use super::table::cell;
 use crate::code::one_line;
 use crate::units::{Bytes, Count};
 use crate::vm;
@@ -36,7 +37,7 @@ struct Line {
 /// # Ok::<(), nmt::Error>(())
 /// ```
 pub fn map() -> Map {
-    crate::report::observe(|| {
+    crate::scope::as_reader(|| {
         let (mut previous_end, mut previous_stack) = (0, Vec::new());
         let lines = vm::ranges().into_iter().map(|range| {
             let stack = reservation_stack(range.start);
@@ -66,7 +67,7 @@ fn reservation_stack(_: usize) -> Vec<String> {
 impl Display for Map {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let exact = f.alternate();
-        let size = |bytes| if exact { format!("{:#}", Bytes(bytes)) } else { Bytes(bytes).to_string() };
+        let size = |bytes| cell(Bytes(bytes), exact);
         let (mut reserved, mut committed) = (0, 0);
         writeln!(f, "{:25}  {:>12}  {:9}  tag", "addresses", "size", "state")?;
         for line in &self.lines {
@@ -82,6 +83,11 @@ impl Display for Map {
             }
         }
         let ranges = Count(self.lines.len() as u64);
-        write!(f, "{} reserved, of which {} committed, in {ranges} ranges", size(reserved), size(committed))
+        write!(
+            f,
+            "{} reserved, of which {} committed, in {ranges} ranges",
+            size(reserved),
+            size(committed)
+        )
     }
 }

@@ -2,6 +2,7 @@
 
 mod collect;
 mod diff;
+pub(crate) mod map;
 mod table;
 mod text;
 

@@ -65,13 +65,7 @@ impl Cgroup {
             return Ok(None);
         };
         let mut folder = root.to_path_buf();
-        folder.extend(
-            location
-                .mount
-                .iter()
-                .chain(&location.below)
-                .map(|part| path_of(part)),
-        );
+        folder.extend(location.mount.iter().chain(&location.below).map(|part| path_of(part)));
         let lineage = folder.ancestors().take(location.below.len() + 1);
         Cgroup::read_lineage(member.version, lineage)
     }

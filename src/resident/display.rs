@@ -11,12 +11,8 @@ impl Display for Resident {
         line(f, ["resident", "live", "committed", "reserved"], "tag, without its children")?;
         for row in self.rows_of(Owner::Tag) {
             let usage = row.usage.unwrap_or_default();
-            let figures = [
-                row.resident_bytes,
-                usage.live_bytes,
-                usage.committed_bytes,
-                usage.reserved_bytes,
-            ];
+            let figures =
+                [row.resident_bytes, usage.live_bytes, usage.committed_bytes, usage.reserved_bytes];
             if figures != [0; 4] {
                 line(f, figures.map(size), &row.name)?;
             }
@@ -29,7 +25,10 @@ impl Display for Resident {
 
         writeln!(f, "swap: {}", size(self.swap_bytes))?;
         let (transparent, hugetlb) = (size(self.transparent_huge_bytes), size(self.hugetlb_bytes));
-        writeln!(f, "huge pages: {transparent} transparent (in RSS), {hugetlb} hugetlb (not in RSS)")?;
+        writeln!(
+            f,
+            "huge pages: {transparent} transparent (in RSS), {hugetlb} hugetlb (not in RSS)"
+        )?;
         match &self.cgroup {
             Some(cgroup) => write!(f, "{cgroup}")?,
             None => write!(f, "cgroup: none found")?,

@@ -7,7 +7,7 @@ use crate::{Error, ErrorKind};
 
 /// Fails where there is no `/proc` to ask.
 pub(super) fn require_linux(what: &str) -> Result<(), Error> {
-    if cfg!(all(target_os = "linux", not(nmt_portable))) {
+    if crate::os::NATIVE {
         return Ok(());
     }
     Err(needs_linux(what))

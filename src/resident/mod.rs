@@ -39,7 +39,7 @@ use crate::Error;
 /// If the system is not Linux, or `/proc/self/smaps` cannot be read.
 pub fn resident() -> Result<Resident, Error> {
     #[cfg(all(target_os = "linux", not(nmt_portable)))]
-    return crate::report::observe(linux::measure);
+    return crate::scope::as_reader(linux::measure);
     #[cfg(not(all(target_os = "linux", not(nmt_portable))))]
     Err(files::needs_linux("resident memory"))
 }

@@ -18,6 +18,7 @@ mod region;
 
 pub use crate::inspect::{RangeInfo, lookup, ranges};
 pub use crate::os::Protection;
+pub use crate::report::map::{Map, map};
 pub use record::{record_commit, record_release, record_reserve, record_retag, record_uncommit};
 pub use region::Region;
 

@@ -55,7 +55,12 @@ fn v2_takes_the_lowest_limit_among_the_ancestors() {
     assert!(cgroup.path.ends_with("cg/a/b/c"));
     assert_eq!(figures(&cgroup), (100, Some(1000), 400));
     assert_eq!(cgroup.high_bytes, Some(700));
-    let parts = [cgroup.anonymous_bytes, cgroup.file_bytes, cgroup.inactive_file_bytes, cgroup.kernel_bytes];
+    let parts = [
+        cgroup.anonymous_bytes,
+        cgroup.file_bytes,
+        cgroup.inactive_file_bytes,
+        cgroup.kernel_bytes,
+    ];
     assert_eq!(parts, [60, 30, 20, 10].map(Some));
     assert_eq!(
         cgroup.to_string(),
@@ -72,7 +77,8 @@ fn v2_in_a_namespace_reads_the_mount_itself() {
 
 #[test]
 fn v2_without_the_controller_is_charged_to_an_ancestor() {
-    let files = [("cg/a/memory.current", "7\n"), ("cg/a/memory.max", "9\n"), ("cg/a/b/cgroup.procs", "")];
+    let files =
+        [("cg/a/memory.current", "7\n"), ("cg/a/memory.max", "9\n"), ("cg/a/b/cgroup.procs", "")];
     let cgroup = read("0::/a/b\n", V2_MOUNT, &files).unwrap();
     assert!(cgroup.path.ends_with("cg/a"));
     assert_eq!(figures(&cgroup), (7, Some(9), 7));
@@ -145,7 +151,8 @@ fn no_visible_memory_cgroup_is_none() {
 
 #[test]
 fn a_malformed_figure_names_its_file() {
-    let root = machine("0::/\n", V2_MOUNT, &[("cg/memory.current", "7\n"), ("cg/memory.max", "2G\n")]);
+    let root =
+        machine("0::/\n", V2_MOUNT, &[("cg/memory.current", "7\n"), ("cg/memory.max", "2G\n")]);
     let message = Cgroup::read_under(root).unwrap_err().to_string();
     assert!(message.contains("memory.max") && message.contains("\"2G\""), "{message}");
 }

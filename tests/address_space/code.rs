@@ -19,7 +19,10 @@ fn code_is_found_from_its_first_byte_to_its_last() {
     let base = unused_addresses();
     code::add(base + 10, 20, "größe <T>", Kind::Stub).unwrap();
     let found = code::lookup(base + 29).unwrap();
-    assert_eq!((found.start, found.len, &*found.name, found.kind), (base + 10, 20, "größe <T>", Kind::Stub));
+    assert_eq!(
+        (found.start, found.len, &*found.name, found.kind),
+        (base + 10, 20, "größe <T>", Kind::Stub)
+    );
     assert_eq!([9, 10, 30].map(|offset| name_at(base + offset).is_some()), [false, true, false]);
 }
 
@@ -31,9 +34,17 @@ fn moves_and_removals_give_exact_addresses() {
         code::relocate(base, base + 100).unwrap();
         // A compacting collector slides code over its own old place.
         code::relocate(base + 100, base + 90).unwrap();
-        assert_eq!([0, 90, 130].map(|offset| name_at(base + offset).is_some()), [false, true, false]);
+        assert_eq!(
+            [0, 90, 130].map(|offset| name_at(base + offset).is_some()),
+            [false, true, false]
+        );
         code::remove(base + 90).unwrap();
-        let expected = ["added 0..40 f Function", "moved 0..40 to 100", "moved 100..140 to 90", "removed 90..130"];
+        let expected = [
+            "added 0..40 f Function",
+            "moved 0..40 to 100",
+            "moved 100..140 to 90",
+            "removed 90..130",
+        ];
         assert_eq!(log.lines(base), expected);
         assert_eq!(name_at(base + 90), None);
     });
@@ -48,7 +59,10 @@ fn older_code_that_new_or_moved_code_overlaps_is_removed_first() {
         }
         let log = code_log();
         code::add(base + 19, 11, "new", Kind::Builtin).unwrap();
-        assert_eq!(log.lines(base), ["removed 10..20", "removed 20..30", "added 19..30 new Builtin"]);
+        assert_eq!(
+            log.lines(base),
+            ["removed 10..20", "removed 20..30", "added 19..30 new Builtin"]
+        );
         code::relocate(base + 19, base + 9).unwrap();
         assert_eq!(log.lines(base), ["removed 0..10", "moved 19..30 to 9"]);
         assert_eq!(name_at(base + 30).unwrap(), "old");
@@ -134,7 +148,8 @@ fn random_changes_match_a_plain_list() {
     let mut random = fastrand::Rng::with_seed(6);
     for step in 0..5000 {
         let start = base + random.usize(..1000);
-        let chosen = (!model.is_empty() && random.u8(..3) == 0).then(|| model.swap_remove(random.usize(..model.len())));
+        let chosen = (!model.is_empty() && random.u8(..3) == 0)
+            .then(|| model.swap_remove(random.usize(..model.len())));
         let (len, name) = match chosen {
             Some((old, ..)) if random.bool() => {
                 code::remove(old).unwrap();

@@ -35,14 +35,19 @@ impl Picture {
     /// Removes and returns all that is known of a range.
     fn cut(&mut self, start: usize, len: usize) -> Vec<Run> {
         for at in [start, start + len] {
-            if let Some((_, piece)) = self.pieces.range_mut(..at).next_back().filter(|(_, piece)| piece.0 > at) {
+            if let Some((_, piece)) =
+                self.pieces.range_mut(..at).next_back().filter(|(_, piece)| piece.0 > at)
+            {
                 let upper = piece.clone();
                 piece.0 = at;
                 self.pieces.insert(at, upper);
             }
         }
-        let starts: Vec<_> = self.pieces.range(start..start + len).map(|(start, _)| *start).collect();
-        let remove = |start| self.pieces.remove(&start).map(|(end, committed, tag)| (start, end, committed, tag));
+        let starts: Vec<_> =
+            self.pieces.range(start..start + len).map(|(start, _)| *start).collect();
+        let remove = |start| {
+            self.pieces.remove(&start).map(|(end, committed, tag)| (start, end, committed, tag))
+        };
         starts.into_iter().filter_map(remove).collect()
     }
 
@@ -54,8 +59,10 @@ impl Picture {
                 self.pieces.insert(start, (start + len, false, tag));
                 old.is_empty()
             }
-            EventKind::Committed { start, len, tag, .. } | EventKind::Uncommitted { start, len, tag, .. } => {
-                let (old, committed) = (self.cut(start, len), matches!(event, EventKind::Committed { .. }));
+            EventKind::Committed { start, len, tag, .. }
+            | EventKind::Uncommitted { start, len, tag, .. } => {
+                let (old, committed) =
+                    (self.cut(start, len), matches!(event, EventKind::Committed { .. }));
                 self.pieces.insert(start, (start + len, committed, tag.clone()));
                 covers(&old, len) && old.iter().all(|run| run.2 != committed && run.3 == tag)
             }
@@ -63,10 +70,10 @@ impl Picture {
                 let old = self.cut(start, len);
                 covers(&old, len) && old.iter().all(|run| run.3 == tag)
             }
-            EventKind::Retagged { start, len, tag, .. } => {
+            EventKind::Retagged { start, len, tag, committed, .. } => {
                 let old = self.cut(start, len);
                 self.pieces.extend(old.iter().map(|run| (run.0, (run.1, run.2, tag.clone()))));
-                covers(&old, len) && old.iter().all(|run| run.3 != tag)
+                covers(&old, len) && old.iter().all(|run| run.3 != tag && run.2 == committed)
             }
             EventKind::Remapped { from, old_len, to, new_len, tag, .. } => {
                 let (old, overwritten) = (self.cut(from, old_len), self.cut(to, new_len));
@@ -89,7 +96,9 @@ impl Picture {
         let mut runs: Vec<Run> = Vec::new();
         for (&start, (end, committed, tag)) in &self.pieces {
             match runs.last_mut() {
-                Some(last) if (last.1, last.2, &last.3) == (start, *committed, tag) => last.1 = *end,
+                Some(last) if (last.1, last.2, &last.3) == (start, *committed, tag) => {
+                    last.1 = *end
+                }
                 _ => runs.push((start, *end, *committed, tag.clone())),
             }
         }
@@ -102,7 +111,9 @@ impl Picture {
 fn assert_exact((picture, subscription): &(Arc<Mutex<Picture>>, Subscription)) {
     let ranges = || -> Vec<Run> {
         let ranges = vm::ranges().into_iter();
-        ranges.map(|range| (range.start, range.start + range.len, range.committed, range.tag)).collect()
+        ranges
+            .map(|range| (range.start, range.start + range.len, range.committed, range.tag))
+            .collect()
     };
     for _ in 0..100 {
         let before = ranges();
@@ -118,7 +129,12 @@ fn assert_exact((picture, subscription): &(Arc<Mutex<Picture>>, Subscription)) {
 }
 
 /// One random change to records, regions or the heap.
-fn stir(random: &mut fastrand::Rng, base: usize, regions: &mut Vec<Region>, blocks: &mut Vec<Vec<u8>>) {
+fn stir(
+    random: &mut fastrand::Rng,
+    base: usize,
+    regions: &mut Vec<Region>,
+    blocks: &mut Vec<Vec<u8>>,
+) {
     let owner = tag(["storm/a", "storm/b", "storm/b/c"][random.usize(..3)]);
     let first = random.usize(..16);
     let part = pages(first..random.usize(first..=16));
@@ -130,12 +146,17 @@ fn stir(random: &mut fastrand::Rng, base: usize, regions: &mut Vec<Region>, bloc
         (3, Some(region)) => region.uncommit(part).unwrap(),
         (4, Some(region)) => region.retag(part, &owner).unwrap(),
         (5, _) => {
-            let (slot, size) = (random.usize(..blocks.len()), random.usize(1..200) << random.u8(10..21));
+            let (slot, size) =
+                (random.usize(..blocks.len()), random.usize(1..200) << random.u8(10..21));
             let block = &mut blocks[slot];
-            owner.scope(|| if random.bool() { block.reserve_exact(size) } else { block.shrink_to(size / 64) });
+            owner.scope(|| {
+                if random.bool() { block.reserve_exact(size) } else { block.shrink_to(size / 64) }
+            });
         }
         (6, _) if random.u8(..20) == 0 => nmt::trim(),
-        _ => Call::ALL[random.usize(..5)].record(base + random.usize(..2000), random.usize(..100), &owner).unwrap(),
+        _ => Call::ALL[random.usize(..5)]
+            .record(base + random.usize(..2000), random.usize(..100), &owner)
+            .unwrap(),
     }
 }
 
@@ -236,13 +257,14 @@ fn a_handler_may_use_all_of_nmt_and_end_its_own_subscription() {
         nmt::trim();
         drop(Region::reserve(1, &work).unwrap());
         events::subscribe(Filter::all().with_existing(), |_| {}).unwrap().flush();
-        let own = slot.lock().unwrap().take().unwrap();
-        own.flush();
-        drop(own);
-        sender.send(()).unwrap();
+        if let Some(own) = slot.lock().unwrap().take() {
+            own.flush();
+            drop(own);
+            sender.send(()).unwrap();
+        }
     });
     *own.lock().unwrap() = Some(subscription.unwrap());
-    drop(Region::reserve(1, &trigger).unwrap());
+    let _region = Region::reserve(1, &trigger).unwrap();
     assert_eq!(finished.iter().count(), 1);
     assert!(matches!(watcher.take()[..], [EventKind::Reserved { .. }, EventKind::Released { .. }]));
 }
@@ -274,7 +296,8 @@ fn delivery_maps_nothing_and_small_blocks_cause_no_events() {
         let (base, owner) = (unused_addresses(), tag("steady"));
         let (sender, others) = mpsc::sync_channel(1000);
         let subscription = events::subscribe(Filter::all(), move |event| match event.kind {
-            EventKind::Reserved { start, .. } | EventKind::Released { start, .. } if start == base => {}
+            EventKind::Reserved { start, .. } | EventKind::Released { start, .. }
+                if start == base => {}
             ref other => drop(sender.try_send(other.clone())),
         });
         let subscription = subscription.unwrap();
@@ -294,7 +317,9 @@ fn delivery_maps_nothing_and_small_blocks_cause_no_events() {
 fn subscriptions_leave_nothing_behind() {
     alone(|| {
         let [first, second] = [(); 2].map(|()| {
-            (0..200).for_each(|_| drop(events::subscribe(Filter::all().with_existing(), |_| {}).unwrap()));
+            (0..200).for_each(|_| {
+                drop(events::subscribe(Filter::all().with_existing(), |_| {}).unwrap())
+            });
             nmt::report().tag("nmt/metadata").unwrap().committed_bytes
         });
         assert!(second <= first + MIB as u64, "{first}, then {second}");

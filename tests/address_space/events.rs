@@ -29,8 +29,14 @@ fn events_describe_effects_one_for_each_changed_piece() {
             vm::record_commit(base + 90, 20),
             &["committed 90..100 b", "reserved 100..110 untagged", "committed 100..110 untagged"],
         );
-        check(vm::record_reserve(base + 40, 20, &b), &["released 40..50 a", "released 50..60 b", "reserved 40..60 b"]);
-        check(vm::record_release(base + 95, 500), &["released 95..100 b", "released 100..110 untagged"]);
+        check(
+            vm::record_reserve(base + 40, 20, &b),
+            &["released 40..50 a", "released 50..60 b", "reserved 40..60 b"],
+        );
+        check(
+            vm::record_release(base + 95, 500),
+            &["released 95..100 b", "released 100..110 untagged"],
+        );
         check(vm::record_release(base + 95, 500), &[]);
         check(vm::record_reserve(base, 0, &b), &[]);
     });
@@ -48,7 +54,14 @@ fn a_region_tells_of_each_step() {
     unsafe { head.discard(pages(0..4)) }.unwrap();
     drop(head.split_off(pages(0..3).end).unwrap());
     drop(head);
-    let steps = [("reserved", 0..4), ("committed", 0..2), ("uncommitted", 0..1), ("uncommitted", 1..2), ("released", 3..4), ("released", 0..3)];
+    let steps = [
+        ("reserved", 0..4),
+        ("committed", 0..2),
+        ("uncommitted", 0..1),
+        ("uncommitted", 1..2),
+        ("released", 3..4),
+        ("released", 0..3),
+    ];
     assert_eq!(log.lines(base), steps.map(|(verb, at)| format!("{verb} {:?} told", pages(at))));
 }
 
@@ -58,7 +71,10 @@ fn a_huge_block_is_reserved_remapped_and_released_under_its_tag() {
     let log = Log::new(Filter::all().tag(&owner));
     let mut block = black_box(owner.scope(|| Vec::<u8>::with_capacity(256 * MIB)));
     let old = block.as_ptr().addr();
-    assert_eq!(log.lines(old), ["reserved", "committed"].map(|verb| format!("{verb} 0..{} huge block", 256 * MIB)));
+    assert_eq!(
+        log.lines(old),
+        ["reserved", "committed"].map(|verb| format!("{verb} 0..{} huge block", 256 * MIB))
+    );
 
     block.reserve_exact(512 * MIB);
     let new = black_box(block.as_ptr()).addr();
@@ -79,8 +95,12 @@ fn small_blocks_show_only_as_commits_of_the_heap() {
         let (events, mut committed, mut uncommitted) = (log.take(), 0, 0);
         for event in &events {
             match event {
-                EventKind::Committed { len, tag, .. } if tag.name() == "nmt/heap" => committed += len,
-                EventKind::Uncommitted { len, tag, .. } if tag.name() == "nmt/heap" => uncommitted += len,
+                EventKind::Committed { len, tag, .. } if tag.name() == "nmt/heap" => {
+                    committed += len
+                }
+                EventKind::Uncommitted { len, tag, .. } if tag.name() == "nmt/heap" => {
+                    uncommitted += len
+                }
                 _ => {}
             }
         }
@@ -93,7 +113,8 @@ fn small_blocks_show_only_as_commits_of_the_heap() {
 fn a_tag_filter_includes_descendants_and_retags_across_its_edge() {
     let [inside, child, outside] = ["edge", "edge/child", "edges"].map(tag);
     let base = unused_addresses();
-    let (log, retags) = (Filter::all().tag(&inside), Filter::all().tag(&inside).topics(&[Topic::Retagged]));
+    let (log, retags) =
+        (Filter::all().tag(&inside), Filter::all().tag(&inside).topics(&[Topic::Retagged]));
     let (log, retags) = (Log::new(log), Log::new(retags));
     vm::record_reserve(base, 10, &child).unwrap();
     vm::record_reserve(base + 10, 10, &outside).unwrap();
@@ -112,7 +133,8 @@ fn a_replay_passes_the_filter_too_and_comes_only_when_asked_for() {
     vm::record_retag(base + 20, 10, &tag("not replayed")).unwrap();
     vm::record_commit(base + 10, 20).unwrap();
     let lines = |filter: Filter| Log::new(filter.tag(&owner)).lines(base);
-    let expected = ["reserved 0..10 replayed", "reserved 10..20 replayed", "committed 10..20 replayed"];
+    let expected =
+        ["reserved 0..10 replayed", "reserved 10..20 replayed", "committed 10..20 replayed"];
     assert_eq!(lines(Filter::all().with_existing()), expected);
     assert_eq!(lines(Filter::all().topics(&[Topic::Committed]).with_existing()), expected[2..]);
     assert_eq!(lines(Filter::all()), [""; 0]);
@@ -140,10 +162,15 @@ fn a_cache_reset_names_its_thread_its_reason_and_its_bytes() {
         };
         let worker = thread::spawn(work).join().unwrap();
         let resets = log.take().into_iter().filter_map(|event| match event {
-            EventKind::CacheReset { thread, reason, bytes, .. } if thread == worker => Some((reason, bytes > 0)),
+            EventKind::CacheReset { thread, reason, bytes, .. } if thread == worker => {
+                Some((reason, bytes > 0))
+            }
             _ => None,
         });
-        assert_eq!(resets.collect::<Vec<_>>(), [(ResetReason::Trim, true), (ResetReason::ThreadExit, true)]);
+        assert_eq!(
+            resets.collect::<Vec<_>>(),
+            [(ResetReason::Trim, true), (ResetReason::ThreadExit, true)]
+        );
     });
 }
 
@@ -169,13 +196,17 @@ fn a_failed_allocation_tells_its_size_its_tag_and_who_refused() {
     let (limited, unlimited) = (tag("failing/limited"), tag("failing/unlimited"));
     limited.set_budget(Budget::unlimited().hard(MIB as u64));
     let log = Log::new(Filter::all().tag(&tag("failing")));
-    let attempt = |size| nmt::fallible(|| black_box(&mut Vec::<u8>::new()).try_reserve_exact(size).is_ok());
+    let attempt =
+        |size| nmt::fallible(|| black_box(&mut Vec::<u8>::new()).try_reserve_exact(size).is_ok());
     assert!(!limited.scope(|| attempt(8 * MIB)) && !unlimited.scope(|| attempt(1 << 60)));
     let failures = log.take().into_iter().map(|event| match event {
         EventKind::AllocationFailed { size, tag, over_budget, .. } => (size, tag, over_budget),
         other => panic!("{other:?}"),
     });
-    assert_eq!(failures.collect::<Vec<_>>(), [(8 * MIB, limited, true), (1 << 60, unlimited, false)]);
+    assert_eq!(
+        failures.collect::<Vec<_>>(),
+        [(8 * MIB, limited, true), (1 << 60, unlimited, false)]
+    );
 }
 
 #[test]
@@ -185,6 +216,6 @@ fn the_limit_on_subscriptions_is_an_error_and_places_are_reused() {
         let mut subscriptions: Vec<_> = (0..64).map(|_| subscribe().unwrap()).collect();
         assert_eq!(subscribe().unwrap_err().kind(), ErrorKind::LimitReached);
         subscriptions.pop();
-        subscribe().unwrap();
+        assert!(subscribe().is_ok());
     });
 }

@@ -13,10 +13,15 @@ fn each_range_has_a_line_with_its_addresses_size_state_and_tag() {
         println!("{map}");
         let expected = "100000000000-100000100001       1.0 MiB  committed  gpu/größe\n\
                         100000100001-100000300000       2.0 MiB  reserved   gpu/größe\n";
-        assert!(map.to_string().contains(expected) && map.to_string().contains("committed  nmt/heap\n"));
+        assert!(
+            map.to_string().contains(expected) && map.to_string().contains("committed  nmt/heap\n")
+        );
 
         let exact = format!("{map:#}");
-        let sizes = exact.lines().filter(|line| line.contains('-')).map(|line| line.split_whitespace().nth(1).unwrap());
+        let sizes = exact
+            .lines()
+            .filter(|line| line.contains('-'))
+            .map(|line| line.split_whitespace().nth(1).unwrap());
         let sum: usize = sizes.map(|size| size.parse::<usize>().unwrap()).sum();
         assert!(exact.lines().last().unwrap().starts_with(&format!("{sum} reserved")));
     });

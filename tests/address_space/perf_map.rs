@@ -23,10 +23,14 @@ fn the_map_has_a_line_for_existing_added_and_moved_code() {
         drop(map);
         code::add(0x5000, 1, "too late", Kind::Stub).unwrap();
 
-        let (text, mode) = (fs::read_to_string(&path), fs::metadata(&path).unwrap().permissions().mode());
+        let (text, mode) =
+            (fs::read_to_string(&path), fs::metadata(&path).unwrap().permissions().mode());
         fs::remove_file(&path).unwrap();
         assert_eq!(path.to_str().unwrap(), format!("/tmp/perf-{}.map", std::process::id()));
-        assert_eq!(text.unwrap(), "1000 10 earlier\n2000 ab fn later(x: u8)\n3000 10 earlier\n4000 1 f  \n");
+        assert_eq!(
+            text.unwrap(),
+            "1000 10 earlier\n2000 ab fn later(x: u8)\n3000 10 earlier\n4000 1 f  \n"
+        );
         assert_eq!(mode & 0o077, 0);
     });
 }
@@ -53,7 +57,12 @@ fn links_and_pipes_are_refused_and_left_alone() {
     fs::hard_link(path("precious"), path("twin")).unwrap();
     mknodat(CWD, path("pipe"), FileType::Fifo, Mode::RWXU, 0).unwrap();
 
-    let causes = [("link", "symbolic link"), ("dangling", "symbolic link"), ("twin", "hard link"), ("pipe", "not a regular file")];
+    let causes = [
+        ("link", "symbolic link"),
+        ("dangling", "symbolic link"),
+        ("twin", "hard link"),
+        ("pipe", "not a regular file"),
+    ];
     for (name, cause) in causes {
         let message = PerfMap::start_at(path(name)).unwrap_err().to_string();
         assert!(message.contains(name) && message.contains(cause), "{message}");

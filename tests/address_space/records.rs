@@ -23,7 +23,8 @@ pub enum Call {
 type Byte = Option<(bool, Tag)>;
 
 impl Call {
-    pub const ALL: [Call; 5] = [Call::Reserve, Call::Commit, Call::Uncommit, Call::Release, Call::Retag];
+    pub const ALL: [Call; 5] =
+        [Call::Reserve, Call::Commit, Call::Uncommit, Call::Release, Call::Retag];
 
     pub fn record(self, start: usize, len: usize, tag: &Tag) -> Result<(), Error> {
         match self {
@@ -83,8 +84,9 @@ fn random_records_follow_the_table_to_the_byte() {
                 assert_eq!(mapped(tag), (own().count(), own().filter(|byte| byte.0).count()));
             }
             let probe = random.usize(..=LEN);
-            let found = vm::lookup(base + probe)
-                .map(|range| (range.start - base..range.start - base + range.len, range.committed, range.tag));
+            let found = vm::lookup(base + probe).map(|range| {
+                (range.start - base..range.start - base + range.len, range.committed, range.tag)
+            });
             assert_eq!(found, expected.into_iter().find(|run| run.0.contains(&probe)));
         }
     });
@@ -104,10 +106,17 @@ fn a_range_that_wraps_is_an_error() {
 fn a_record_over_nmts_own_memory_is_an_error_and_changes_nothing() {
     let (owner, intruder) = (tag("own/owner"), tag("own/intruder"));
     let region = Region::reserve(MIB, &owner).unwrap();
-    let (small, huge) = owner.scope(|| (Box::new(1_u64), black_box(Vec::<u8>::with_capacity(256 * MIB))));
+    let (small, huge) =
+        owner.scope(|| (Box::new(1_u64), black_box(Vec::<u8>::with_capacity(256 * MIB))));
     let before = owner.usage();
     let start = region.as_ptr().addr();
-    let overlaps = [(start, MIB), (start - 1, 2), (start + MIB - 1, 2), ((&raw const *small).addr(), 8), (huge.as_ptr().addr(), 1)];
+    let overlaps = [
+        (start, MIB),
+        (start - 1, 2),
+        (start + MIB - 1, 2),
+        ((&raw const *small).addr(), 8),
+        (huge.as_ptr().addr(), 1),
+    ];
     for call in Call::ALL {
         for (start, len) in overlaps {
             assert!(call.record(start, len, &intruder).is_err(), "{call:?} {start:#x}+{len}");
@@ -121,7 +130,9 @@ fn a_record_over_nmts_own_memory_is_an_error_and_changes_nothing() {
 fn the_allocators_tags_cannot_be_recorded() {
     let block = Box::new(0_u8);
     let address = (&raw const *block).addr();
-    let arena = vm::ranges().into_iter().find(|range| (range.start..range.start + range.len).contains(&address));
+    let arena = vm::ranges()
+        .into_iter()
+        .find(|range| (range.start..range.start + range.len).contains(&address));
     let heap = arena.unwrap().tag;
     assert_eq!(heap.name(), "nmt/heap");
     let base = unused_addresses();
@@ -166,7 +177,9 @@ static BEFORE_MAIN: extern "C" fn() = {
     extern "C" fn record_early() {
         let recorded = (0..100).all(|index| {
             let start = EARLY_BASE + index * 100;
-            vm::record_reserve(start, 50, &EARLY).and_then(|()| vm::record_commit(start, 20)).is_ok()
+            vm::record_reserve(start, 50, &EARLY)
+                .and_then(|()| vm::record_commit(start, 20))
+                .is_ok()
         });
         EARLY_OUTCOME.get_or_init(|| (recorded, Tag::current().usage().allocations));
     }
@@ -177,7 +190,10 @@ static BEFORE_MAIN: extern "C" fn() = {
 fn records_work_before_the_first_allocation() {
     assert_eq!(EARLY_OUTCOME.get(), Some(&(true, 0)));
     assert_eq!(mapped(&EARLY), (5000, 2000));
-    assert_eq!(layout(EARLY_BASE, 100), [(0..20, true, EARLY.clone()), (20..50, false, EARLY.clone())]);
+    assert_eq!(
+        layout(EARLY_BASE, 100),
+        [(0..20, true, EARLY.clone()), (20..50, false, EARLY.clone())]
+    );
 }
 
 #[test]
@@ -202,8 +218,11 @@ fn a_stale_record_gives_way_when_nmt_is_given_its_address() {
 #[test]
 fn lookup_refines_a_heap_address_to_its_tag() {
     let owners = ["lookup/cold", "lookup/busy", "lookup/large", "lookup/huge"].map(tag);
-    for (owner, (count, size)) in owners.iter().zip([(1, 40), (20_000, 40), (2, 300_000), (1, 256 * MIB)]) {
-        let blocks: Vec<_> = (0..count).map(|_| owner.scope(|| Vec::<u8>::with_capacity(size))).collect();
+    for (owner, (count, size)) in
+        owners.iter().zip([(1, 40), (20_000, 40), (2, 300_000), (1, 256 * MIB)])
+    {
+        let blocks: Vec<_> =
+            (0..count).map(|_| owner.scope(|| Vec::<u8>::with_capacity(size))).collect();
         for block in blocks.iter().step_by(97) {
             for address in [block.as_ptr().addr(), block.as_ptr().addr() + size - 1] {
                 let found = vm::lookup(address).unwrap();
@@ -223,7 +242,9 @@ fn ranges_add_up_to_the_report() {
         // The first round warms the heap, so that the second maps nothing between its two readings.
         let [_, (ranges, total)] = [(); 2].map(|()| (vm::ranges(), nmt::report().total()));
         assert!(ranges.windows(2).all(|pair| pair[0].start + pair[0].len <= pair[1].start));
-        assert!(ranges.iter().any(|range| range.tag.name() == "sum/huge" && range.len >= 256 * MIB));
+        assert!(
+            ranges.iter().any(|range| range.tag.name() == "sum/huge" && range.len >= 256 * MIB)
+        );
         assert!(ranges.iter().all(|range| range.tag.name() != "sum/small"));
         assert_eq!(ranges.iter().map(|range| range.len as u64).sum::<u64>(), total.reserved_bytes);
     });
@@ -280,7 +301,10 @@ fn addresses_that_pass_between_threads_end_up_with_the_right_figures() {
             for round in 0..300 {
                 let mut block = tag("handover/huge").scope(|| Vec::<u8>::with_capacity(128 * MIB));
                 block.reserve_exact((129 + round) * MIB);
-                assert_eq!(vm::lookup(black_box(block.as_ptr()).addr()).unwrap().tag.name(), "handover/huge");
+                assert_eq!(
+                    vm::lookup(black_box(block.as_ptr()).addr()).unwrap().tag.name(),
+                    "handover/huge"
+                );
             }
         });
     });

@@ -40,7 +40,10 @@ fn last_step(step: impl FnOnce()) {
 fn assert_last_step_faults(child: Option<Output>) {
     let output = child.expect("the last step did not fault");
     let text = text_of(&output);
-    assert!(output.status.signal() == Some(libc::SIGSEGV) && text.contains("at the last step"), "{text}");
+    assert!(
+        output.status.signal() == Some(libc::SIGSEGV) && text.contains("at the last step"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -55,10 +58,22 @@ fn the_figures_follow_each_step() {
     region.uncommit(pages(5..8)).unwrap();
     region.retag(pages(3..7), &heir).unwrap();
     let expected = [(0..3, true, &owner), (3..5, true, &heir), (5..7, false, &heir)];
-    assert_eq!(layout(base, 7 * page()), expected.map(|(at, committed, tag)| (pages(at), committed, tag.clone())));
-    assert_eq!([mapped(&owner), mapped(&heir)], [(6 * page(), 3 * page()), (4 * page(), 2 * page())]);
+    assert_eq!(
+        layout(base, 7 * page()),
+        expected.map(|(at, committed, tag)| (pages(at), committed, tag.clone()))
+    );
+    assert_eq!(
+        [mapped(&owner), mapped(&heir)],
+        [(6 * page(), 3 * page()), (4 * page(), 2 * page())]
+    );
     let both = tag("steps").usage();
-    let figures = [both.live_bytes, both.charged_bytes, both.committed_bytes, both.peak_committed_bytes, both.reserved_bytes];
+    let figures = [
+        both.live_bytes,
+        both.charged_bytes,
+        both.committed_bytes,
+        both.peak_committed_bytes,
+        both.reserved_bytes,
+    ];
     assert_eq!(figures, [0, 5, 5, 6, 10].map(|count| count * page() as u64));
 
     drop(region);
@@ -123,7 +138,9 @@ fn the_kernel_shows_each_protection() {
     let permissions = |region: &Region| {
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
         let hex = |text| usize::from_str_radix(text, 16).unwrap();
-        let lines = maps.lines().map(|line| line.split(['-', ' ']).nth(1).map(hex).zip(line.split(' ').nth(1)));
+        let lines = maps
+            .lines()
+            .map(|line| line.split(['-', ' ']).nth(1).map(hex).zip(line.split(' ').nth(1)));
         lines.flatten().find(|(end, _)| *end > region.as_ptr().addr()).unwrap().1.to_owned()
     };
     let mut region = committed_region(1, "protections");
@@ -135,10 +152,16 @@ fn the_kernel_shows_each_protection() {
         (Protection::ReadExecute, "r-xp"),
     ] {
         region.protect(pages(0..1), protection).unwrap();
-        assert_eq!((permissions(&region).as_str(), mapped(&tag("protections"))), (shown, (page(), page())));
+        assert_eq!(
+            (permissions(&region).as_str(), mapped(&tag("protections"))),
+            (shown, (page(), page()))
+        );
     }
     region.uncommit(pages(0..1)).unwrap();
-    assert_eq!(region.protect(pages(0..1), Protection::Read).unwrap_err().kind(), ErrorKind::InvalidRange);
+    assert_eq!(
+        region.protect(pages(0..1), Protection::Read).unwrap_err().kind(),
+        ErrorKind::InvalidRange
+    );
     region.commit(pages(0..1)).unwrap();
     assert_eq!(permissions(&region), "rw-p");
 }
@@ -162,7 +185,14 @@ fn the_halves_of_a_split_live_and_end_apart() {
 fn bad_ranges_are_errors_that_change_nothing() {
     let (mut region, other) = (committed_region(4, "bad ranges"), tag("bad ranges/other"));
     let last_page = usize::MAX - page() + 1;
-    for range in [1..page(), 0..page() + 1, pages(3..5), 2 * page()..page(), last_page..last_page, 0..usize::MAX] {
+    for range in [
+        1..page(),
+        0..page() + 1,
+        pages(3..5),
+        2 * page()..page(),
+        last_page..last_page,
+        0..usize::MAX,
+    ] {
         let outcomes = [
             region.commit(range.clone()),
             region.uncommit(range.clone()),
@@ -171,7 +201,11 @@ fn bad_ranges_are_errors_that_change_nothing() {
             region.retag(range.clone(), &other),
             region.protect(range.clone(), Protection::None),
         ];
-        assert_eq!(outcomes.map(|outcome| outcome.unwrap_err().kind()), [ErrorKind::InvalidRange; 5], "{range:?}");
+        assert_eq!(
+            outcomes.map(|outcome| outcome.unwrap_err().kind()),
+            [ErrorKind::InvalidRange; 5],
+            "{range:?}"
+        );
     }
     region.uncommit(pages(4..4)).unwrap();
     region.commit(0..0).unwrap();
@@ -208,7 +242,11 @@ fn threads_that_race_to_commit_stay_within_the_budget() {
     pool.set_budget(Budget::unlimited().hard(100 * MIB as u64));
     let region = &Region::reserve(400 * MIB, &pool).unwrap();
     let granted: usize = thread::scope(|scope| {
-        let commit_all = |first: usize| (first..first + 100).filter(|at| region.commit(at * MIB..(at + 1) * MIB).is_ok()).count();
+        let commit_all = |first: usize| {
+            (first..first + 100)
+                .filter(|at| region.commit(at * MIB..(at + 1) * MIB).is_ok())
+                .count()
+        };
         let threads = [0, 100, 200, 300].map(|first| scope.spawn(move || commit_all(first)));
         threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });
@@ -220,7 +258,8 @@ fn threads_that_race_to_commit_stay_within_the_budget() {
 fn discarding_every_second_of_half_a_million_frames_splits_no_mapping() {
     alone(|| {
         const FRAMES: usize = 500_000;
-        let (pool, mappings) = (tag("frames"), || fs::read_to_string("/proc/self/maps").unwrap().lines().count());
+        let (pool, mappings) =
+            (tag("frames"), || fs::read_to_string("/proc/self/maps").unwrap().lines().count());
         let region = Region::reserve(FRAMES * page(), &pool).unwrap();
         region.commit(0..region.len()).unwrap();
         (0..1000).for_each(|frame| write(&region, frame));
@@ -247,7 +286,10 @@ fn a_failed_system_call_changes_no_figure_and_fires_no_event() {
         let before = owner.usage();
 
         // The first hole of this commit fits under the limit, and the second does not.
-        set_limit(Resource::Data, kernel_figure("/proc/self/status", "VmData:") + 1024 * MIB as u64);
+        set_limit(
+            Resource::Data,
+            kernel_figure("/proc/self/status", "VmData:") + 1024 * MIB as u64,
+        );
         assert_eq!(region.commit(0..region.len()).unwrap_err().kind(), ErrorKind::Os);
         set_limit(Resource::As, kernel_figure("/proc/self/status", "VmSize:") + 1024 * MIB as u64);
         assert_eq!(Region::reserve(2048 * MIB, &owner).unwrap_err().kind(), ErrorKind::Os);

@@ -24,7 +24,10 @@ fn measure() -> Resident {
 
 #[track_caller]
 fn assert_within_2_percent(actual: u64, expected: usize) {
-    assert!(actual.abs_diff(expected as u64) <= expected as u64 / 50, "{actual} is not about {expected}");
+    assert!(
+        actual.abs_diff(expected as u64) <= expected as u64 / 50,
+        "{actual} is not about {expected}"
+    );
 }
 
 fn mapped_file(path: &Path, len: usize) -> Foreign {
@@ -111,7 +114,16 @@ fn the_c_heap_is_found_in_thread_arenas_and_between_unrecorded_mappings() {
             // The same flags as malloc's, so that the kernel merges the two.
             let len = 3 * MIB + vm::page_size();
             // SAFETY: the kernel chooses an address that is not in use.
-            let start = unsafe { libc::mmap(std::ptr::null_mut(), len, 3, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0) };
+            let start = unsafe {
+                libc::mmap(
+                    std::ptr::null_mut(),
+                    len,
+                    3,
+                    libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+                    -1,
+                    0,
+                )
+            };
             assert_ne!(start, libc::MAP_FAILED);
             // SAFETY: the mapping has `len` writable bytes.
             unsafe { touch(start.cast(), len) };
@@ -150,7 +162,8 @@ fn a_vast_mapping_with_little_in_it_is_divided_exactly() {
     alone(|| {
         const GIB: usize = 1 << 30;
         let mapping = Foreign::anonymous(64 * GIB);
-        let owners = [("vast/a", 0..MIB, 1), ("vast/b", MIB..2 * GIB, 2), ("vast/c", 2 * GIB..64 * GIB, 3)];
+        let owners =
+            [("vast/a", 0..MIB, 1), ("vast/b", MIB..2 * GIB, 2), ("vast/c", 2 * GIB..64 * GIB, 3)];
         for (name, range, touched) in owners.clone() {
             vm::record_reserve(mapping.address() + range.start, range.len(), &tag(name)).unwrap();
             mapping.write(range.end - touched * MIB..range.end);
@@ -167,7 +180,8 @@ fn rows_show_pinned_pages_and_untouched_reservations() {
     alone(|| {
         let mut blocks = Vec::with_capacity(100_000);
         tag("sparse").scope(|| blocks.extend((0..100_000).map(|_| Some(Box::new([1_u8; 256])))));
-        let keep_one_in_ten = |(index, block): (usize, &mut Option<_>)| drop(block.take_if(|_| index % 10 != 0));
+        let keep_one_in_ten =
+            |(index, block): (usize, &mut Option<_>)| drop(block.take_if(|_| index % 10 != 0));
         blocks.iter_mut().enumerate().for_each(keep_one_in_ten);
         let idle = vm::Region::reserve(1024 * MIB, &tag("idle")).unwrap();
         idle.commit(0..64 * MIB).unwrap();
@@ -179,7 +193,10 @@ fn rows_show_pinned_pages_and_untouched_reservations() {
         assert_eq!(row("idle").resident_bytes, 0);
         let text = resident.to_string();
         let line = text.lines().find(|line| line.ends_with(" idle")).unwrap();
-        assert_eq!(line.split_whitespace().collect::<Vec<_>>().join(" "), "0 B 0 B 64.0 MiB 1.0 GiB idle");
+        assert_eq!(
+            line.split_whitespace().collect::<Vec<_>>().join(" "),
+            "0 B 0 B 64.0 MiB 1.0 GiB idle"
+        );
         black_box(blocks);
     });
 }
@@ -188,9 +205,10 @@ fn rows_show_pinned_pages_and_untouched_reservations() {
 fn tags_that_share_pages_get_the_bytes_of_their_blocks() {
     alone(|| {
         let tags: Vec<_> = (0..200).map(|index| tag(&format!("cold/{index}"))).collect();
-        let _blocks: Vec<_> = black_box(tags.iter().map(|tag| tag.scope(|| vec![1_u8; 100])).collect());
+        let _blocks: Vec<_> =
+            black_box(tags.iter().map(|tag| tag.scope(|| vec![1_u8; 96])).collect());
         let resident = nmt::resident().unwrap();
-        assert!(tags.iter().all(|tag| resident.tag(tag.name()) == Some(100)), "{resident}");
+        assert!(tags.iter().all(|tag| resident.tag(tag.name()) == Some(96)), "{resident}");
     });
 }
 
@@ -217,7 +235,9 @@ fn files_with_odd_names_are_listed_as_text() {
             (b"two\nRss: 9 kB", "/two\\012Rss: 9 kB"),
             (b"gone", "/gone (deleted)"),
         ];
-        let map = |(name, _): (&[u8], _)| mapped_file(&folder.path().join(OsStr::from_bytes(name)), 4 * MIB);
+        let map = |(name, _): (&[u8], _)| {
+            mapped_file(&folder.path().join(OsStr::from_bytes(name)), 4 * MIB)
+        };
         let _mappings = names.map(map);
         fs::remove_file(folder.path().join("gone")).unwrap();
 
@@ -225,7 +245,10 @@ fn files_with_odd_names_are_listed_as_text() {
         assert_within_2_percent(resident.bytes(Owner::MappedFiles), 16 * MIB);
         let text = resident.to_string();
         for (_, shown) in names {
-            assert!(text.lines().any(|line| line.ends_with(shown) && line.contains("4.0 MiB of 4.0 MiB")));
+            assert!(
+                text.lines()
+                    .any(|line| line.ends_with(shown) && line.contains("4.0 MiB of 4.0 MiB"))
+            );
         }
     });
 }
@@ -239,7 +262,9 @@ fn shared_memory_statics_and_libraries_have_rows() {
         unsafe { touch((&raw mut ZEROED).cast(), 16 * MIB) };
         let anonymous = Foreign::map(4 * MIB, libc::MAP_SHARED | libc::MAP_ANONYMOUS, -1);
         anonymous.write(0..4 * MIB);
-        let file = File::from(rustix::fs::memfd_create("frames", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+        let file = File::from(
+            rustix::fs::memfd_create("frames", rustix::fs::MemfdFlags::CLOEXEC).unwrap(),
+        );
         file.set_len(2 * MIB as u64).unwrap();
         let memfd = Foreign::map(2 * MIB, libc::MAP_SHARED, file.as_raw_fd());
         memfd.write(0..2 * MIB);
@@ -264,7 +289,10 @@ fn swap_huge_pages_and_the_cgroup_are_the_kernels() {
         assert_eq!(resident.transparent_huge_page_bytes(), huge);
         assert_eq!(resident.swap_bytes(), kernel("Swap:"));
         let cgroup = nmt::resident::Cgroup::read().unwrap();
-        assert_eq!(resident.cgroup().map(|cgroup| &cgroup.path), cgroup.as_ref().map(|cgroup| &cgroup.path));
+        assert_eq!(
+            resident.cgroup().map(|cgroup| &cgroup.path),
+            cgroup.as_ref().map(|cgroup| &cgroup.path)
+        );
         let text = resident.to_string();
         assert!(["\nswap: ", "\nhuge pages: ", "\ncgroup"].iter().all(|line| text.contains(line)));
     });
@@ -318,11 +346,13 @@ fn measuring_survives_threads_and_mappings_that_come_and_go() {
                 // Relaxed: the flag publishes nothing.
                 while !done.load(Ordering::Relaxed) {
                     let _region = touched_region(MIB, &tag("churn"));
-                    let work = || drop(black_box(tag("churn").scope(|| vec![vec![1_u8; 5000]; 100])));
+                    let work =
+                        || drop(black_box(tag("churn").scope(|| vec![vec![1_u8; 5000]; 100])));
                     thread::spawn(work).join().unwrap();
                 }
             });
-            let seen: Vec<_> = (0..50).map(|_| nmt::resident().map(|resident| resident.tag("steady"))).collect();
+            let seen: Vec<_> =
+                (0..50).map(|_| nmt::resident().map(|resident| resident.tag("steady"))).collect();
             done.store(true, Ordering::Relaxed);
             for steady in seen {
                 assert_eq!(steady.unwrap(), Some(8 * MIB as u64));

@@ -25,7 +25,12 @@ pub fn in_child<F: FnOnce()>(body: F) -> Option<Output> {
     }
     let (_crate, path) = std::any::type_name::<F>().split_once("::").unwrap();
     let mut command = Command::new(env::current_exe().unwrap());
-    command.args([path.trim_end_matches("::{{closure}}"), "--exact", "--include-ignored", "--nocapture"]);
+    command.args([
+        path.trim_end_matches("::{{closure}}"),
+        "--exact",
+        "--include-ignored",
+        "--nocapture",
+    ]);
     Some(command.env(ALONE, "1").output().unwrap())
 }
 
@@ -67,7 +72,9 @@ pub fn mapped(tag: &Tag) -> (usize, usize) {
 pub fn layout(base: usize, len: usize) -> Vec<(Range<usize>, bool, Tag)> {
     let within = vm::ranges().into_iter().filter(|range| (base..base + len).contains(&range.start));
     within
-        .map(|range| (range.start - base..range.start - base + range.len, range.committed, range.tag))
+        .map(|range| {
+            (range.start - base..range.start - base + range.len, range.committed, range.tag)
+        })
         .collect()
 }
 
@@ -87,7 +94,8 @@ pub struct Log {
 impl Log {
     pub fn new(filter: Filter) -> Log {
         let (sender, events) = mpsc::channel();
-        let subscription = events::subscribe(filter, move |event| drop(sender.send(event.kind.clone())));
+        let subscription =
+            events::subscribe(filter, move |event| drop(sender.send(event.kind.clone())));
         Log { subscription: subscription.unwrap(), events }
     }
 
@@ -107,7 +115,9 @@ impl Log {
 fn describe(event: &EventKind, base: usize) -> Option<String> {
     let offset = |address: &usize| address.checked_sub(base).filter(|offset| *offset < 1 << 32);
     let span = |start, len: &usize| offset(start).map(|start| start..start + len);
-    let range = |verb, start, len, tag: &Tag| Some(format!("{verb} {:?} {}", span(start, len)?, tag.name()));
+    let range = |verb, start, len, tag: &Tag| {
+        Some(format!("{verb} {:?} {}", span(start, len)?, tag.name()))
+    };
     match event {
         EventKind::Reserved { start, len, tag, .. } => range("reserved", start, len, tag),
         EventKind::Committed { start, len, tag, .. } => range("committed", start, len, tag),
@@ -117,8 +127,12 @@ fn describe(event: &EventKind, base: usize) -> Option<String> {
         EventKind::CodeAdded { start, len, name, kind, .. } => {
             Some(format!("added {:?} {name} {kind:?}", span(start, len)?))
         }
-        EventKind::CodeMoved { from, to, len, .. } => Some(format!("moved {:?} to {}", span(from, len)?, offset(to)?)),
-        EventKind::CodeRemoved { start, len, .. } => Some(format!("removed {:?}", span(start, len)?)),
+        EventKind::CodeMoved { from, to, len, .. } => {
+            Some(format!("moved {:?} to {}", span(from, len)?, offset(to)?))
+        }
+        EventKind::CodeRemoved { start, len, .. } => {
+            Some(format!("removed {:?}", span(start, len)?))
+        }
         EventKind::Lost { .. } => Some("lost".to_owned()),
         _ => None,
     }
@@ -200,6 +214,7 @@ pub fn touched_region(len: usize, tag: &Tag) -> vm::Region {
 
 /// Lowers a limit of this process, which must be running [`alone`].
 pub fn set_limit(resource: rustix::process::Resource, value: u64) {
-    let limit = rustix::process::Rlimit { current: Some(value), ..rustix::process::getrlimit(resource) };
+    let limit =
+        rustix::process::Rlimit { current: Some(value), ..rustix::process::getrlimit(resource) };
     rustix::process::setrlimit(resource, limit).unwrap();
 }

@@ -44,7 +44,8 @@ fn the_probes_are_there_by_default_and_gone_without_the_feature() {
     let probes = |binary: PathBuf| {
         let notes = run(Command::new("readelf").arg("--notes").arg(binary));
         let after_provider = notes.split("Provider: nmt").skip(1);
-        let mut names: Vec<_> = after_provider.map(|note| note.split_whitespace().nth(1).unwrap().to_owned()).collect();
+        let mut names: Vec<_> =
+            after_provider.map(|note| note.split_whitespace().nth(1).unwrap().to_owned()).collect();
         names.sort();
         names.dedup();
         (names, notes.contains("stapsdt"))
@@ -52,7 +53,10 @@ fn the_probes_are_there_by_default_and_gone_without_the_feature() {
     let mut expected = PROBES.map(|(name, _)| name.to_owned()).to_vec();
     expected.sort();
     assert_eq!(probes(jit_example("jit", &[])), (expected, true));
-    assert_eq!(probes(jit_example("jit-without-probes", &["--no-default-features"])), (vec![], false));
+    assert_eq!(
+        probes(jit_example("jit-without-probes", &["--no-default-features"])),
+        (vec![], false)
+    );
 }
 
 #[test]
@@ -72,10 +76,13 @@ fn perf_and_the_examples_own_sampler_name_generated_code_before_and_after_a_move
         command.current_dir(&folder).args(arguments);
         command
     };
-    let printed = run(perf(&["record", "-e", "cpu-clock:u", "--no-buildid-cache"]).arg(jit_example("jit", &[])));
+    let printed =
+        run(perf(&["record", "-e", "cpu-clock:u", "--no-buildid-cache"])
+            .arg(jit_example("jit", &[])));
     let report = run(&mut perf(&["report", "--stdio"]));
     let samples = run(&mut perf(&["script", "--fields", "ip,sym"]));
-    std::fs::remove_file(printed.lines().find_map(|line| line.strip_prefix("perf map: ")).unwrap()).unwrap();
+    std::fs::remove_file(printed.lines().find_map(|line| line.strip_prefix("perf map: ")).unwrap())
+        .unwrap();
 
     let phases: Vec<_> = printed.split(" the move, at 0x").skip(1).collect();
     assert_eq!(phases.len(), 2, "{printed}");
@@ -84,9 +91,19 @@ fn perf_and_the_examples_own_sampler_name_generated_code_before_and_after_a_move
         let [long, short] = ["jit_long_loop", "jit_short_loop"].map(|name| {
             assert!(report.contains(name), "{report}");
             let addresses = samples.lines().filter_map(|line| line.strip_suffix(name));
-            let mut addresses = addresses.map(|address| usize::from_str_radix(address.trim(), 16).unwrap());
-            assert!(addresses.any(|address| (page..page + 128).contains(&address)), "{name} at {page:x}");
-            phase.lines().find_map(|line| line.strip_suffix(name)).unwrap().trim().parse::<u32>().unwrap()
+            let mut addresses =
+                addresses.map(|address| usize::from_str_radix(address.trim(), 16).unwrap());
+            assert!(
+                addresses.any(|address| (page..page + 128).contains(&address)),
+                "{name} at {page:x}"
+            );
+            phase
+                .lines()
+                .find_map(|line| line.strip_suffix(name))
+                .unwrap()
+                .trim()
+                .parse::<u32>()
+                .unwrap()
         });
         assert!(long > short && long + short > 200, "{printed}");
     }
@@ -162,7 +179,11 @@ mod gdb {
             EventKind::CacheReset { thread, bytes, .. } if thread == worker as u64 => Some(bytes),
             _ => None,
         });
-        expected.extend(bytes.zip([1, 0]).map(|(bytes, reason)| format!("cache_reset {worker} {reason} {bytes}")));
+        expected.extend(
+            bytes
+                .zip([1, 0])
+                .map(|(bytes, reason)| format!("cache_reset {worker} {reason} {bytes}")),
+        );
         expected
     }
 
@@ -176,16 +197,21 @@ mod gdb {
         let mut script = String::from("set language c\nset charset UTF-8\n");
         for (name, format) in PROBES {
             let count = format.split(' ').count();
-            let arguments: String = (0..count).map(|index| format!(", $_probe_arg{index}")).collect();
+            let arguments: String =
+                (0..count).map(|index| format!(", $_probe_arg{index}")).collect();
             script += &format!("break -probe-stap nmt:{name}\ncommands\nsilent\n");
             script += &format!("printf \"\\nargc {name} %d\\n\", $_probe_argc\n");
-            script += &format!("printf \"\\nprobe {name} {format}\\n\"{arguments}\ncontinue\nend\n");
+            script +=
+                &format!("printf \"\\nprobe {name} {format}\\n\"{arguments}\ncontinue\nend\n");
         }
-        let (script_path, expected_path) = (folder.path().join("script"), folder.path().join("expected"));
+        let (script_path, expected_path) =
+            (folder.path().join("script"), folder.path().join("expected"));
         fs::write(&script_path, script + "run\n").unwrap();
 
         let mut gdb = Command::new("gdb");
-        gdb.env(ALONE, &expected_path).args(["--batch", "--nx", "--readnever", "--command"]).arg(script_path);
+        gdb.env(ALONE, &expected_path)
+            .args(["--batch", "--nx", "--readnever", "--command"])
+            .arg(script_path);
         gdb.arg("--args").arg(env::current_exe().unwrap());
         let printed = run(gdb.args(["--ignored", "gdb_reads_every_argument_of_every_probe"]));
         let expected = fs::read_to_string(expected_path).unwrap_or_else(|_| panic!("{printed}"));
@@ -195,8 +221,14 @@ mod gdb {
             assert!(seen.any(|probe| probe == line), "no `{line}` in:\n{printed}");
         }
         for (name, format) in PROBES {
-            assert!(expected.lines().any(|line| line.split(' ').next() == Some(name)), "{name} is not tested");
-            assert!(printed.contains(&format!("argc {name} {}\n", format.split(' ').count())), "{name}");
+            assert!(
+                expected.lines().any(|line| line.split(' ').next() == Some(name)),
+                "{name} is not tested"
+            );
+            assert!(
+                printed.contains(&format!("argc {name} {}\n", format.split(' ').count())),
+                "{name}"
+            );
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 
 use crate::resident::Owner;
 
@@ -10,27 +9,16 @@ use crate::resident::Owner;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) struct TagRow(pub(super) usize);
 
-#[derive(Clone, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Holder {
     Tag(TagRow),
-    /// Heap pages with the blocks of several tags.
-    Shared(Rc<SharedPages>),
     Other(Owner),
 }
 
-#[derive(Debug, Eq, PartialEq)]
-pub(super) struct SharedPages {
-    pub(super) range: Range<usize>,
-    /// The bytes in each tag's blocks.
-    pub(super) blocks: Vec<(TagRow, u64)>,
-    /// Who holds the space between the blocks.
-    pub(super) spare: TagRow,
-}
-
 /// Addresses with one holder.
-pub(super) struct Piece<'a> {
+pub(super) struct Piece {
     pub(super) range: Range<usize>,
-    pub(super) holder: &'a Holder,
+    pub(super) holder: Holder,
 }
 
 /// Disjoint ranges: the end and the holder of each, by its start.
@@ -43,7 +31,7 @@ impl Claims {
         for gap in self.gaps(range) {
             match self.0.range_mut(..gap.start).next_back() {
                 Some((_, (end, same))) if *end == gap.start && *same == holder => *end = gap.end,
-                _ => drop(self.0.insert(gap.start, (gap.end, holder.clone()))),
+                _ => drop(self.0.insert(gap.start, (gap.end, holder))),
             }
         }
     }
@@ -56,8 +44,8 @@ impl Claims {
     }
 
     /// Cuts all of `range` into pieces, in order. Neighbours have different holders.
-    pub(super) fn pieces<'a>(&'a self, range: Range<usize>, unclaimed: &'a Holder) -> Vec<Piece<'a>> {
-        let mut pieces: Vec<Piece<'a>> = Vec::new();
+    pub(super) fn pieces(&self, range: Range<usize>, unclaimed: Holder) -> Vec<Piece> {
+        let mut pieces: Vec<Piece> = Vec::new();
         self.walk(range, |range, holder| {
             let holder = holder.unwrap_or(unclaimed);
             match pieces.last_mut() {
@@ -68,14 +56,14 @@ impl Claims {
         pieces
     }
 
-    fn walk<'a>(&'a self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, Option<&'a Holder>)) {
+    fn walk(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, Option<Holder>)) {
         if range.is_empty() {
             return;
         }
         let earlier = self.0.range(..range.start).next_back();
         let mut at = range.start;
-        for (&start, (end, holder)) in earlier.into_iter().chain(self.0.range(range.clone())) {
-            let claimed = start.max(at)..range.end.min(*end);
+        for (&start, &(end, holder)) in earlier.into_iter().chain(self.0.range(range.clone())) {
+            let claimed = start.max(at)..range.end.min(end);
             if claimed.is_empty() {
                 continue;
             }

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::claims::{Holder, Piece, SharedPages, TagRow};
-use super::split::apportion;
+use super::claims::{Holder, Piece, TagRow};
 use crate::Report;
 use crate::resident::{Mapping, Owner, Row};
 
@@ -53,12 +52,11 @@ impl Ledger {
     }
 
     /// Adds the resident `bytes` of a piece of the mapping that the kernel calls `name`.
-    pub(super) fn credit(&mut self, piece: &Piece<'_>, bytes: u64, name: &[u8]) {
+    pub(super) fn credit(&mut self, piece: &Piece, bytes: u64, name: &[u8]) {
         match piece.holder {
             Holder::Tag(row) => self.tags[row.0].resident_bytes += bytes,
-            Holder::Shared(pages) => self.credit_shared(pages, piece, bytes),
             Holder::Other(owner) => {
-                for row in self.others.iter_mut().filter(|row| row.owner == *owner) {
+                for row in self.others.iter_mut().filter(|row| row.owner == owner) {
                     row.resident_bytes += bytes;
                     list_if_large(row, piece, bytes, name);
                 }
@@ -66,39 +64,19 @@ impl Ledger {
         }
     }
 
-    /// Blocks are touched before spare space is, so the tags are served first, each up to the size
-    /// of its blocks.
-    fn credit_shared(&mut self, pages: &SharedPages, piece: &Piece<'_>, bytes: u64) {
-        let sizes = || pages.blocks.iter().map(|&(_, size)| size);
-        let in_blocks: u64 = sizes().sum();
-        // `mlock` or `madvise` on a block can make the kernel cut the run into several mappings.
-        let in_piece = in_blocks * piece.range.len() as u64 / pages.range.len() as u64;
-        let served = bytes.min(in_piece);
-        for ((row, _), share) in pages.blocks.iter().zip(apportion(served, in_blocks, sizes())) {
-            self.tags[row.0].resident_bytes += share;
-        }
-        self.tags[pages.spare.0].resident_bytes += bytes - served;
-    }
-
     pub(super) fn into_rows(self) -> Vec<Row> {
         let mut rows = self.tags;
-        rows.sort_by(|a, b| a.name.split('/').cmp(b.name.split('/')));
+        rows.sort_by(|a, b| crate::report::tree_order(&a.name, &b.name));
         rows.extend(self.others);
         rows
     }
 }
 
 fn empty_row(owner: Owner, name: &str) -> Row {
-    Row {
-        owner,
-        name: name.to_owned(),
-        resident_bytes: 0,
-        usage: None,
-        largest: Vec::new(),
-    }
+    Row { owner, name: name.to_owned(), resident_bytes: 0, usage: None, largest: Vec::new() }
 }
 
-fn list_if_large(row: &mut Row, piece: &Piece<'_>, bytes: u64, name: &[u8]) {
+fn list_if_large(row: &mut Row, piece: &Piece, bytes: u64, name: &[u8]) {
     let lists = matches!(row.owner, Owner::SharedMemory | Owner::MappedFiles | Owner::Unexplained);
     let rank = row.largest.partition_point(|larger| larger.resident_bytes >= bytes);
     if lists && bytes > 0 && rank < LARGEST {

@@ -13,7 +13,11 @@ type Segments = Vec<(Owner, Range<usize>)>;
 /// The segments of the executable and of each library. Unlike smaps, these show where the
 /// zero-filled statics are.
 pub(super) fn loaded_segments() -> Segments {
-    unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
+    unsafe extern "C" fn visit(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        out: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader describes one object for the length of this call, and `out` is the
         // vector below, which nothing else uses meanwhile.
         let (object, segments) = unsafe { (&*object, &mut *out.cast::<Segments>()) };

@@ -45,7 +45,7 @@ pub(super) fn measure() -> Result<Resident, Error> {
 
     for mapping in mappings.iter().filter(|mapping| mapping.resident > 0) {
         let unclaimed = Holder::Other(owner_by_name(mapping));
-        let pieces = claims.pieces(mapping.range.clone(), &unclaimed);
+        let pieces = claims.pieces(mapping.range.clone(), unclaimed);
         let shares = split::resident_bytes(mapping.resident, &pieces, &mut pages);
         for (piece, bytes) in pieces.iter().zip(shares) {
             ledger.credit(piece, bytes, &mapping.name);
@@ -80,7 +80,9 @@ fn owner_by_name(mapping: &Mapping) -> Owner {
         prefixes.iter().any(|prefix| mapping.name.starts_with(prefix.as_bytes()))
     };
     // The kernel backs shared anonymous memory with a deleted `/dev/zero`.
-    if is(&["/dev/shm/", "/memfd:", "/SYSV", "[anon_shmem:"]) || mapping.shared && is(&["/dev/zero"]) {
+    if is(&["/dev/shm/", "/memfd:", "/SYSV", "[anon_shmem:"])
+        || mapping.shared && is(&["/dev/zero"])
+    {
         Owner::SharedMemory
     } else if is(&["[stack", "[anon: glibc: pthread"]) {
         Owner::ThreadStacks

@@ -9,7 +9,7 @@ const VAST: usize = 1 << 30;
 /// The resident bytes of each of `pieces`, which make up a mapping for which smaps gave `rss`.
 ///
 /// Where the pages have changed since smaps was read, the fresher count stands.
-pub(super) fn resident_bytes(rss: u64, pieces: &[Piece<'_>], pages: &mut Pages) -> Vec<u64> {
+pub(super) fn resident_bytes(rss: u64, pieces: &[Piece], pages: &mut Pages) -> Vec<u64> {
     let [_, .., last] = pieces else {
         return vec![rss];
     };
@@ -41,7 +41,7 @@ pub(super) fn resident_bytes(rss: u64, pieces: &[Piece<'_>], pages: &mut Pages) 
 
 /// Gives each weight its part of `amount`. If the weights add up to `whole`, nothing is lost to
 /// rounding.
-pub(super) fn apportion(
+fn apportion(
     amount: u64,
     whole: u64,
     weights: impl Iterator<Item = u64>,

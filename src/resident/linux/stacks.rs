@@ -24,7 +24,11 @@ const MOST_ABOVE_DESCRIPTOR: usize = 1 << 20;
 const SMALLEST_STACK: usize = 16 << 10;
 
 /// Claims every stack that can be found, and returns the number of threads.
-pub(super) fn claim(claims: &mut Claims, mappings: &[Mapping], pages: &mut Pages) -> Result<usize, Error> {
+pub(super) fn claim(
+    claims: &mut Claims,
+    mappings: &[Mapping],
+    pages: &mut Pages,
+) -> Result<usize, Error> {
     let threads = thread_ids()?;
     for &thread in &threads {
         if let Some(stack) = stack_of(thread, mappings, pages) {

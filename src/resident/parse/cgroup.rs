@@ -79,13 +79,7 @@ pub(crate) fn limit(text: &[u8]) -> Option<u64> {
     if text.trim_ascii() == b"max" {
         return Some(u64::MAX);
     }
-    number(text).map(|bytes| {
-        if bytes < UNLIMITED_FROM {
-            bytes
-        } else {
-            u64::MAX
-        }
-    })
+    number(text).map(|bytes| if bytes < UNLIMITED_FROM { bytes } else { u64::MAX })
 }
 
 /// Finds the value of `key` in `memory.stat`.
@@ -109,10 +103,7 @@ fn mount(line: &[u8], version: CgroupVersion) -> Option<Mount> {
         CgroupVersion::V1 => file_system == b"cgroup" && lists_memory(options),
         CgroupVersion::V2 => file_system == b"cgroup2",
     };
-    wanted.then(|| Mount {
-        root: parts(&unescape(root)),
-        point: parts(&unescape(point)),
-    })
+    wanted.then(|| Mount { root: parts(&unescape(root)), point: parts(&unescape(point)) })
 }
 
 /// Undoes the octal escapes, such as `\040`, that mountinfo uses for white space and backslashes.
@@ -120,13 +111,7 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(field.len());
     loop {
         field = match field {
-            [
-                b'\\',
-                a @ b'0'..=b'3',
-                b @ b'0'..=b'7',
-                c @ b'0'..=b'7',
-                rest @ ..,
-            ] => {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
                 plain.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
                 rest
             }
@@ -141,15 +126,11 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
 
 fn parts(path: &[u8]) -> Vec<Vec<u8>> {
     let parts = path.split(|&byte| byte == b'/');
-    parts
-        .filter(|part| !part.is_empty())
-        .map(<[u8]>::to_vec)
-        .collect()
+    parts.filter(|part| !part.is_empty()).map(<[u8]>::to_vec).collect()
 }
 
 fn lists_memory(list: &[u8]) -> bool {
-    list.split(|&byte| byte == b',')
-        .any(|item| item == b"memory")
+    list.split(|&byte| byte == b',').any(|item| item == b"memory")
 }
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -64,10 +64,7 @@ fn take_line(mappings: &mut Vec<Mapping>, line: &[u8]) -> Option<()> {
     let mapping = header(first, rest)?;
     // The kernel lets mappings change between two reads, so one that has grown or merged can
     // appear again. The later sighting is the fresher one.
-    while mappings
-        .last()
-        .is_some_and(|last| last.range.end > mapping.range.start)
-    {
+    while mappings.last().is_some_and(|last| last.range.end > mapping.range.start) {
         mappings.pop();
     }
     mappings.push(mapping);
@@ -132,18 +129,10 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named() {
-        for bad in [
-            "Rss: many kB",
-            "Rss: 4",
-            "3000-2000 rw-p 0 00:00 0",
-            "2000-3000 rw-p",
-        ] {
+        for bad in ["Rss: many kB", "Rss: 4", "3000-2000 rw-p 0 00:00 0", "2000-3000 rw-p"] {
             let text = format!("1000-2000 rw-p 0 00:00 0\n{bad}\n");
             let message = parse(text.as_bytes()).unwrap_err().to_string();
-            assert!(
-                message.contains("line 2") && message.contains(bad),
-                "{message}"
-            );
+            assert!(message.contains("line 2") && message.contains(bad), "{message}");
         }
     }
 }

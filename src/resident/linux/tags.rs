@@ -1,0 +1,30 @@
+//! Claims what nmt itself knows of: the heap's spans and blocks, and then all ranges.
+
+use std::collections::HashMap;
+
+use super::claims::{Claims, Holder};
+use super::ledger::Ledger;
+use crate::{Tag, heap, vm};
+
+/// The room that the survey needs to take the blocks of any one span.
+const SURVEY_BATCH: usize = 8192;
+
+pub(super) fn claim(claims: &mut Claims, ledger: &mut Ledger) {
+    let mut batch = Vec::with_capacity(SURVEY_BATCH);
+    let mut rows = HashMap::new();
+    let mut from = 0;
+    while let Some(next) = heap::survey(from, &mut batch) {
+        for held in batch.drain(..) {
+            let row = rows
+                .entry(held.tag.bits())
+                .or_insert_with(|| ledger.tag_row(Tag::of(held.tag).name()));
+            claims.claim(held.extent.start..held.extent.end, Holder::Tag(*row));
+        }
+        from = next;
+    }
+    // What is left of the arenas, which is their free space, goes to `nmt/heap` here.
+    for range in vm::ranges() {
+        let row = ledger.tag_row(range.tag.name());
+        claims.claim(range.start..range.start + range.len, Holder::Tag(row));
+    }
+}
