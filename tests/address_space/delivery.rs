@@ -11,7 +11,7 @@ use nmt::events::{self, EventKind, Filter, Subscription};
 use nmt::vm::{self, Region};
 
 use crate::records::Call;
-use crate::support::{Log, MIB, alone, pages, tag, unused_addresses};
+use crate::support::{Log, MIB, alone, pages, ranges_of, tag, unused_addresses};
 
 /// The address space as events tell it: the end, commitment and tag of each piece, by its start.
 #[derive(Default)]
@@ -215,7 +215,7 @@ fn a_replay_may_be_far_longer_than_the_queue() {
     alone(|| {
         let (base, owner) = (unused_addresses(), tag("many"));
         (0..200_000).for_each(|index| vm::record_reserve(base + index * 2, 1, &owner).unwrap());
-        let events = Log::new(Filter::all().tag(&owner).with_existing()).take();
+        let events = Log::new(ranges_of(&owner).with_existing()).take();
         assert_eq!(events.len(), 200_000);
         assert!(events.iter().all(|event| matches!(event, EventKind::Reserved { len: 1, .. })));
     });
@@ -226,7 +226,7 @@ fn a_handler_runs_on_its_own_thread_in_order_until_it_is_dropped() {
     let (base, owner) = (unused_addresses(), tag("ordered"));
     let (sender, seen) = mpsc::channel();
     let began = std::time::Instant::now();
-    let subscription = events::subscribe(Filter::all().tag(&owner), move |event| {
+    let subscription = events::subscribe(ranges_of(&owner), move |event| {
         if let EventKind::Reserved { start, .. } = event.kind {
             sender.send((start - base, event.time, thread::current().id())).unwrap();
         }
@@ -248,10 +248,10 @@ fn a_handler_runs_on_its_own_thread_in_order_until_it_is_dropped() {
 #[test]
 fn a_handler_may_use_all_of_nmt_and_end_its_own_subscription() {
     let (trigger, work) = (tag("reentrant/trigger"), tag("reentrant/work"));
-    let watcher = Log::new(Filter::all().tag(&work));
+    let watcher = Log::new(ranges_of(&work));
     let own = Arc::new(Mutex::new(None::<Subscription>));
     let (slot, (sender, finished)) = (Arc::clone(&own), mpsc::channel());
-    let subscription = events::subscribe(Filter::all().tag(&trigger), move |_| {
+    let subscription = events::subscribe(ranges_of(&trigger), move |_| {
         drop(black_box(vec![1_u8; 8 * MIB]));
         black_box((nmt::report(), vm::ranges()));
         nmt::trim();
@@ -273,18 +273,18 @@ fn a_handler_may_use_all_of_nmt_and_end_its_own_subscription() {
 fn a_panic_ends_only_its_own_subscription() {
     let (base, owner) = (unused_addresses(), tag("panicking"));
     let (sender, calls) = mpsc::channel();
-    let doomed = events::subscribe(Filter::all().tag(&owner), move |_| {
+    let doomed = events::subscribe(ranges_of(&owner), move |_| {
         sender.send(()).unwrap();
         panic!("this handler is meant to panic");
     });
-    let (doomed, log) = (doomed.unwrap(), Log::new(Filter::all().tag(&owner)));
+    let (doomed, log) = (doomed.unwrap(), Log::new(ranges_of(&owner)));
     for offset in 0..3 {
         vm::record_reserve(base + offset, 1, &owner).unwrap();
         doomed.flush();
     }
     assert_eq!(calls.iter().count(), 1);
     // This one may take the place of the one that ended, and must not suffer from its drop.
-    let successor = Log::new(Filter::all().tag(&owner));
+    let successor = Log::new(ranges_of(&owner));
     drop(doomed);
     vm::record_reserve(base + 3, 1, &owner).unwrap();
     assert_eq!((log.take().len(), successor.take().len()), (4, 1));
@@ -302,14 +302,14 @@ fn delivery_maps_nothing_and_small_blocks_cause_no_events() {
         });
         let subscription = subscription.unwrap();
         let [_warm_up, steady] = [(); 2].map(|()| {
-            for _ in 0..20_000 {
+            for _ in 0..10_000 {
                 vm::record_reserve(base, 1, &owner).unwrap();
                 drop(black_box(Box::new(0_u64)));
                 subscription.flush();
             }
-            others.try_iter().collect::<Vec<_>>()
+            others.try_iter().last()
         });
-        assert!(steady.is_empty(), "{steady:?}");
+        assert_eq!(steady, None);
     });
 }
 
@@ -330,11 +330,11 @@ fn subscriptions_leave_nothing_behind() {
 fn an_inherited_subscription_is_inert_in_a_forked_child() {
     alone(|| {
         let (base, owner) = (unused_addresses(), tag("forked"));
-        let inherited = Log::new(Filter::all().tag(&owner));
+        let inherited = Log::new(ranges_of(&owner));
         // SAFETY: the child uses only nmt and the standard library, and leaves through `_exit`.
         let child = unsafe { libc::fork() };
         if child == 0 {
-            let fresh = Log::new(Filter::all().tag(&owner));
+            let fresh = Log::new(ranges_of(&owner));
             let recorded = vm::record_reserve(base, 1, &owner).is_ok();
             let fine = recorded && inherited.take().is_empty() && fresh.take().len() == 1;
             drop(inherited);

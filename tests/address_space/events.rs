@@ -7,7 +7,7 @@ use nmt::events::{self, EventKind, Filter, ResetReason, Topic};
 use nmt::vm::{self, Region};
 use nmt::{Budget, ErrorKind, Limit};
 
-use crate::support::{Log, MIB, alone, pages, tag, unused_addresses};
+use crate::support::{Log, MIB, alone, pages, ranges_of, tag, unused_addresses};
 
 #[test]
 fn events_describe_effects_one_for_each_changed_piece() {
@@ -68,7 +68,7 @@ fn a_region_tells_of_each_step() {
 #[test]
 fn a_huge_block_is_reserved_remapped_and_released_under_its_tag() {
     let owner = tag("huge block");
-    let log = Log::new(Filter::all().tag(&owner));
+    let log = Log::new(ranges_of(&owner));
     let mut block = black_box(owner.scope(|| Vec::<u8>::with_capacity(256 * MIB)));
     let old = block.as_ptr().addr();
     assert_eq!(
@@ -178,7 +178,7 @@ fn a_cache_reset_names_its_thread_its_reason_and_its_bytes() {
 fn a_budget_tells_when_it_is_passed_and_when_it_is_kept_again() {
     let owner = tag("crossing");
     owner.set_budget(Budget::unlimited().soft(MIB as u64));
-    let log = Log::new(Filter::all().tag(&owner));
+    let log = Log::new(Filter::all().topics(&[Topic::BudgetCrossed]).tag(&owner));
     let charges = [owner.charge(2 * MIB as u64), owner.child("more").unwrap().charge(MIB as u64)];
     drop(charges);
     let crossings = log.take().into_iter().map(|event| match event {
@@ -195,7 +195,7 @@ fn a_budget_tells_when_it_is_passed_and_when_it_is_kept_again() {
 fn a_failed_allocation_tells_its_size_its_tag_and_who_refused() {
     let (limited, unlimited) = (tag("failing/limited"), tag("failing/unlimited"));
     limited.set_budget(Budget::unlimited().hard(MIB as u64));
-    let log = Log::new(Filter::all().tag(&tag("failing")));
+    let log = Log::new(Filter::all().topics(&[Topic::AllocationFailed]).tag(&tag("failing")));
     let attempt =
         |size| nmt::fallible(|| black_box(&mut Vec::<u8>::new()).try_reserve_exact(size).is_ok());
     assert!(!limited.scope(|| attempt(8 * MIB)) && !unlimited.scope(|| attempt(1 << 60)));

@@ -206,9 +206,9 @@ fn tags_that_share_pages_get_the_bytes_of_their_blocks() {
     alone(|| {
         let tags: Vec<_> = (0..200).map(|index| tag(&format!("cold/{index}"))).collect();
         let _blocks: Vec<_> =
-            black_box(tags.iter().map(|tag| tag.scope(|| vec![1_u8; 96])).collect());
+            black_box(tags.iter().map(|tag| tag.scope(|| vec![1_u8; 100])).collect());
         let resident = nmt::resident().unwrap();
-        assert!(tags.iter().all(|tag| resident.tag(tag.name()) == Some(96)), "{resident}");
+        assert!(tags.iter().all(|tag| resident.tag(tag.name()) == Some(100)), "{resident}");
     });
 }
 
@@ -283,10 +283,12 @@ fn swap_huge_pages_and_the_cgroup_are_the_kernels() {
         let mapping = Foreign::anonymous(16 * MIB);
         mapping.advise(libc::MADV_HUGEPAGE);
         mapping.write(0..16 * MIB);
-        let resident = measure();
         let kernel = |key| kernel_figure("/proc/self/smaps_rollup", key);
-        let huge = kernel("AnonHugePages:") + kernel("ShmemPmdMapped:") + kernel("FilePmdMapped:");
-        assert_eq!(resident.transparent_huge_page_bytes(), huge);
+        let huge =
+            || kernel("AnonHugePages:") + kernel("ShmemPmdMapped:") + kernel("FilePmdMapped:");
+        // Measuring can itself bring a huge page of the executable in.
+        let (before, resident, after) = (huge(), measure(), huge());
+        assert!((before..=after).contains(&resident.transparent_huge_page_bytes()));
         assert_eq!(resident.swap_bytes(), kernel("Swap:"));
         let cgroup = nmt::resident::Cgroup::read().unwrap();
         assert_eq!(

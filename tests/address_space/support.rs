@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::{env, fs, ptr};
 
-use nmt::events::{self, EventKind, Filter, Subscription};
+use nmt::events::{self, EventKind, Filter, Subscription, Topic};
 use nmt::{Tag, vm};
 
 pub const MIB: usize = 1 << 20;
@@ -83,6 +83,11 @@ pub fn kernel_figure(path: &str, key: &str) -> u64 {
     let text = fs::read_to_string(path).unwrap();
     let line = text.lines().find_map(|line| line.strip_prefix(key)).unwrap();
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
+}
+
+/// Changes to the ranges of `tag`, without the cache resets that other tests cause meanwhile.
+pub fn ranges_of(tag: &Tag) -> Filter {
+    Filter::all().topics(Topic::RANGES).tag(tag)
 }
 
 /// A subscription that keeps its events for the test.

@@ -11,6 +11,9 @@ pub(super) struct TagRow(pub(super) usize);
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Holder {
+    /// A tag's spans and blocks in the heap's arenas.
+    Heap(TagRow),
+    /// A tag's mappings.
     Tag(TagRow),
     Other(Owner),
 }

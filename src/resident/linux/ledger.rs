@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::claims::{Holder, Piece, TagRow};
 use crate::Report;
 use crate::resident::{Mapping, Owner, Row};
+use crate::tracker::tags::builtin;
 
 /// How many mappings a row lists.
 const LARGEST: usize = 5;
@@ -21,32 +22,30 @@ const OTHER_ROWS: [(Owner, &str); 7] = [
 
 pub(super) struct Ledger {
     tags: Vec<Row>,
+    /// For each of `tags`, the part of its resident bytes that is in the heap's arenas.
+    in_arenas: Vec<u64>,
     by_name: HashMap<String, TagRow>,
     others: [Row; OTHER_ROWS.len()],
 }
 
 impl Ledger {
-    /// Starts with an empty row for each tag in `report`.
-    pub(super) fn new(report: &Report) -> Ledger {
-        let mut ledger = Ledger {
+    pub(super) fn new() -> Ledger {
+        Ledger {
             tags: Vec::new(),
+            in_arenas: Vec::new(),
             by_name: HashMap::new(),
             others: OTHER_ROWS.map(|(owner, name)| empty_row(owner, name)),
-        };
-        for row in report.rows() {
-            let TagRow(index) = ledger.tag_row(row.name());
-            ledger.tags[index].usage = Some(row.own());
         }
-        ledger
     }
 
-    /// Finds the row of a tag, or adds one for a tag that is newer than the report.
+    /// Finds or adds the row of a tag.
     pub(super) fn tag_row(&mut self, name: &str) -> TagRow {
         if let Some(&row) = self.by_name.get(name) {
             return row;
         }
         let row = TagRow(self.tags.len());
         self.tags.push(empty_row(Owner::Tag, name));
+        self.in_arenas.push(0);
         self.by_name.insert(name.to_owned(), row);
         row
     }
@@ -55,6 +54,10 @@ impl Ledger {
     pub(super) fn credit(&mut self, piece: &Piece, bytes: u64, name: &[u8]) {
         match piece.holder {
             Holder::Tag(row) => self.tags[row.0].resident_bytes += bytes,
+            Holder::Heap(row) => {
+                self.tags[row.0].resident_bytes += bytes;
+                self.in_arenas[row.0] += bytes;
+            }
             Holder::Other(owner) => {
                 for row in self.others.iter_mut().filter(|row| row.owner == owner) {
                     row.resident_bytes += bytes;
@@ -64,7 +67,19 @@ impl Ledger {
         }
     }
 
-    pub(super) fn into_rows(self) -> Vec<Row> {
+    /// Adds the figures of `report`, which is newer than the claims.
+    pub(super) fn into_rows(mut self, report: &Report) -> Vec<Row> {
+        let TagRow(free) = self.tag_row(builtin::HEAP.name());
+        for row in report.rows() {
+            let (TagRow(index), usage) = (self.tag_row(row.name()), row.own());
+            self.tags[index].usage = Some(usage);
+            // A block in a shared page was claimed in the size of its class, but a report counts
+            // the padding as the heap's. So is whatever the tag has freed since the claims.
+            let held = usage.committed_bytes.saturating_sub(usage.mapped_committed_bytes);
+            let excess = self.in_arenas[index].saturating_sub(held);
+            self.tags[index].resident_bytes -= excess;
+            self.tags[free].resident_bytes += excess;
+        }
         let mut rows = self.tags;
         rows.sort_by(|a, b| crate::report::tree_order(&a.name, &b.name));
         rows.extend(self.others);

@@ -30,7 +30,7 @@ use super::{Cgroup, Owner, Resident, files};
 use crate::Error;
 
 pub(super) fn measure() -> Result<Resident, Error> {
-    let mut ledger = Ledger::new(&crate::report());
+    let mut ledger = Ledger::new();
     let mut claims = Claims::default();
     tags::claim(&mut claims, &mut ledger);
 
@@ -58,7 +58,7 @@ pub(super) fn measure() -> Result<Resident, Error> {
     });
     let sum = |figure: fn(&Mapping) -> u64| mappings.iter().map(figure).sum();
     Ok(Resident {
-        rows: ledger.into_rows(),
+        rows: ledger.into_rows(&crate::report()),
         threads,
         swap_bytes: sum(|mapping| mapping.swapped),
         transparent_huge_bytes: sum(|mapping| mapping.transparent_huge),

@@ -18,7 +18,7 @@ pub(super) fn claim(claims: &mut Claims, ledger: &mut Ledger) {
             let row = rows
                 .entry(held.tag.bits())
                 .or_insert_with(|| ledger.tag_row(Tag::of(held.tag).name()));
-            claims.claim(held.extent.start..held.extent.end, Holder::Tag(*row));
+            claims.claim(held.extent.start..held.extent.end, Holder::Heap(*row));
         }
         from = next;
     }
