@@ -9,10 +9,7 @@ mod cgroup;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut files = data.splitn(2, |&byte| byte == 0);
-    let (groups, mounts) = (
-        files.next().unwrap_or_default(),
-        files.next().unwrap_or_default(),
-    );
+    let (groups, mounts) = (files.next().unwrap_or_default(), files.next().unwrap_or_default());
     if let Some(member) = cgroup::membership(groups)
         && let Some(location) = cgroup::locate(mounts, &member)
     {

@@ -92,20 +92,23 @@ fn small_blocks_show_only_as_commits_of_the_heap() {
         let log = Log::new(Filter::all().topics(Topic::RANGES));
         drop(black_box(tag("small").scope(|| vec![vec![1_u8; 200]; 100_000])));
         nmt::trim();
-        let (events, mut committed, mut uncommitted) = (log.take(), 0, 0);
+        let (events, mut committed, mut returned) = (log.take(), 0, 0);
         for event in &events {
             match event {
                 EventKind::Committed { len, tag, .. } if tag.name() == "nmt/heap" => {
                     committed += len
                 }
-                EventKind::Uncommitted { len, tag, .. } if tag.name() == "nmt/heap" => {
-                    uncommitted += len
+                // An arena that is wholly free is released without an uncommit.
+                EventKind::Uncommitted { len, tag, .. } | EventKind::Released { len, tag, .. }
+                    if tag.name() == "nmt/heap" =>
+                {
+                    returned += len
                 }
                 _ => {}
             }
         }
         assert!(events.len() < 2000, "{} events", events.len());
-        assert!(committed > 16 * MIB && uncommitted > 16 * MIB, "{committed} and {uncommitted}");
+        assert!(committed > 16 * MIB && returned > 16 * MIB, "{committed} and {returned}");
     });
 }
 

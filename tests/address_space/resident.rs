@@ -332,6 +332,21 @@ fn an_unreadable_proc_is_an_error_that_names_the_file() {
 }
 
 #[test]
+#[ignore = "needs root, to enter an empty folder with chroot"]
+fn a_missing_proc_is_a_clear_error() {
+    alone(|| {
+        let empty = Path::new(env!("CARGO_TARGET_TMPDIR")).join("empty");
+        fs::create_dir_all(&empty).unwrap();
+        std::os::unix::fs::chroot(empty).unwrap();
+        let message = nmt::resident().unwrap_err().to_string();
+        assert!(
+            message.starts_with("cannot read /proc/self/smaps (is /proc mounted?)"),
+            "{message}"
+        );
+    });
+}
+
+#[test]
 fn measuring_charges_nothing_to_the_caller() {
     let caller = tag("observer");
     let _kept = caller.scope(|| (nmt::resident().unwrap(), vm::map()));

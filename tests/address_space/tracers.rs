@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use tempfile::TempDir;
 
@@ -13,13 +14,17 @@ fn run(command: &mut Command) -> String {
     text_of(&output)
 }
 
-/// Builds the example `jit`, in a folder where no other build replaces it.
-fn jit_example(name: &str, flags: &[&str]) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+/// Builds the example `jit`, and returns a copy in `folder` that no other build replaces.
+fn jit_example(folder: &TempDir, flags: &[&str]) -> PathBuf {
+    static BUILDING: Mutex<()> = Mutex::new(());
+    let _building = BUILDING.lock();
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--example", "jit"]).args(flags);
-    run(cargo.arg("--target-dir").arg(&folder));
-    folder.join("debug/examples/jit")
+    run(cargo.arg("--target-dir").arg(target));
+    let copy = folder.path().join("jit");
+    std::fs::copy(target.join("debug/examples/jit"), &copy).unwrap();
+    copy
 }
 
 /// Each probe, and a gdb format for its arguments.
@@ -41,6 +46,7 @@ const PROBES: [(&str, &str); 12] = [
 #[test]
 #[ignore = "needs readelf, and builds an example twice"]
 fn the_probes_are_there_by_default_and_gone_without_the_feature() {
+    let folder = TempDir::new().unwrap();
     let probes = |binary: PathBuf| {
         let notes = run(Command::new("readelf").arg("--notes").arg(binary));
         let after_provider = notes.split("Provider: nmt").skip(1);
@@ -52,11 +58,8 @@ fn the_probes_are_there_by_default_and_gone_without_the_feature() {
     };
     let mut expected = PROBES.map(|(name, _)| name.to_owned()).to_vec();
     expected.sort();
-    assert_eq!(probes(jit_example("jit", &[])), (expected, true));
-    assert_eq!(
-        probes(jit_example("jit-without-probes", &["--no-default-features"])),
-        (vec![], false)
-    );
+    assert_eq!(probes(jit_example(&folder, &[])), (expected, true));
+    assert_eq!(probes(jit_example(&folder, &["--no-default-features"])), (vec![], false));
 }
 
 #[test]
@@ -77,8 +80,8 @@ fn perf_and_the_examples_own_sampler_name_generated_code_before_and_after_a_move
         command
     };
     let printed =
-        run(perf(&["record", "-e", "cpu-clock:u", "--no-buildid-cache"])
-            .arg(jit_example("jit", &[])));
+        run(perf(&["record", "-e", "cpu-clock:u", "--no-buildid-cache", "-o", "perf.data"])
+            .arg(jit_example(&folder, &[])));
     let report = run(&mut perf(&["report", "--stdio"]));
     let samples = run(&mut perf(&["script", "--fields", "ip,sym"]));
     std::fs::remove_file(printed.lines().find_map(|line| line.strip_prefix("perf map: ")).unwrap())
