@@ -133,7 +133,7 @@ fn stir(
     random: &mut fastrand::Rng,
     base: usize,
     regions: &mut Vec<Region>,
-    blocks: &mut Vec<Vec<u8>>,
+    blocks: &mut [Vec<u8>],
 ) {
     let owner = tag(["storm/a", "storm/b", "storm/b/c"][random.usize(..3)]);
     let first = random.usize(..16);
