@@ -116,7 +116,8 @@ impl Pages {
     /// # Safety
     /// The slices came from `take` or `extend`, and nothing uses them again.
     pub(super) unsafe fn give_back(&mut self, run: Extent) {
-        let entry = &mut self.entries[self.index_of(run.start)];
+        let index = self.index_of(run.start);
+ let entry = &mut self.entries[index];
         let Some(arena) = &mut entry.arena else { return };
         arena.give_back(arena.slices(run));
         entry.longest = [u16::MAX; 2];
@@ -126,6 +127,13 @@ impl Pages {
             let purged = self.purge(excess, false);
             self.retention.note_purge(purged);
             self.retention.note_stuck(if purged < excess { self.idle } else { 0 });
+        } else if self.idle > self.retention.allowance(self.in_use)
+            && let Some(arena) = &mut self.entries[index].arena
+        {
+            // The rest is stuck in huge pages that are partly in use. This may have freed one whole.
+            let purged = arena.purge(arena::MAX_LEN, false);
+            self.idle -= purged;
+            self.retention.note_purge(purged);
         }
     }
 
