@@ -1,0 +1,27 @@
+//! What happens when the system fails, the process forks or ends, or the program misbehaves.
+#![cfg(all(target_os = "linux", not(nmt_portable)))]
+
+#[macro_use]
+mod child;
+
+mod block;
+mod forks;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod injection;
+mod library;
+mod lifetimes;
+mod limits;
+mod misuse;
+mod process;
+mod sums;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod syscalls;
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// A size for each way in which a block can be placed.
+const SIZES: [usize; 6] = [24, 3000, 40 * KIB, 300 * KIB, 5 * MIB, 70 * MIB];

@@ -1,0 +1,115 @@
+//! Programs that break the allocator's rules, and the builds that catch them.
+#![cfg(any(feature = "hardened", debug_assertions))]
+
+use crate::ALLOC;
+use nmt::Tag;
+use std::alloc::{GlobalAlloc, Layout};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Output;
+
+static CULPRIT: Tag = Tag::new("culprit");
+
+fn layout(size: usize) -> Layout {
+    Layout::from_size_align(size, 8).unwrap()
+}
+
+fn allocate(size: usize) -> *mut u8 {
+    // SAFETY: no size here is zero.
+    CULPRIT.scope(|| unsafe { ALLOC.alloc(layout(size)) })
+}
+
+/// Unsound on purpose, in a child that is about to abort.
+fn free(pointer: *mut u8, size: usize) {
+    // SAFETY: none; see above.
+    unsafe { ALLOC.dealloc(pointer, layout(size)) }
+}
+
+fn last_words(output: &Output) -> String {
+    let words = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{}\n{words}", output.status);
+    words
+}
+
+#[cfg(not(feature = "hardened"))]
+scenario! {
+    fn a_debug_build_notices_a_span_with_too_many_frees() {
+        let blocks = [(); 2000].map(|()| allocate(256));
+        (0..1000).for_each(|_| free(blocks[1000], 256));
+        nmt::trim();
+    } then |output| assert!(last_words(&output).contains("freed twice"))
+}
+
+#[cfg(feature = "hardened")]
+mod hardened {
+    use super::*;
+    use crate::{KIB, MIB, child};
+
+    /// Says which address the message must name.
+    fn blame(pointer: *mut u8) -> *mut u8 {
+        eprintln!("{pointer:p}");
+        pointer
+    }
+
+    fn aborts(cause: &str, output: Output) {
+        let words = last_words(&output);
+        let (address, message) = words.split_once('\n').unwrap();
+        assert!([cause, address, "`culprit`"].iter().all(|it| message.contains(it)), "{words}");
+    }
+
+    macro_rules! caught {
+        ($($name:ident: $cause:literal, $body:expr;)*) => {$(
+            scenario!(fn $name() { $body } then |output| aborts($cause, output));
+        )*};
+    }
+
+    /// Where the block is gone, the message names the tag that frees it.
+    fn free_twice(size: usize) {
+        let (_neighbour, block) = (allocate(size), blame(allocate(size)));
+        free(block, size);
+        CULPRIT.scope(|| free(block, size));
+    }
+
+    fn overwrite_link(link: fn(*mut u8) -> usize) {
+        let (live, block) = (allocate(64), blame(allocate(64)));
+        free(block, 64);
+        // SAFETY: none: it is a write after free, on purpose.
+        unsafe { block.cast::<usize>().write_volatile(link(live)) };
+        (0..5000).for_each(|_| assert!(!allocate(64).is_null()));
+    }
+
+    caught! {
+        a_small_block_freed_twice: "double free", free_twice(24);
+        a_medium_block_freed_twice: "double free", free_twice(40 * KIB);
+        a_large_block_freed_twice: "freed already", free_twice(MIB);
+        a_huge_block_freed_twice: "freed already", free_twice(70 * MIB);
+        a_block_freed_again_by_another_thread: "double free", {
+            let block = blame(allocate(24)).expose_provenance();
+            let free = || CULPRIT.scope(|| free(block as *mut u8, 24));
+            child::on_bare_thread(free);
+            child::on_bare_thread(free);
+        };
+        a_realloc_after_free: "double free", {
+            let block = blame(allocate(24));
+            free(block, 24);
+            // SAFETY: none, on purpose.
+            CULPRIT.scope(|| unsafe { ALLOC.realloc(block, layout(24), 30) });
+        };
+
+        a_pointer_to_the_stack: "not nmt's", CULPRIT.scope(|| free(blame([0; 8].as_mut_ptr()), 8));
+        a_pointer_from_malloc: "not nmt's", {
+            // SAFETY: it has no preconditions.
+            CULPRIT.scope(|| free(blame(unsafe { libc::malloc(64) }.cast()), 64));
+        };
+        a_wild_pointer: "not nmt's", CULPRIT.scope(|| free(blame(!7usize as *mut u8), 8));
+        a_pointer_into_a_small_block: "middle", free(blame(allocate(64).wrapping_add(8)), 64);
+        a_pointer_into_a_large_block: "middle", free(blame(allocate(MIB).wrapping_add(8)), MIB);
+
+        a_small_block_with_another_size: "wrong layout", free(blame(allocate(64)), 128);
+        a_small_block_with_a_large_size: "wrong layout", free(blame(allocate(64)), MIB);
+        a_large_block_with_another_size: "wrong layout", free(blame(allocate(MIB)), 2 * MIB);
+        a_huge_block_with_a_small_size: "wrong layout", free(blame(allocate(70 * MIB)), 8);
+
+        a_link_to_nowhere: "corrupted free list", overwrite_link(|_| 0x4141_4141_4141_4141);
+        a_link_to_a_live_block: "corrupted free list", overwrite_link(|live| live.addr());
+    }
+}
