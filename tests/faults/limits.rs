@@ -52,10 +52,11 @@ scenario! {
             let mut block = TAG.scope(|| Block::new(step, 8, false, 3)).unwrap();
             while block.resize(block.size() + step) {}
             assert_eq!(TAG.usage().live_bytes, block.size() as u64);
-            // With `mremap`, the old and the new size need not fit side by side.
-            assert!(block.size() + step > room * 3 / 4, "{} of {room} bytes", block.size());
+            let size = block.size();
             drop(block);
             assert_eq!(process::unreported_bytes(), unreported);
+            // The old and the new size have to fit side by side.
+            assert!(2 * size + step > room * 3 / 4, "{size} of {room} bytes");
         }
     }
 }

@@ -33,8 +33,8 @@ fn last_words(output: &Output) -> String {
 #[cfg(not(feature = "hardened"))]
 scenario! {
     fn a_debug_build_notices_a_span_with_too_many_frees() {
-        let blocks = [(); 2000].map(|()| allocate(256));
-        (0..1000).for_each(|_| free(blocks[1000], 256));
+        let block = allocate(256);
+        (0..1000).for_each(|_| free(block, 256));
         nmt::trim();
     } then |output| assert!(last_words(&output).contains("freed twice"))
 }

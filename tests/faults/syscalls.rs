@@ -6,6 +6,9 @@ use crate::{KIB, MIB, SIZES, child, process, sums};
 use nmt::vm::{self, Protection, Region};
 use nmt::{Error, ErrorKind, Tag};
 
+/// Far from where the kernel maps anything.
+const ELSEWHERE: usize = 1 << 44;
+
 /// Makes calls that can all be refused, and after each compares the figures with its own.
 struct Workload {
     tag: Tag,
@@ -15,26 +18,31 @@ struct Workload {
     refusals: u32,
 }
 
+type Steps = fn(&mut Workload);
+
 impl Workload {
     /// Returns how many calls were refused.
-    fn run(name: &str) -> u32 {
+    fn run(name: &str, steps: Steps) -> u32 {
         let tag = match Tag::named(name) {
             Ok(tag) => tag,
             Err(error) => return refused(&error),
         };
         let mut it = Workload { tag, blocks: [const { None }; _], ever: (0, 0), refusals: 0 };
-        it.fill();
-        child::on_bare_thread(|| it.churn());
-        it.resize_through_every_placement();
-        it.use_region();
-        it.outgrow_metadata();
-        nmt::trim();
-        it.check();
-        it.fill();
+        steps(&mut it);
         (0..it.blocks.len()).for_each(|slot| it.put(slot, None));
         nmt::trim();
         it.check();
         it.refusals
+    }
+
+    fn use_heap_and_regions(&mut self) {
+        self.fill();
+        child::on_bare_thread(|| self.churn());
+        self.resize_through_every_placement();
+        self.use_region();
+        nmt::trim();
+        self.check();
+        self.fill();
     }
 
     fn check(&self) {
@@ -130,8 +138,6 @@ impl Workload {
 
     /// Tags, accounts, records and code, until the metadata has needed another mapping.
     fn outgrow_metadata(&mut self) {
-        /// Far from where the kernel maps anything.
-        const ELSEWHERE: usize = 1 << 44;
         let (mut recorded, mut tags) = (0, [const { None }; 2000]);
         for (index, place) in tags.iter_mut().enumerate() {
             *place = self.accept(self.tag.transient("many"));
@@ -157,14 +163,16 @@ fn refused(error: &Error) -> u32 {
 const UNHARMED: i32 = 77;
 
 /// Runs in a process whose allocator has not started.
-fn trial(plan: Plan) {
+fn trial(plan: Plan, steps: Steps) {
     nmt::set_oom_summary(false);
+    // SAFETY: it has no preconditions. The advice still succeeds, but no time goes on zeroing.
+    assert_eq!(unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1u64, 0u64, 0u64, 0u64) }, 0);
     // The C library keeps this thread's stack for the next.
     child::on_bare_thread(|| ());
     let unreported = process::anonymous_bytes();
     injection::install();
     injection::begin(plan);
-    let refusals = Workload::run("faulty");
+    let refusals = Workload::run("faulty", steps);
     injection::end();
     if injection::failures(None) == 0 {
         assert_eq!(refusals, 0);
@@ -174,7 +182,7 @@ fn trial(plan: Plan) {
         assert!(nmt::report().tag("faulty").is_none_or(|it| it.allocations == 0), "it had started");
     }
 
-    assert_eq!(Workload::run("recovered"), 0);
+    assert_eq!(Workload::run("recovered", steps), 0);
     let report = nmt::report();
     sums::check_at_rest(&report);
     assert_eq!(report.tag("untagged").unwrap().allocations, 0, "\n{report:#}");
@@ -187,10 +195,10 @@ fn trial(plan: Plan) {
 }
 
 /// Moves the start of the failure through the whole workload, and returns how many calls it has.
-fn sweep(only: Option<libc::c_long>, count: u32) -> u32 {
+fn sweep(steps: Steps, only: Option<libc::c_long>, count: u32) -> u32 {
     let ends = |&skip: &u32| {
         let plan = Plan { only, skip, count };
-        let status = child::forked(|| trial(plan));
+        let status = child::forked(|| trial(plan, steps));
         assert!(status == 0 || status == UNHARMED << 8, "wait status {status:#x} with {plan:?}");
         status != 0
     };
@@ -199,30 +207,53 @@ fn sweep(only: Option<libc::c_long>, count: u32) -> u32 {
 
 scenario! {
     fn one_call_fails() {
-        let calls = sweep(None, 1);
-        assert!(calls > 50, "{calls}");
+        assert!(sweep(Workload::use_heap_and_regions, None, 1) > 50);
     }
 }
 
 scenario! {
     /// That outlasts the allocator's first retries, and ends in the middle of later ones.
     fn three_calls_in_a_row_fail() {
-        assert!(sweep(None, 3) > 50);
+        assert!(sweep(Workload::use_heap_and_regions, None, 3) > 50);
     }
 }
 
 scenario! {
     fn every_call_fails_from_some_point_on() {
-        assert!(sweep(None, u32::MAX) > 50);
+        assert!(sweep(Workload::use_heap_and_regions, None, u32::MAX) > 50);
     }
 }
 
 scenario! {
     fn one_kind_of_call_fails_from_some_point_on() {
+        let steps = Workload::use_heap_and_regions;
         // Printing allocates, so it comes after the last fork.
-        for (name, calls) in CALLS.map(|(call, name)| (name, sweep(Some(call), u32::MAX))) {
+        for (name, calls) in CALLS.map(|(call, name)| (name, sweep(steps, Some(call), u32::MAX))) {
             println!("{name}: {calls} points");
             assert!(calls > 0);
         }
+    }
+}
+
+scenario! {
+    fn the_metadata_cannot_grow() {
+        // The first metadata, an arena, its descriptors, and more metadata.
+        assert!(sweep(Workload::outgrow_metadata, Some(libc::SYS_mmap), u32::MAX) >= 4);
+    }
+}
+
+scenario! {
+    fn without_metadata_a_block_is_refused_rather_than_given_to_another_tag() {
+        let (warm, cold) = (Tag::named("warm").unwrap(), Tag::named("cold").unwrap());
+        let _neighbour = warm.scope(|| Block::new(8, 8, false, 1));
+        injection::install();
+        injection::begin(Plan { only: Some(libc::SYS_mmap), skip: 0, count: u32::MAX });
+        // Separate records use up the metadata.
+        let record = |index: usize| vm::record_reserve(ELSEWHERE + 2 * index, 1, &warm);
+        let refusal = (0..MIB).find_map(|index| record(index).err());
+        let block = warm.scope(|| cold.scope(|| Block::new(8, 8, false, 1)));
+        injection::end();
+        assert_eq!(refusal.unwrap().kind(), ErrorKind::Os);
+        assert_eq!((warm.usage().live_blocks, cold.usage().live_blocks), (1, block.is_some().into()));
     }
 }
