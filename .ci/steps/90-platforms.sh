@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# The portable back end, the stated rust-version, macOS and Windows, and aarch64 with each page size.
+# Arguments pick some of those parts.
+set -euo pipefail
+
+apt-get install -y --no-install-recommends gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+work=$PWD/target/platforms
+mkdir -p "$work"
+oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+
+# cargo_at VERSION TARGET ARGUMENTS...: runs that Rust's cargo for the target.
+cargo_at() {
+    local version=$1 target=$2 command=$3 prefix=$work/rust-$1 verb=create
+    shift 3
+    if [[ ! -d $prefix/lib/rustlib/$target ]]; then
+        [[ -d $prefix/conda-meta ]] && verb=install
+        micromamba "$verb" -q -y -p "$prefix" -c conda-forge "rust=$version" "rust-std-$target=$version"
+    fi
+    RUSTC=$prefix/bin/rustc "$prefix/bin/cargo" "$command" --locked --target "$target" \
+        --target-dir "$work/build-$version" "$@"
+}
+
+portable() {
+    # Unlike RUSTFLAGS, this leaves the dependencies as they are built already.
+    printf '#!/bin/sh\nexec "$@" --cfg nmt_portable\n' >"$work/portable-rustc"
+    chmod +x "$work/portable-rustc"
+    RUSTC_WORKSPACE_WRAPPER=$work/portable-rustc \
+        cargo test --all-features --test portable --test tags --test budgets --test heap
+}
+
+rust_version() {
+    cargo_at "$oldest" aarch64-unknown-linux-gnu check --all-features
+}
+
+other_systems() {
+    cargo_at "$oldest" x86_64-pc-windows-msvc check --all-features
+    # The standard library for macOS is not to be had in every version.
+    cargo_at 1.90 aarch64-apple-darwin check --all-features
+}
+
+page_sizes() {
+    local libraries=/usr/aarch64-linux-gnu runner
+    for size in 4096 16384 65536; do
+        runner="qemu-aarch64 -p $size -L $libraries"
+        # Newer versions of qemu ignore -p.
+        $runner -E LD_SHOW_AUXV=1 $libraries/lib/libc.so.6 | grep "^AT_PAGESZ: *$size$"
+        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+            CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
+            CARGO_PROFILE_TEST_OPT_LEVEL=1 \
+            cargo_at "$oldest" aarch64-unknown-linux-gnu test --test heap
+    done
+}
+
+(($#)) || set -- portable rust_version other_systems page_sizes
+for part; do
+    "$part"
+done

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# What a user gets: the packaged crate, and this commit through a git URL.
+set -euo pipefail
+
+checkout=$PWD
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# The new project below builds the package, so cargo need not.
+cargo package --locked --no-verify --target-dir "$scratch" 2>&1 | tee "$scratch/package.log"
+# Tests and examples that are left out on purpose are the only warnings allowed.
+if grep '^warning' "$scratch/package.log" | grep -v 'is not included in the published package'; then
+    exit 1
+fi
+tar -xzf "$scratch"/package/nmt-*.crate -C "$scratch"
+packaged=$(echo "$scratch"/nmt-*/)
+git init -q --bare "$scratch/nmt.git"
+git push -q "$scratch/nmt.git" HEAD:refs/heads/main
+git -C "$scratch/nmt.git" symbolic-ref HEAD refs/heads/main
+
+for feature in "" $(sed -n '/^\[features\]/,/^\[/s/^\([a-z0-9-]*\) = .*/\1/p' Cargo.toml); do
+    cargo check --locked --no-default-features --features "$feature"
+done
+
+# The two sources share their builds of the dependencies.
+export CARGO_TARGET_DIR=$scratch/target
+cd "$scratch"
+
+# try NAME README SOURCE...: a new project runs the README's first example, and records itself for the
+# installed command to read.
+try() {
+    local name=$1 readme=$2
+    shift 2
+    cargo new -q --vcs none "$name"
+    awk '/^```/ && inside { exit } inside; /^```rust/ { inside = 1 }' "$readme" >"$name/src/main.rs"
+    (cd "$name" && cargo add -q nmt "$@" && NMT_RECORD=$scratch/$name.nmt cargo run -q) | tee "$name.txt"
+    grep -q untagged "$name.txt"
+
+    cargo install -q --debug --locked --features cli --root "$name-tools" "$@"
+    "$name-tools/bin/nmt" --version
+    "$name-tools/bin/nmt" report "$name.nmt" | grep untagged
+}
+
+try from-package "$packaged/README.md" --path "$packaged"
+try from-git "$checkout/README.md" --git "file://$scratch/nmt.git"
