@@ -43,6 +43,15 @@ pub mod events;
 mod inspect;
 mod report;
 
+mod recording;
+pub mod sampler;
+
+mod env;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
 pub use error::{Error, ErrorKind};
 pub use heap::{Nmt, trim};
 pub use report::{Diff, DiffRow, Report, Row, report};

@@ -35,12 +35,7 @@ pub(super) enum Command {
         /// A pid, a recording or a folder
         source: PathBuf,
         /// The moment to show
-        #[arg(
-            long,
-            value_name = "TIME",
-            default_value = "end",
-            allow_hyphen_values = true
-        )]
+        #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
         at: Moment,
         #[command(flatten)]
         style: Style,
@@ -56,12 +51,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
         from: Option<Moment>,
         /// The moment to compare with it
-        #[arg(
-            long,
-            value_name = "TIME",
-            default_value = "end",
-            allow_hyphen_values = true
-        )]
+        #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
         to: Moment,
         /// The figure whose growth orders the rows
         #[arg(long, value_name = "FIGURE", default_value = "charged")]
@@ -87,12 +77,7 @@ pub(super) enum Command {
         #[command(flatten)]
         export: Export,
         /// Take the last profile up to this moment
-        #[arg(
-            long,
-            value_name = "TIME",
-            default_value = "end",
-            allow_hyphen_values = true
-        )]
+        #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
         at: Moment,
     },
 }

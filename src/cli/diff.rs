@@ -47,26 +47,15 @@ impl<'a> Diff<'a> {
         for row in &after.sample.rows {
             changes.entry(&row.name).or_default().after += &row.own;
         }
-        let mut rows: Vec<_> = changes
-            .into_iter()
-            .map(|(name, change)| Change { name, ..change })
-            .collect();
+        let mut rows: Vec<_> =
+            changes.into_iter().map(|(name, change)| Change { name, ..change }).collect();
         rows.retain(|row| columns().any(|(_, figure)| row.growth(figure) != 0));
         rows.sort_by_key(|row| Reverse((row.growth(by), row.growth(Figure::Committed))));
-        Diff {
-            before,
-            after,
-            rows,
-            by,
-        }
+        Diff { before, after, rows, by }
     }
 
     pub fn total(&self) -> Change<'static> {
-        Change {
-            name: "total",
-            before: self.before.sample.total,
-            after: self.after.sample.total,
-        }
+        Change { name: "total", before: self.before.sample.total, after: self.after.sample.total }
     }
 
     pub fn render(&self, style: &Style) -> String {
@@ -74,16 +63,10 @@ impl<'a> Diff<'a> {
         let mut text = String::new();
         for (side, view) in [("From", &self.before), ("To  ", &self.after)] {
             let (process, at) = (plain(&view.process()), elapsed(view.sample.time));
-            text += &format!(
-                "{side} {process} at {at}: {}\n",
-                kernel_figures(view.sample, unit)
-            );
+            text += &format!("{side} {process} at {at}: {}\n", kernel_figures(view.sample, unit));
         }
         if let (Some(before), Some(after)) = (self.before.sample.rss, self.after.sample.rss) {
-            text += &format!(
-                "RSS changed by {}\n",
-                unit.change(Figure::Committed, before, after)
-            );
+            text += &format!("RSS changed by {}\n", unit.change(Figure::Committed, before, after));
         }
         if self.rows.is_empty() {
             return text + "\nNo tag changed.\n";
@@ -100,10 +83,7 @@ impl<'a> Diff<'a> {
         let mut add = |row: &Change| {
             let changes = columns()
                 .map(|(_, figure)| unit.change(figure, row.before[figure], row.after[figure]));
-            table.row(
-                changes.chain([unit.figure(self.by, row.after[self.by])]),
-                row.name,
-            );
+            table.row(changes.chain([unit.figure(self.by, row.after[self.by])]), row.name);
         };
         let listed = if style.all { usize::MAX } else { LISTED };
         let (grown, rest) = self.rows.split_at(listed.min(self.rows.len()));
@@ -111,10 +91,7 @@ impl<'a> Diff<'a> {
         grown.iter().for_each(&mut add);
         if !middle.is_empty() {
             let name = format!("({} more; see --all)", middle.len());
-            let mut sum = Change {
-                name: &name,
-                ..Change::default()
-            };
+            let mut sum = Change { name: &name, ..Change::default() };
             for row in middle {
                 sum.before += &row.before;
                 sum.after += &row.after;

@@ -40,16 +40,10 @@ pub fn exercise(bytes: &[u8]) {
         &summary_json,
         &diff_json,
     ] {
-        assert!(
-            !text.chars().any(|c| c != '\n' && steers_the_terminal(c)),
-            "{text:?}"
-        );
+        assert!(!text.chars().any(|c| c != '\n' && steers_the_terminal(c)), "{text:?}");
     }
     for text in [summary_json, diff_json, ChromeTrace(recording).to_string()] {
-        assert!(
-            serde_json::from_str::<serde_json::Value>(&text).is_ok(),
-            "{text}"
-        );
+        assert!(serde_json::from_str::<serde_json::Value>(&text).is_ok(), "{text}");
     }
     let markup = |page: &str| page.matches('<').count();
     assert_eq!(markup(&html::render(&end)), markup(&html::page("")));

@@ -32,10 +32,7 @@ fn key(figure: Figure) -> String {
 }
 
 fn with_peaks(figures: &Figures) -> Json {
-    Figure::ALL
-        .into_iter()
-        .map(|figure| (key(figure), figures[figure]))
-        .collect()
+    Figure::ALL.into_iter().map(|figure| (key(figure), figures[figure])).collect()
 }
 
 fn without_peaks<T: Into<Json>>(value: impl Fn(Figure) -> T) -> Json {
@@ -81,23 +78,11 @@ fn add_tags(tags: &mut Vec<Json>, nodes: &[Node], own: &HashMap<&str, Figures>) 
 }
 
 pub(super) fn summary(view: &View) -> String {
-    let own = view
-        .sample
-        .rows
-        .iter()
-        .map(|row| (row.name.as_str(), row.own))
-        .collect();
+    let own = view.sample.rows.iter().map(|row| (row.name.as_str(), row.own)).collect();
     let mut tags = Vec::new();
-    add_tags(
-        &mut tags,
-        &tree::build(view.sample, tree::largest_first),
-        &own,
-    );
+    add_tags(&mut tags, &tree::build(view.sample, tree::largest_first), &own);
     let shares = |shares: &[Share]| -> Json {
-        shares
-            .iter()
-            .map(|share| json!({ "name": share.name, "bytes": share.bytes }))
-            .collect()
+        shares.iter().map(|share| json!({ "name": share.name, "bytes": share.bytes })).collect()
     };
     let failures = view.recording.failures.iter().map(|failure| {
         json!({ "seconds": failure.time.as_secs_f64(), "fatal": failure.fatal, "text": failure.text })

@@ -37,10 +37,7 @@ struct Problem {
 
 impl Problem {
     fn new(what: impl Into<String>, advice: impl Into<String>) -> Problem {
-        Problem {
-            what: what.into(),
-            advice: advice.into(),
-        }
+        Problem { what: what.into(), advice: advice.into() }
     }
 }
 
@@ -72,30 +69,12 @@ fn run(args: Args) -> Result<(), Problem> {
                 false => summary::render(&view, style),
             })
         }
-        Command::Diff {
-            source,
-            later,
-            from,
-            to,
-            by,
-            style,
-        } => {
+        Command::Diff { source, later, from, to, by, style } => {
             let (first, second) = (open(source)?, later.as_deref().map(open).transpose()?);
-            let from = from.unwrap_or(if second.is_some() {
-                Moment::End
-            } else {
-                Moment::Start
-            });
-            let (before, after) = (
-                first.view(from)?,
-                second.as_ref().unwrap_or(&first).view(*to)?,
-            );
+            let from = from.unwrap_or(if second.is_some() { Moment::End } else { Moment::Start });
+            let (before, after) = (first.view(from)?, second.as_ref().unwrap_or(&first).view(*to)?);
             let diff = diff::Diff::new(before, after, by.figure());
-            output::print(&if style.json {
-                json::diff(&diff)
-            } else {
-                diff.render(style)
-            })
+            output::print(&if style.json { json::diff(&diff) } else { diff.render(style) })
         }
         Command::Top { source, unit } => top::run(open(source)?, *unit),
         Command::Html(export) => {
@@ -111,19 +90,14 @@ fn run(args: Args) -> Result<(), Problem> {
         Command::Pprof { export, at } => {
             let source = open(&export.source)?;
             let view = source.view(*at)?;
-            let profile = as_of(&view.recording.profiles, view.horizon, |profile| {
-                profile.time
-            });
+            let profile = as_of(&view.recording.profiles, view.horizon, |profile| profile.time);
             let profile = profile.ok_or_else(|| {
                 Problem::new(
                     "this recording holds no heap profile",
                     "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on.",
                 )
             })?;
-            note(&format!(
-                "the profile was taken at {}",
-                text::elapsed(profile.time)
-            ));
+            note(&format!("the profile was taken at {}", text::elapsed(profile.time)));
             output::save(export, &source, "pb.gz", &profile.pprof)
         }
     }

@@ -82,22 +82,10 @@ impl<'a> View<'a> {
             let advice = format!("It runs for {length}, from {from} to {to}.");
             Problem::new("that time is outside the recording", advice)
         })?;
-        let sample = samples
-            .iter()
-            .rev()
-            .min_by_key(|sample| sample.time.abs_diff(time))
-            .unwrap_or(last);
-        let horizon = if sample.time == last.time {
-            Duration::MAX
-        } else {
-            sample.time
-        };
-        Ok(View {
-            recording,
-            state,
-            sample,
-            horizon,
-        })
+        let sample =
+            samples.iter().rev().min_by_key(|sample| sample.time.abs_diff(time)).unwrap_or(last);
+        let horizon = if sample.time == last.time { Duration::MAX } else { sample.time };
+        Ok(View { recording, state, sample, horizon })
     }
 
     pub fn wall_clock(&self) -> Utc {
@@ -110,24 +98,16 @@ impl<'a> View<'a> {
 
     /// The program and its pid. It is not yet plain text.
     pub fn process(&self) -> String {
-        format!(
-            "{} (pid {})",
-            self.recording.start.program, self.recording.start.pid
-        )
+        format!("{} (pid {})", self.recording.start.program, self.recording.start.pid)
     }
 }
 
 /// The sample with the highest RSS, or where that is unknown, the most committed memory.
 pub(super) fn peak(samples: &[Sample]) -> Option<&Sample> {
-    samples
-        .iter()
-        .max_by_key(|sample| (sample.rss, sample.total[Figure::Committed]))
+    samples.iter().max_by_key(|sample| (sample.rss, sample.total[Figure::Committed]))
 }
 
 /// The last of `items` up to `horizon`, or else the first.
 pub(super) fn as_of<T>(items: &[T], horizon: Duration, time: fn(&T) -> Duration) -> Option<&T> {
-    items
-        .iter()
-        .rfind(|item| time(item) <= horizon)
-        .or(items.first())
+    items.iter().rfind(|item| time(item) <= horizon).or(items.first())
 }

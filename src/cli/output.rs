@@ -63,8 +63,6 @@ fn unused_name(pid: u32, extension: &str) -> PathBuf {
 fn is_recording(path: &Path) -> bool {
     let mut first = [0; MAGIC.len()];
     path.is_file()
-        && File::open(path)
-            .and_then(|mut file| io::Read::read_exact(&mut file, &mut first))
-            .is_ok()
+        && File::open(path).and_then(|mut file| io::Read::read_exact(&mut file, &mut first)).is_ok()
         && first == MAGIC
 }

@@ -77,10 +77,7 @@ fn search(process: &Path) -> io::Result<Option<File>> {
         }
         // A forked child can hold its parent's file. A start that does not decode is for the reader to explain.
         let start = first.get(SIGNATURE_LEN + HEAD_LEN..).and_then(decode_start);
-        if start
-            .zip(own_pid)
-            .is_none_or(|(start, pid): (_, u32)| start.pid == pid)
-        {
+        if start.zip(own_pid).is_none_or(|(start, pid): (_, u32)| start.pid == pid) {
             return Ok(Some(file));
         }
     }
@@ -89,8 +86,5 @@ fn search(process: &Path) -> io::Result<Option<File>> {
 
 /// The last word of the line that starts with `name`.
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines()
-        .find_map(|line| line.strip_prefix(name))?
-        .split_whitespace()
-        .next_back()
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next_back()
 }

@@ -74,17 +74,10 @@ impl Target {
         recordings.sort();
         let (_, newest) = recordings.pop().ok_or_else(|| {
             let what = format!("there is no .nmt file in {}", argument.display());
-            Problem::new(
-                what,
-                "Name the recording itself, or make one with NMT_RECORD=<folder>.",
-            )
+            Problem::new(what, "Name the recording itself, or make one with NMT_RECORD=<folder>.")
         })?;
         if !recordings.is_empty() {
-            note(&format!(
-                "reading {}, the newest of {}",
-                newest.display(),
-                recordings.len() + 1
-            ));
+            note(&format!("reading {}, the newest of {}", newest.display(), recordings.len() + 1));
         }
         Ok(Target::File(newest))
     }
@@ -128,12 +121,7 @@ impl Source {
         let target = Target::parse(argument)?;
         let file = target.open()?;
         let is_being_written = is_being_written(&file) || matches!(target, Target::Process(_));
-        let source = Source {
-            reader: read(&file, &target)?,
-            target,
-            file,
-            is_being_written,
-        };
+        let source = Source { reader: read(&file, &target)?, target, file, is_being_written };
         let name = source.target.describe();
         if let Some(damage) = source.reader.damage {
             let (bytes, offset) = (damage.bytes, damage.first_offset);
@@ -149,9 +137,7 @@ impl Source {
             note(&what);
         }
         if source.reader.torn && !is_being_written {
-            note(&format!(
-                "the last record of {name} is incomplete, and is left out"
-            ));
+            note(&format!("the last record of {name} is incomplete, and is left out"));
         }
         // Every command needs a sample.
         source.view(Moment::End)?;
@@ -163,11 +149,7 @@ impl Source {
     }
 
     pub fn view(&self, moment: Moment) -> Result<View<'_>, Problem> {
-        View::new(
-            self.recording(),
-            State::of(self.recording(), self.is_being_written),
-            moment,
-        )
+        View::new(self.recording(), State::of(self.recording(), self.is_being_written), moment)
     }
 
     /// Reads what has been written since. What cannot be read leaves the recording as it was.
@@ -201,9 +183,7 @@ impl Source {
         };
         #[cfg(not(unix))]
         let identity = |metadata: &Metadata| (metadata.created().ok(), metadata.len());
-        self.file
-            .metadata()
-            .is_ok_and(|own| identity(&own) == identity(other))
+        self.file.metadata().is_ok_and(|own| identity(&own) == identity(other))
     }
 }
 
@@ -218,8 +198,7 @@ fn read(mut file: &File, target: &Target) -> Result<Reader, Problem> {
         .map_err(|error| cannot_read(&name, &error))?;
     check_signature(&bytes).map_err(|why| explain(why, &name, &bytes))?;
     bytes.clear();
-    file.read_to_end(&mut bytes)
-        .map_err(|error| cannot_read(&name, &error))?;
+    file.read_to_end(&mut bytes).map_err(|error| cannot_read(&name, &error))?;
     let mut reader = Reader::new();
     reader.feed(&bytes);
     Ok(reader)
@@ -237,10 +216,7 @@ fn explain(why: Unreadable, name: &str, first: &[u8]) -> Problem {
                 [0x1f, 0x8b, ..] => {
                     "It is gzipped: unpack it first, or if it is a heap profile, give it to pprof."
                 }
-                _ if first
-                    .windows(4)
-                    .any(|part| part == b"NMT\r" || part == b"NMT\n") =>
-                {
+                _ if first.windows(4).any(|part| part == b"NMT\r" || part == b"NMT\n") => {
                     "It was one, and has been converted as text. Copy it again as binary (without `docker exec -t`)."
                 }
                 _ => "Give the file that NMT_RECORD made, or the pid of the process.",

@@ -104,28 +104,16 @@ impl CallTree {
         let profile = Profile::decode(&unpacked[..]).ok()?;
 
         // Names are the profile's strings, and then the root's and the addresses that have none.
-        let names = profile
-            .strings
-            .iter()
-            .map(|text| String::from_utf8_lossy(text).into())
-            .collect();
-        let mut tree = CallTree {
-            names,
-            ..CallTree::default()
-        };
-        let string = |index: u64| {
-            usize::try_from(index)
-                .ok()
-                .filter(|index| *index < profile.strings.len())
-        };
+        let names =
+            profile.strings.iter().map(|text| String::from_utf8_lossy(text).into()).collect();
+        let mut tree = CallTree { names, ..CallTree::default() };
+        let string =
+            |index: u64| usize::try_from(index).ok().filter(|index| *index < profile.strings.len());
         let is = |index: u64, text: &str| {
             string(index).is_some_and(|index| profile.strings[index] == text.as_bytes())
         };
         let root = tree.add_name("all".into());
-        tree.nodes.push(Call {
-            name: root,
-            ..Call::default()
-        });
+        tree.nodes.push(Call { name: root, ..Call::default() });
 
         let functions: HashMap<_, _> = profile
             .functions
@@ -146,12 +134,8 @@ impl CallTree {
             frames.insert(location.id, names);
         }
 
-        let columns = ["inuse_space", "alloc_space"].map(|wanted| {
-            profile
-                .sample_types
-                .iter()
-                .position(|kind| is(kind.name, wanted))
-        });
+        let columns = ["inuse_space", "alloc_space"]
+            .map(|wanted| profile.sample_types.iter().position(|kind| is(kind.name, wanted)));
         let mut frames_left = MAX_FRAMES;
         for sample in &profile.samples {
             let value = |column: Option<usize>| u64::try_from(*sample.values.get(column?)?).ok();
@@ -161,18 +145,12 @@ impl CallTree {
                 .iter()
                 .find(|label| is(label.key, "tag"))
                 .and_then(|label| string(label.text));
-            let stack = sample
-                .locations
-                .iter()
-                .rev()
-                .filter_map(|id| frames.get(id))
-                .flatten()
-                .copied();
+            let stack =
+                sample.locations.iter().rev().filter_map(|id| frames.get(id)).flatten().copied();
             let mut node = tree.count(0, bytes);
             for name in tag.into_iter().chain(stack) {
-                frames_left = frames_left
-                    .checked_sub(1)
-                    .filter(|_| tree.nodes.len() < MAX_NODES)?;
+                frames_left =
+                    frames_left.checked_sub(1).filter(|_| tree.nodes.len() < MAX_NODES)?;
                 let child = tree.child(node, name);
                 node = tree.count(child, bytes);
             }
@@ -187,11 +165,7 @@ impl CallTree {
 
     fn child(&mut self, parent: usize, name: usize) -> usize {
         *self.children.entry((parent, name)).or_insert_with(|| {
-            self.nodes.push(Call {
-                parent,
-                name,
-                bytes: [0; 2],
-            });
+            self.nodes.push(Call { parent, name, bytes: [0; 2] });
             self.nodes.len() - 1
         })
     }

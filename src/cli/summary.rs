@@ -23,33 +23,18 @@ pub(super) const COLUMNS: [(&str, Figure); 6] = [
 
 pub(super) fn render(view: &View, style: &Style) -> String {
     let listed = if style.all { usize::MAX } else { LISTED };
-    let mut sections = vec![
-        heading(view, style.unit),
-        tags(view.sample, style.unit, listed),
-    ];
-    sections.extend(
-        view.resident()
-            .map(|table| resident(table, style.unit, listed)),
-    );
+    let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
+    sections.extend(view.resident().map(|table| resident(table, style.unit, listed)));
     sections.extend(trouble(view.recording, style.unit));
     sections.join("\n")
 }
 
 /// RSS and the cgroup's figures, as far as they are known.
 pub(super) fn kernel_figures(sample: &Sample, unit: Unit) -> String {
-    let mut text = format!(
-        "RSS {}",
-        sample.rss.map_or("unknown".into(), |rss| unit.size(rss))
-    );
+    let mut text = format!("RSS {}", sample.rss.map_or("unknown".into(), |rss| unit.size(rss)));
     if let Some(usage) = sample.cgroup_usage {
-        let limit = sample
-            .cgroup_limit
-            .map(|limit| format!(" of {}", unit.size(limit)));
-        text += &format!(
-            ", cgroup {}{}",
-            unit.size(usage),
-            limit.unwrap_or(" (no limit)".into())
-        );
+        let limit = sample.cgroup_limit.map(|limit| format!(" of {}", unit.size(limit)));
+        text += &format!(", cgroup {}{}", unit.size(usage), limit.unwrap_or(" (no limit)".into()));
     }
     text
 }
@@ -59,31 +44,18 @@ fn heading(view: &View, unit: Unit) -> String {
     let length = elapsed(samples.last().unwrap_or(view.sample).time);
     let mut text = format!("{}: {}\n", plain(&view.process()), view.state.describe());
     text += &format!("Recorded for {length} from {}", Utc(start.wall_clock));
-    if let Some(Sample {
-        rss: Some(rss),
-        time,
-        ..
-    }) = peak(samples)
-    {
+    if let Some(Sample { rss: Some(rss), time, .. }) = peak(samples) {
         text += &format!("; highest RSS {} at {}", unit.size(*rss), elapsed(*time));
     }
     if !start.heap_is_counted {
         text += "\nThe heap is not counted: nmt is not this program's global allocator.";
     }
     let figures = kernel_figures(view.sample, unit);
-    text + &format!(
-        "\n\nAt {} ({}): {figures}\n",
-        elapsed(view.sample.time),
-        view.wall_clock()
-    )
+    text + &format!("\n\nAt {} ({}): {figures}\n", elapsed(view.sample.time), view.wall_clock())
 }
 
 fn tags(sample: &Sample, unit: Unit, listed: usize) -> String {
-    let mut rows = Rows {
-        table: Table::default(),
-        unit,
-        listed,
-    };
+    let mut rows = Rows { table: Table::default(), unit, listed };
     rows.table.row(COLUMNS.map(|(title, _)| title), "tag");
     rows.add(&sample.total, "total");
     rows.add_level(&tree::build(sample, tree::largest_first), 1);
@@ -126,10 +98,7 @@ impl Rows {
     }
 
     fn add_node(&mut self, node: &Node, depth: usize) {
-        self.add(
-            &node.total,
-            &format!("{}{}", "  ".repeat(depth), node.label()),
-        );
+        self.add(&node.total, &format!("{}{}", "  ".repeat(depth), node.label()));
         self.add_level(&node.children, depth + 1);
     }
 }
@@ -141,33 +110,20 @@ fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
         table.row([unit.size(bytes), format!("{share:.1}%")], name);
     };
     let largest_first = |shares: &[Share]| {
-        let mut shares: Vec<_> = shares
-            .iter()
-            .filter(|share| share.bytes > 0)
-            .cloned()
-            .collect();
+        let mut shares: Vec<_> = shares.iter().filter(|share| share.bytes > 0).cloned().collect();
         shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
         shares
     };
     let tags = largest_first(&resident.tags);
     let (shown, rest) = tags.split_at(listed.min(tags.len()));
-    shown
-        .iter()
-        .for_each(|share| add(share.bytes, &format!("tag {}", share.name)));
+    shown.iter().for_each(|share| add(share.bytes, &format!("tag {}", share.name)));
     if !rest.is_empty() {
-        let bytes = rest
-            .iter()
-            .fold(0u64, |sum, share| sum.saturating_add(share.bytes));
+        let bytes = rest.iter().fold(0u64, |sum, share| sum.saturating_add(share.bytes));
         add(bytes, &format!("({} more tags; see --all)", rest.len()));
     }
-    largest_first(&resident.others)
-        .iter()
-        .for_each(|share| add(share.bytes, &share.name));
+    largest_first(&resident.others).iter().for_each(|share| add(share.bytes, &share.name));
     for note in resident.notes.iter().filter(|note| note.bytes > 0) {
-        table.row(
-            [unit.size(note.bytes), String::new()],
-            &format!("note: {}", note.name),
-        );
+        table.row([unit.size(note.bytes), String::new()], &format!("note: {}", note.name));
     }
     format!(
         "Resident at {}: {}\n{}",
@@ -184,8 +140,7 @@ fn trouble(recording: &Recording, unit: Unit) -> Vec<String> {
     if !alerts.is_empty() {
         let last = &alerts[alerts.len().saturating_sub(LAST_ALERTS)..];
         let mut table = Table::default();
-        last.iter()
-            .for_each(|alert| table.row([elapsed(alert.time)], &unit.event(alert)));
+        last.iter().for_each(|alert| table.row([elapsed(alert.time)], &unit.event(alert)));
         sections.push(format!(
             "Alerts (the last {} of {}):\n{}",
             last.len(),
@@ -193,21 +148,10 @@ fn trouble(recording: &Recording, unit: Unit) -> Vec<String> {
             table.render()
         ));
     }
-    if let Some(failure) = recording
-        .failures
-        .iter()
-        .max_by_key(|failure| failure.fatal)
-    {
-        let what = if failure.fatal {
-            "Aborted"
-        } else {
-            "The OS refused memory"
-        };
-        let lines: String = failure
-            .text
-            .lines()
-            .map(|line| format!("  {}\n", plain(line)))
-            .collect();
+    if let Some(failure) = recording.failures.iter().max_by_key(|failure| failure.fatal) {
+        let what = if failure.fatal { "Aborted" } else { "The OS refused memory" };
+        let lines: String =
+            failure.text.lines().map(|line| format!("  {}\n", plain(line))).collect();
         sections.push(format!("{what} at {}:\n{lines}", elapsed(failure.time)));
     }
     sections

@@ -51,10 +51,7 @@ impl Unit {
             Unit::Mebi => 2,
             Unit::Gibi => 3,
         };
-        let (value, name) = (
-            bytes as f64 / 1024f64.powf(power.into()),
-            NAMES[power as usize],
-        );
+        let (value, name) = (bytes as f64 / 1024f64.powf(power.into()), NAMES[power as usize]);
         match power {
             0 => format!("{bytes} B"),
             1 | 2 => format!("{value:.1} {name}"),
@@ -64,11 +61,7 @@ impl Unit {
 
     /// A size, or for a figure that counts blocks, a number.
     pub fn figure(self, figure: Figure, value: u64) -> String {
-        if figure.is_count() {
-            value.to_string()
-        } else {
-            self.size(value)
-        }
+        if figure.is_count() { value.to_string() } else { self.size(value) }
     }
 
     /// How a figure changed, with its sign.
@@ -95,12 +88,7 @@ pub(super) fn elapsed(time: Duration) -> String {
     match time.as_secs() {
         ..60 => format!("{:.2}s", time.as_secs_f64()),
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        seconds => format!(
-            "{}h{:02}m{:02}s",
-            seconds / 3600,
-            seconds / 60 % 60,
-            seconds % 60
-        ),
+        seconds => format!("{}h{:02}m{:02}s", seconds / 3600, seconds / 60 % 60, seconds % 60),
     }
 }
 
@@ -110,18 +98,14 @@ pub(super) struct Table(Vec<(Vec<String>, String)>);
 
 impl Table {
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>, name: &str) {
-        self.0
-            .push((cells.into_iter().map(Into::into).collect(), plain(name)));
+        self.0.push((cells.into_iter().map(Into::into).collect(), plain(name)));
     }
 
     pub fn render(&self) -> String {
         let mut widths = Vec::new();
         for (cells, _) in &self.0 {
             widths.resize(widths.len().max(cells.len()), 0);
-            widths
-                .iter_mut()
-                .zip(cells)
-                .for_each(|(width, cell)| *width = cell.len().max(*width));
+            widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.len().max(*width));
         }
         let mut out = String::new();
         for (cells, name) in &self.0 {

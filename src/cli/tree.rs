@@ -34,11 +34,7 @@ pub(super) fn build<'a, K: Ord>(sample: &'a Sample, key: impl Fn(&Node) -> K) ->
     // A name sorts after its parent's, so backwards each node finds its children ready.
     for (name, total) in sample.subtrees().into_iter().rev() {
         let children = sorted(waiting.remove(&Some(name)).unwrap_or_default());
-        waiting.entry(parent(name)).or_default().push(Node {
-            name,
-            total,
-            children,
-        });
+        waiting.entry(parent(name)).or_default().push(Node { name, total, children });
     }
     sorted(waiting.remove(&None).unwrap_or_default())
 }

@@ -26,7 +26,9 @@ pub(super) fn parse(text: &str) -> Option<Vec<Entry>> {
     for item in text.split(',').filter(|item| !item.trim().is_empty()) {
         let (owner, entry) = match item.rsplit_once('=') {
             Some((tag, value)) => (Some(tag.trim()), Entry::Tag(tag.trim().into(), size(value)?)),
-            None => (None, units::share(item).map(Entry::Share).or(size(item).map(Entry::Process))?),
+            None => {
+                (None, units::share(item).map(Entry::Share).or(size(item).map(Entry::Process))?)
+            }
         };
         if owners.contains(&owner) {
             return None;
@@ -44,7 +46,10 @@ mod tests {
     #[test]
     fn lists_are_read_and_ambiguous_ones_refused() {
         let tag = |name: &str, bytes| Entry::Tag(name.into(), bytes);
-        assert_eq!(parse("80%, db/cache = 1.5 GiB,"), Some(vec![Entry::Share(0.8), tag("db/cache", 3 << 29)]));
+        assert_eq!(
+            parse("80%, db/cache = 1.5 GiB,"),
+            Some(vec![Entry::Share(0.8), tag("db/cache", 3 << 29)])
+        );
         assert_eq!(parse("k=v=1k,2g"), Some(vec![tag("k=v", 1024), Entry::Process(2 << 30)]));
         for text in ["db=1,5G", "1,024M", "1G,80%", "a=1G,a=2G", "db=50%", "db", "0", "120%"] {
             assert_eq!(parse(text), None, "{text}");

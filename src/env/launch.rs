@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::budgets::Entry;
 use super::settings::{Report, Settings};
 use crate::sampler::{CgroupBudget, Config, MIN_BYTES, Recorder, Sampler, warn};
-use crate::{Budget, Tag, hooks};
+use crate::scope::as_reader;
+use crate::scope::is_global;
+use crate::{Budget, Tag};
 
 /// How long exit waits for the last heap profile, whose functions have to be named.
 const PROFILE_PATIENCE: Duration = Duration::from_secs(10);
@@ -22,10 +24,10 @@ struct AtExit {
 
 /// Says whether [`finish`] has anything to do.
 pub(super) fn start() -> bool {
-    if !hooks::is_global() {
+    if !is_global() {
         return false;
     }
-    hooks::observe(|| {
+    as_reader(|| {
         let settings = Settings::read();
         let is_profiling = settings.profile_mean.is_some_and(start_profile);
         let (shares, budgets) = gather_budgets(&settings);
@@ -47,13 +49,15 @@ pub(super) fn start() -> bool {
 
 pub(super) fn finish() {
     // A forked child may find the lock held by a thread that it does not have.
-    let Some(at_exit) = AT_EXIT.try_lock().ok().and_then(|mut at_exit| at_exit.take()) else { return };
+    let Some(at_exit) = AT_EXIT.try_lock().ok().and_then(|mut at_exit| at_exit.take()) else {
+        return;
+    };
     if let Some(sampler) = at_exit.sampler
         && at_exit.is_profiling
     {
         sampler.sample_within(PROFILE_PATIENCE);
     }
-    let text = hooks::observe(|| match at_exit.report {
+    let text = as_reader(|| match at_exit.report {
         Some(Report::Rounded) => crate::report().to_string(),
         Some(Report::Exact) => format!("{:#}", crate::report()),
         None => String::new(),
@@ -63,12 +67,16 @@ pub(super) fn finish() {
 
 #[cfg(feature = "profile")]
 fn start_profile(mean: usize) -> bool {
-    crate::profile::start(mean).inspect_err(|error| warn(format_args!("NMT_PROFILE is ignored: {error}"))).is_ok()
+    crate::profile::start(mean)
+        .inspect_err(|error| warn(format_args!("NMT_PROFILE is ignored: {error}")))
+        .is_ok()
 }
 
 #[cfg(not(feature = "profile"))]
 fn start_profile(_: usize) -> bool {
-    warn(format_args!("NMT_PROFILE is ignored: this program was built without nmt's `profile` feature"));
+    warn(format_args!(
+        "NMT_PROFILE is ignored: this program was built without nmt's `profile` feature"
+    ));
     false
 }
 
@@ -105,7 +113,9 @@ fn start_sampler(settings: &Settings, shares: Option<CgroupBudget>) -> Option<Sa
     if let Some(shares) = shares {
         config = config.cgroup_budget(shares);
     }
-    let start = |config, what| Sampler::start(config).inspect_err(|error| warn(format_args!("{what}: {error}"))).ok();
+    let start = |config, what| {
+        Sampler::start(config).inspect_err(|error| warn(format_args!("{what}: {error}"))).ok()
+    };
     let recording = settings.record.as_ref().and_then(|path| {
         let mut recorder = Recorder::new(path);
         if let Some(bytes) = settings.record_size {

@@ -23,11 +23,8 @@ pub(crate) fn duration(text: &str) -> Option<Duration> {
         let is_first = rest.len() == text.trim().len();
         let (number, after) = Decimal::split(rest)?;
         let after = after.trim_start();
-        let (unit, after) = after.split_at(
-            after
-                .find(|c: char| !c.is_alphabetic())
-                .unwrap_or(after.len()),
-        );
+        let (unit, after) =
+            after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
         let unit = match unit.to_ascii_lowercase().as_str() {
             "" if is_first && after.is_empty() => SECOND,
             "ms" | "msec" | "millis" | "millisecond" | "milliseconds" => SECOND / 1000,
@@ -63,9 +60,7 @@ impl Decimal {
     /// The number that `text` starts with, and the rest. `_` may group digits.
     fn split(text: &str) -> Option<(Decimal, &str)> {
         let text = text.trim_start();
-        let end = text
-            .find(|c| !matches!(c, '0'..='9' | '.' | '_'))
-            .unwrap_or(text.len());
+        let end = text.find(|c| !matches!(c, '0'..='9' | '.' | '_')).unwrap_or(text.len());
         let number = text[..end].replace('_', "");
         let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
         let digits = format!("{whole}{fraction}").parse().ok()?;
@@ -74,9 +69,7 @@ impl Decimal {
     }
 
     fn times(self, unit: u64) -> Option<u64> {
-        (self.digits.checked_mul(unit.into())? / self.scale)
-            .try_into()
-            .ok()
+        (self.digits.checked_mul(unit.into())? / self.scale).try_into().ok()
     }
 }
 
@@ -126,23 +119,9 @@ mod tests {
             ("5 Min", 300_000),
             ("1h 30m", 5_400_000),
         ] {
-            assert_eq!(
-                duration(text),
-                Some(Duration::from_millis(millis)),
-                "{text:?}"
-            );
+            assert_eq!(duration(text), Some(Duration::from_millis(millis)), "{text:?}");
         }
-        for text in [
-            "",
-            "s",
-            "-1s",
-            "1m30",
-            "1 2s",
-            "1,5s",
-            "3 weeks",
-            "1s!",
-            "999999999d",
-        ] {
+        for text in ["", "s", "-1s", "1m30", "1 2s", "1,5s", "3 weeks", "1s!", "999999999d"] {
             assert_eq!(duration(text), None, "{text:?}");
         }
     }

@@ -75,13 +75,8 @@ fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
         cgroup_limit: input.optional()?,
         total: decode_figures(input)?,
         rows: input.list(|input| {
-            let name = input
-                .text()
-                .filter(|name| name.split('/').count() <= MAX_NAME_PARTS)?;
-            Some(TagRow {
-                name: name.into(),
-                own: decode_figures(input)?,
-            })
+            let name = input.text().filter(|name| name.split('/').count() <= MAX_NAME_PARTS)?;
+            Some(TagRow { name: name.into(), own: decode_figures(input)? })
         })?,
     })
 }
@@ -138,12 +133,8 @@ pub(crate) fn resident(table: &ResidentTable) -> Record {
 }
 
 fn decode_resident(time: Duration, input: &mut Decoder) -> Option<ResidentTable> {
-    let share = |input: &mut Decoder| {
-        Some(Share {
-            name: input.text()?.into(),
-            bytes: input.number()?,
-        })
-    };
+    let share =
+        |input: &mut Decoder| Some(Share { name: input.text()?.into(), bytes: input.number()? });
     Some(ResidentTable {
         time,
         rss: input.number()?,
@@ -177,18 +168,11 @@ pub(crate) fn decode_into(recording: &mut Recording, head: Head, payload: &[u8])
         Kind::EVENTS => recording.events.extend(input.list(decode_event)?),
         Kind::ALERTS => recording.alerts.extend(input.list(decode_event)?),
         Kind::RESIDENT => recording.resident.push(decode_resident(time, input)?),
-        Kind::PROFILE => recording.profiles.push(Profile {
-            time,
-            pprof: payload.into(),
-        }),
+        Kind::PROFILE => recording.profiles.push(Profile { time, pprof: payload.into() }),
         Kind::FAILURE => {
             let (flags, text) = payload.split_first()?;
             let text = String::from_utf8_lossy(text).into();
-            recording.failures.push(Failure {
-                time,
-                fatal: flags & 1 != 0,
-                text,
-            });
+            recording.failures.push(Failure { time, fatal: flags & 1 != 0, text });
         }
         Kind::END => recording.end = Some(time),
         _ => {}

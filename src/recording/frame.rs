@@ -47,12 +47,7 @@ pub(crate) struct Head {
 impl Head {
     /// A payload of 4 GiB or more gets a head that it does not match; no history has room for one.
     pub fn new(kind: Kind, time: Duration, payload: &[u8]) -> Head {
-        Head {
-            kind,
-            time,
-            payload_len: payload.len() as u32,
-            payload_crc: crc32(payload),
-        }
+        Head { kind, time, payload_len: payload.len() as u32, payload_crc: crc32(payload) }
     }
 
     /// The head that `bytes` start with, if it is whole and intact.
@@ -107,8 +102,5 @@ pub(crate) struct Record {
 
 pub(crate) fn record(kind: Kind, time: Duration, payload: &[u8]) -> Record {
     let head = Head::new(kind, time, payload);
-    Record {
-        head,
-        bytes: [&head.to_bytes(), payload].concat().into(),
-    }
+    Record { head, bytes: [&head.to_bytes(), payload].concat().into() }
 }

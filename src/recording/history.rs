@@ -17,11 +17,7 @@ pub(crate) struct History {
 impl History {
     /// `limit` is on the encoded size of the records.
     pub fn new(limit: u64) -> History {
-        History {
-            records: Vec::new(),
-            bytes: 0,
-            limit,
-        }
+        History { records: Vec::new(), bytes: 0, limit }
     }
 
     /// Adds a record, thinning older ones out if need be. One above [`largest_record`] is left out.
@@ -34,11 +30,7 @@ impl History {
             let heads: Vec<_> = self.records.iter().map(|record| record.head).collect();
             let mut stays = retention::choose(&heads, self.limit).into_iter();
             self.records.retain(|_| stays.next() == Some(true));
-            self.bytes = self
-                .records
-                .iter()
-                .map(|record| record.head.record_len())
-                .sum();
+            self.bytes = self.records.iter().map(|record| record.head.record_len()).sum();
         }
         self.bytes += len;
         self.records.push(record);
@@ -48,10 +40,7 @@ impl History {
         let mut recording = Recording::default();
         for record in &self.records {
             let decoded = decode_into(&mut recording, record.head, &record.bytes[HEAD_LEN..]);
-            debug_assert!(
-                decoded.is_some(),
-                "a record that was encoded here must decode"
-            );
+            debug_assert!(decoded.is_some(), "a record that was encoded here must decode");
         }
         recording
     }

@@ -24,11 +24,7 @@ pub(crate) struct Damage {
 
 /// Checks the first [`SIGNATURE_LEN`] bytes of a file.
 pub(crate) fn check_signature(bytes: &[u8]) -> Result<(), Unreadable> {
-    if !bytes
-        .iter()
-        .zip(MAGIC)
-        .all(|(byte, expected)| *byte == expected)
-    {
+    if !bytes.iter().zip(MAGIC).all(|(byte, expected)| *byte == expected) {
         return Err(Unreadable::Foreign);
     }
     let version = bytes.get(MAGIC.len()..).and_then(<[u8]>::first_chunk);
@@ -52,12 +48,7 @@ pub(crate) struct Reader {
 impl Reader {
     pub fn new() -> Reader {
         let offset = SIGNATURE_LEN as u64;
-        Reader {
-            recording: Recording::default(),
-            damage: None,
-            torn: false,
-            offset,
-        }
+        Reader { recording: Recording::default(), damage: None, torn: false, offset }
     }
 
     /// Where in the file the next call of [`Reader::feed`] must start.
@@ -98,12 +89,8 @@ impl Reader {
     }
 
     fn skip(&mut self, len: usize) -> usize {
-        self.damage
-            .get_or_insert(Damage {
-                first_offset: self.offset,
-                bytes: 0,
-            })
-            .bytes += len as u64;
+        self.damage.get_or_insert(Damage { first_offset: self.offset, bytes: 0 }).bytes +=
+            len as u64;
         len
     }
 }

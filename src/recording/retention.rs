@@ -23,10 +23,7 @@ pub(crate) fn largest_record(limit: u64) -> u64 {
 /// Says for each record whether it stays. Those that do take at most half of `limit`.
 pub(crate) fn choose(heads: &[Head], limit: u64) -> Vec<bool> {
     let room = limit / 2;
-    let mut choice = Choice {
-        heads,
-        stays: vec![false; heads.len()],
-    };
+    let mut choice = Choice { heads, stays: vec![false; heads.len()] };
     let mut left = room - choice.keep_newest(&choice.of_kind(Kind::START), room).0;
     for (kind, sixteenths) in SHARES {
         left -= choice.thin(kind, (room / 16 * sixteenths).min(left), left / 2);
@@ -42,9 +39,7 @@ struct Choice<'a> {
 
 impl Choice<'_> {
     fn of_kind(&self, kind: Kind) -> Vec<usize> {
-        (0..self.heads.len())
-            .filter(|index| self.heads[*index].kind == kind)
-            .collect()
+        (0..self.heads.len()).filter(|index| self.heads[*index].kind == kind).collect()
     }
 
     fn len(&self, index: usize) -> u64 {
@@ -58,11 +53,7 @@ impl Choice<'_> {
         let newest = all.last().map_or(0, |index| self.len(*index)).min(most);
         let share = share.max(newest);
         // A stretch of address events means little without those around it.
-        let recent = if kind == Kind::EVENTS {
-            share
-        } else {
-            (share / 2).max(newest)
-        };
+        let recent = if kind == Kind::EVENTS { share } else { (share / 2).max(newest) };
         let (kept, older) = self.keep_newest(&all, recent);
         kept + self.keep_spaced(&all[..older], share - kept)
     }
@@ -88,9 +79,7 @@ impl Choice<'_> {
             chosen.dedup_by_key(|index| self.heads[*index].time.as_nanos() >> shift);
             let bytes = chosen.iter().map(|index| self.len(*index)).sum();
             if bytes <= room {
-                chosen
-                    .into_iter()
-                    .for_each(|index| self.stays[index] = true);
+                chosen.into_iter().for_each(|index| self.stays[index] = true);
                 return bytes;
             }
         }

@@ -52,10 +52,7 @@ impl Figure {
 
     /// Peaks do not add up, so a row holds those of its whole subtree.
     pub fn is_peak(self) -> bool {
-        matches!(
-            self,
-            Figure::PeakLive | Figure::PeakCommitted | Figure::PeakCharged
-        )
+        matches!(self, Figure::PeakLive | Figure::PeakCommitted | Figure::PeakCharged)
     }
 }
 

@@ -15,41 +15,24 @@ const VERSION_1: &[u8] = include_bytes!("../../tests/sampler/version-1.nmt");
 
 fn row(name: &str, bytes: u64) -> TagRow {
     let mut own = Figures::default();
-    for figure in [
-        Figure::Live,
-        Figure::Charged,
-        Figure::Committed,
-        Figure::Reserved,
-    ] {
+    for figure in [Figure::Live, Figure::Charged, Figure::Committed, Figure::Reserved] {
         own[figure] = bytes;
     }
     own[Figure::Blocks] = bytes / 1024;
-    TagRow {
-        name: name.into(),
-        own,
-    }
+    TagRow { name: name.into(), own }
 }
 
 fn sample(seconds: u64, rows: Vec<TagRow>) -> Sample {
     let mut total = Figures::default();
     rows.iter().for_each(|row| total += &row.own);
     let rss = Some(total[Figure::Committed] + (4 << 20));
-    Sample {
-        time: Duration::from_secs(seconds),
-        rss,
-        total,
-        rows,
-        ..Sample::default()
-    }
+    Sample { time: Duration::from_secs(seconds), rss, total, rows, ..Sample::default() }
 }
 
 /// What [`VERSION_1`] holds: every kind of record, field and value.
 fn version_1() -> Recording {
     let at = Duration::from_secs;
-    let share = |name: &str, bytes| Share {
-        name: name.into(),
-        bytes,
-    };
+    let share = |name: &str, bytes| Share { name: name.into(), bytes };
     let rows = |cache: u64, net: u64| {
         let odd = "</script><img src=x onerror=alert(1)>\"\\\u{1b}[31m\u{202e}é";
         vec![
@@ -59,11 +42,7 @@ fn version_1() -> Recording {
             row(odd, 4096),
         ]
     };
-    let mut samples = vec![
-        sample(0, rows(8, 16)),
-        sample(1, rows(96, 12)),
-        sample(2, rows(64, 4)),
-    ];
+    let mut samples = vec![sample(0, rows(8, 16)), sample(1, rows(96, 12)), sample(2, rows(64, 4))];
     samples[1].cgroup_usage = Some(200 << 20);
     samples[1].cgroup_limit = Some(256 << 20);
     samples[0].rows.push(TagRow {
@@ -85,11 +64,7 @@ fn version_1() -> Recording {
             nmt_version: "0.1.0".into(),
         },
         samples,
-        events: vec![Event {
-            time: at(1),
-            name: "commit".into(),
-            fields,
-        }],
+        events: vec![Event { time: at(1), name: "commit".into(), fields }],
         alerts: vec![Event {
             time: at(2),
             name: "lost".into(),
@@ -119,16 +94,8 @@ fn version_1() -> Recording {
 fn records(recording: &Recording) -> Vec<Box<[u8]>> {
     let mut records = vec![codec::start(&recording.start)];
     records.extend(recording.samples.iter().map(codec::sample));
-    records.push(codec::events(
-        Kind::EVENTS,
-        Duration::from_secs(1),
-        &recording.events,
-    ));
-    records.push(codec::events(
-        Kind::ALERTS,
-        Duration::from_secs(2),
-        &recording.alerts,
-    ));
+    records.push(codec::events(Kind::EVENTS, Duration::from_secs(1), &recording.events));
+    records.push(codec::events(Kind::ALERTS, Duration::from_secs(2), &recording.alerts));
     records.extend(recording.resident.iter().map(codec::resident));
     records.extend(
         recording
@@ -140,11 +107,7 @@ fn records(recording: &Recording) -> Vec<Box<[u8]>> {
     for Failure { time, fatal, text } in &recording.failures {
         records.push(codec::failure(&mut [0; MAX_FAILURE_LEN], *time, *fatal, text).into());
     }
-    records.extend(
-        recording
-            .end
-            .map(|time| frame::record(Kind::END, time, &[]).bytes),
-    );
+    records.extend(recording.end.map(|time| frame::record(Kind::END, time, &[]).bytes));
     records
 }
 
@@ -159,10 +122,7 @@ fn the_kept_file_is_read_and_written_as_ever() {
     let written = [&frame::signature()[..], &records(&version_1()).concat()].concat();
     assert_eq!(check_signature(VERSION_1), Ok(()));
     let reader = read(&VERSION_1[SIGNATURE_LEN..]);
-    assert_eq!(
-        (reader.recording, reader.damage, reader.torn),
-        (version_1(), None, false)
-    );
+    assert_eq!((reader.recording, reader.damage, reader.torn), (version_1(), None, false));
     assert_eq!(written, VERSION_1);
 }
 
@@ -213,10 +173,7 @@ fn a_flipped_bit_is_noticed_and_costs_only_its_record() {
             let mut damaged = records.clone();
             damaged[index][at] ^= 1 << (at % 8);
             let reader = read(&damaged.concat());
-            assert_eq!(
-                reader.damage.map(|damage| damage.bytes),
-                Some(records[index].len() as u64)
-            );
+            assert_eq!(reader.damage.map(|damage| damage.bytes), Some(records[index].len() as u64));
             assert_eq!(reader.recording, read(&without.concat()).recording);
         }
     }
@@ -227,23 +184,14 @@ fn newer_kinds_fields_and_figures_are_skipped() {
     let mut records = records(&version_1());
     let longer = [&records[1][HEAD_LEN..], b"a newer field"].concat();
     records[1] = frame::record(Kind::SAMPLE, Duration::ZERO, &longer).bytes;
-    records.insert(
-        2,
-        frame::record(Kind(999), Duration::ZERO, b"a newer kind").bytes,
-    );
+    records.insert(2, frame::record(Kind(999), Duration::ZERO, b"a newer kind").bytes);
     let reader = read(&records.concat());
     assert_eq!((reader.recording, reader.damage), (version_1(), None));
 
     let fourteen_figures = [&[0, 0, 0, 14][..], &[7; 14], &[0]].concat();
     let record = frame::record(Kind::SAMPLE, Duration::ZERO, &fourteen_figures);
     let reader = read(&[&records[0][..], &record.bytes].concat());
-    assert_eq!(
-        reader.recording.samples,
-        [Sample {
-            total: Figures([7; 13]),
-            ..Sample::default()
-        }]
-    );
+    assert_eq!(reader.recording.samples, [Sample { total: Figures([7; 13]), ..Sample::default() }]);
 }
 
 #[test]
@@ -255,42 +203,19 @@ fn a_full_history_keeps_the_beginning_the_end_and_an_even_spread() {
     history.push(codec::events(Kind::ALERTS, Duration::ZERO, &rich.alerts));
     for second in 0..SECONDS {
         history.push(codec::sample(&sample(second, vec![row("leak", second)])));
-        history.push(codec::events(
-            Kind::EVENTS,
-            Duration::from_secs(second),
-            &rich.events,
-        ));
+        history.push(codec::events(Kind::EVENTS, Duration::from_secs(second), &rich.events));
         if second % 100 == 0 {
-            history.push(frame::record(
-                Kind::PROFILE,
-                Duration::from_secs(second),
-                &[0; 7000],
-            ));
+            history.push(frame::record(Kind::PROFILE, Duration::from_secs(second), &[0; 7000]));
         }
     }
     let kept = history.decode();
-    let times: Vec<_> = kept
-        .samples
-        .iter()
-        .map(|sample| sample.time.as_secs())
-        .collect();
+    let times: Vec<_> = kept.samples.iter().map(|sample| sample.time.as_secs()).collect();
     assert!(records(&kept).concat().len() <= 64 << 10);
     assert_eq!((kept.start, kept.alerts), (rich.start, rich.alerts));
     assert_eq!(times[0], 0);
-    assert!(
-        times.ends_with(&Vec::from_iter(SECONDS - 100..SECONDS)),
-        "{times:?}"
-    );
-    assert!(
-        times
-            .windows(2)
-            .all(|pair| pair[1] - pair[0] < SECONDS / 30),
-        "{times:?}"
-    );
-    assert_eq!(
-        kept.profiles.last().map(|profile| profile.time.as_secs()),
-        Some(SECONDS - 100)
-    );
+    assert!(times.ends_with(&Vec::from_iter(SECONDS - 100..SECONDS)), "{times:?}");
+    assert!(times.windows(2).all(|pair| pair[1] - pair[0] < SECONDS / 30), "{times:?}");
+    assert_eq!(kept.profiles.last().map(|profile| profile.time.as_secs()), Some(SECONDS - 100));
 }
 
 #[test]
@@ -301,21 +226,13 @@ fn keeping_the_largest_tags_changes_no_total() {
             Vec::from_iter((0..rng.usize(1..4)).map(|_| rng.char('a'..='d').to_string())).join("/")
         };
         let names = std::collections::BTreeSet::from_iter((0..40).map(|_| name(&mut rng)));
-        let full = sample(
-            0,
-            names
-                .iter()
-                .map(|name| row(name, rng.u64(..1 << 20)))
-                .collect(),
-        );
+        let full = sample(0, names.iter().map(|name| row(name, rng.u64(..1 << 20))).collect());
         let count = rng.usize(..20);
         let cut = full.largest(count);
         assert!(cut.rows.len() <= 2 * count + 1);
         assert_eq!(sample(0, cut.rows.clone()).total, full.total);
-        for (name, total) in cut
-            .subtrees()
-            .into_iter()
-            .filter(|(name, _)| !name.ends_with("(others)"))
+        for (name, total) in
+            cut.subtrees().into_iter().filter(|(name, _)| !name.ends_with("(others)"))
         {
             assert_eq!(total, full.subtrees()[name], "{name}");
         }

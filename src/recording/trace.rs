@@ -35,20 +35,9 @@ impl Display for ChromeTrace<'_> {
             out.instant(ALERTS_TRACK, event)?;
         }
         for failure in &recording.failures {
-            let name = if failure.fatal {
-                "abort"
-            } else {
-                "out of memory"
-            };
+            let name = if failure.fatal { "abort" } else { "out of memory" };
             let fields = vec![("summary".into(), Value::Text(failure.text.clone()))];
-            out.instant(
-                ALERTS_TRACK,
-                &Event {
-                    time: failure.time,
-                    name: name.into(),
-                    fields,
-                },
-            )?;
+            out.instant(ALERTS_TRACK, &Event { time: failure.time, name: name.into(), fields })?;
         }
         f.write_str("\n]}\n")
     }
@@ -64,13 +53,9 @@ fn tracks(sample: &Sample) -> BTreeMap<&str, u64> {
         ("/total committed", Some(sample.total[Figure::Committed])),
         ("/total charged", Some(sample.total[Figure::Charged])),
     ];
-    let process = process
-        .into_iter()
-        .filter_map(|(name, value)| Some((name, value?)));
+    let process = process.into_iter().filter_map(|(name, value)| Some((name, value?)));
     let tags = sample.subtrees().into_iter();
-    tags.map(|(name, total)| (name, total[Figure::Charged]))
-        .chain(process)
-        .collect()
+    tags.map(|(name, total)| (name, total[Figure::Charged])).chain(process).collect()
 }
 
 /// Writes the entries after the first.
@@ -83,19 +68,12 @@ impl Entries<'_, '_> {
     /// Leaves the entry open, with its arguments to come.
     fn begin(&mut self, phase: char, name: &str, time: Duration) -> fmt::Result {
         let (pid, name, micros) = (self.pid, Json(name), time.as_micros());
-        write!(
-            self.f,
-            ",\n{{\"ph\":\"{phase}\",\"name\":{name},\"pid\":{pid},\"ts\":{micros},"
-        )
+        write!(self.f, ",\n{{\"ph\":\"{phase}\",\"name\":{name},\"pid\":{pid},\"ts\":{micros},")
     }
 
     fn track_name(&mut self, track: u32, name: &str) -> fmt::Result {
         self.begin('M', "thread_name", Duration::ZERO)?;
-        write!(
-            self.f,
-            r#""tid":{track},"args":{{"name":{}}}}}"#,
-            Json(name)
-        )
+        write!(self.f, r#""tid":{track},"args":{{"name":{}}}}}"#, Json(name))
     }
 
     /// A counter holds its value, so only changes are written, and the last value of each.
@@ -104,13 +82,9 @@ impl Entries<'_, '_> {
         for (index, sample) in samples.iter().enumerate() {
             let now = tracks(sample);
             let is_last = index + 1 == samples.len();
-            let changed = now
-                .iter()
-                .filter(|(name, value)| is_last || before.get(*name) != Some(*value));
-            let gone = before
-                .keys()
-                .filter(|name| !now.contains_key(*name))
-                .map(|name| (name, &0));
+            let changed =
+                now.iter().filter(|(name, value)| is_last || before.get(*name) != Some(*value));
+            let gone = before.keys().filter(|name| !now.contains_key(*name)).map(|name| (name, &0));
             for (name, value) in changed.chain(gone) {
                 self.begin('C', name, sample.time)?;
                 write!(self.f, r#""args":{{"bytes":{value}}}}}"#)?;
@@ -124,12 +98,7 @@ impl Entries<'_, '_> {
         self.begin('i', &event.name, event.time)?;
         write!(self.f, r#""tid":{track},"s":"t","args":{{"#)?;
         for (index, (name, value)) in event.fields.iter().enumerate() {
-            write!(
-                self.f,
-                "{}{}:",
-                if index == 0 { "" } else { "," },
-                Json(name)
-            )?;
+            write!(self.f, "{}{}:", if index == 0 { "" } else { "," }, Json(name))?;
             match value {
                 Value::Count(_) | Value::Bytes(_) => write!(self.f, "{value}")?,
                 Value::Address(_) | Value::Text(_) => Json(&value.to_string()).fmt(self.f)?,

@@ -11,29 +11,13 @@ const DAY: u64 = 24 * 60 * 60;
 
 fn month_lengths(year: u64) -> [u64; 12] {
     let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    [
-        31,
-        28 + u64::from(leap),
-        31,
-        30,
-        31,
-        30,
-        31,
-        31,
-        30,
-        31,
-        30,
-        31,
-    ]
+    [31, 28 + u64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
 }
 
 /// Each month since the epoch, as its year, its number and its length in days.
 fn months() -> impl Iterator<Item = (u64, u64, u64)> {
-    (1970..=9999).flat_map(|year| {
-        (1..)
-            .zip(month_lengths(year))
-            .map(move |(month, len)| (year, month, len))
-    })
+    (1970..=9999)
+        .flat_map(|year| (1..).zip(month_lengths(year)).map(move |(month, len)| (year, month, len)))
 }
 
 impl Utc {
@@ -42,9 +26,7 @@ impl Utc {
     pub fn parse(text: &str) -> Option<Utc> {
         let (date, time) = text.strip_suffix(['Z', 'z'])?.split_once(['T', 't', ' '])?;
         let numbers = |text: &str, separator| -> Option<Vec<u64>> {
-            text.split(separator)
-                .map(|part| part.parse().ok())
-                .collect()
+            text.split(separator).map(|part| part.parse().ok()).collect()
         };
         let [year, month, day] = numbers(date, '-')?[..] else {
             return None;

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use crate::Usage;
 use crate::recording::model::{ResidentTable, Share, Start};
 use crate::recording::sample::{self, Figure, Figures, TagRow};
 use crate::resident::{Cgroup, Owner, Resident};
-use crate::{Usage, hooks};
+use crate::scope::is_global;
 
 /// One moment of a sampler's history.
 #[derive(Clone, Debug)]
@@ -79,7 +80,10 @@ fn usage(figures: &Figures) -> Usage {
 
 /// The peaks come from `total`, and the rest from `own`.
 fn figures(mut own: Usage, mut total: Usage) -> Figures {
-    Figures(Figure::ALL.map(|figure| *field(if figure.is_peak() { &mut total } else { &mut own }, figure)))
+    Figures(
+        Figure::ALL
+            .map(|figure| *field(if figure.is_peak() { &mut total } else { &mut own }, figure)),
+    )
 }
 
 pub(super) fn start(interval: Duration) -> Start {
@@ -88,16 +92,19 @@ pub(super) fn start(interval: Duration) -> Start {
         wall_clock: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
         pid: std::process::id(),
         interval,
-        heap_is_counted: hooks::is_global(),
+        heap_is_counted: is_global(),
         // The arguments are left out: they may hold secrets.
-        program: executable.file_name().map_or("program".into(), |name| name.to_string_lossy().into()),
+        program: executable
+            .file_name()
+            .map_or("program".into(), |name| name.to_string_lossy().into()),
         nmt_version: env!("CARGO_PKG_VERSION").into(),
     }
 }
 
 pub(super) fn sample(time: Duration, cgroup: Option<&Cgroup>) -> sample::Sample {
     let report = crate::report();
-    let row = |row: &crate::Row| TagRow { name: row.name().into(), own: figures(row.own(), row.total()) };
+    let row =
+        |row: &crate::Row| TagRow { name: row.name().into(), own: figures(row.own(), row.total()) };
     sample::Sample {
         time,
         rss: crate::resident::rss_bytes().ok(),

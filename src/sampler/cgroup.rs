@@ -3,8 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::warn;
+use crate::heap;
 use crate::resident::Cgroup;
-use crate::{Budget, Error, ErrorKind, Limit, hooks};
+use crate::tracker::budget::set_outside_usage;
+use crate::tracker::tags::builtin::PROCESS;
+use crate::{Budget, Error, ErrorKind, Limit};
 
 /// A process [`Budget`] in shares of the cgroup's limit, each above 0 and at most 1.
 ///
@@ -67,11 +70,14 @@ pub(super) struct Follower {
 
 impl Follower {
     pub fn new(shares: CgroupBudget) -> Result<Follower, Error> {
-        let mark = hooks::fork_generation() + 1;
+        let mark = heap::generation() + 1;
         if FOLLOWED.swap(mark, Relaxed) == mark {
-            return Err(Error::new(ErrorKind::LimitReached, "another sampler has a cgroup budget already"));
+            return Err(Error::new(
+                ErrorKind::LimitReached,
+                "another sampler has a cgroup budget already",
+            ));
         }
-        let own = hooks::process_budget();
+        let own = PROCESS.limits.get();
         Ok(Follower { shares, own, applied: own, has_warned: false })
     }
 
@@ -87,12 +93,14 @@ impl Follower {
             Err(error) => error.to_string(),
         };
         if !std::mem::replace(&mut self.has_warned, true) {
-            warn(format_args!("a budget that is a share of the cgroup's limit has no effect for now: {why_not}"));
+            warn(format_args!(
+                "a budget that is a share of the cgroup's limit has no effect for now: {why_not}"
+            ));
         }
     }
 
     fn apply(&mut self, usage_and_limit: Option<(u64, u64)>) {
-        let current = hooks::process_budget();
+        let current = PROCESS.limits.get();
         if current != self.applied {
             self.own = current;
         }
@@ -104,13 +112,13 @@ impl Follower {
         }
         // In this order, no limit is ever held against a usage that it was not meant for.
         if usage_and_limit.is_none() {
-            hooks::set_outside_usage(None);
+            set_outside_usage(None);
         }
         if self.applied != current {
             crate::set_budget(self.applied);
         }
         if let Some((usage, _)) = usage_and_limit {
-            hooks::set_outside_usage(Some(usage));
+            set_outside_usage(Some(usage));
         }
     }
 }

@@ -29,7 +29,14 @@ pub struct Config {
 impl Config {
     /// A sample every second, 2 MiB of history, all events, no budget and no recorder.
     pub fn new() -> Config {
-        Config { interval: Duration::from_secs(1), history_bytes: 2 << 20, events: Filter::all(), cgroup_budget: None, cgroup_root: None, recorder: None }
+        Config {
+            interval: Duration::from_secs(1),
+            history_bytes: 2 << 20,
+            events: Filter::all(),
+            cgroup_budget: None,
+            cgroup_root: None,
+            recorder: None,
+        }
     }
 
     /// The time between samples, from a millisecond to a day.

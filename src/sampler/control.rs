@@ -36,7 +36,11 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Control {
     pub fn new(history_bytes: u64) -> Control {
-        Control { state: Mutex::default(), changed: Condvar::new(), history: Mutex::new(History::new(history_bytes)) }
+        Control {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            history: Mutex::new(History::new(history_bytes)),
+        }
     }
 
     pub fn remember(&self, record: Record) {
@@ -85,7 +89,8 @@ impl Control {
     }
 
     fn wait(&self, most: Duration, until: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
-        let waited = self.changed.wait_timeout_while(lock(&self.state), most, |state| !until(state));
+        let waited =
+            self.changed.wait_timeout_while(lock(&self.state), most, |state| !until(state));
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }

@@ -38,9 +38,11 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::Error;
+use crate::heap;
 use crate::recording::model::Recording;
 use crate::recording::trace::ChromeTrace;
-use crate::{Error, hooks};
+use crate::scope::as_reader;
 use control::Control;
 use worker::Worker;
 
@@ -74,16 +76,16 @@ impl Sampler {
     pub fn start(config: Config) -> Result<Sampler, Error> {
         config.check()?;
         signals::blocked(|| {
-            hooks::observe(|| {
+            as_reader(|| {
                 let control = Arc::new(Control::new(config.history_bytes));
                 let worker = Worker::new(&config, Arc::clone(&control))?;
                 let path = worker.recording_path();
                 let thread = thread::Builder::new()
                     .name("nmt-sampler".into())
-                    .spawn(|| hooks::observe(|| worker.run()))
+                    .spawn(|| as_reader(|| worker.run()))
                     .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
                 let thread = ManuallyDrop::new(Some(thread));
-                Ok(Sampler { control, thread, path, fork_generation: hooks::fork_generation() })
+                Ok(Sampler { control, thread, path, fork_generation: heap::generation() })
             })
         })
     }
@@ -102,13 +104,13 @@ impl Sampler {
 
     /// The samples in the history, oldest first.
     pub fn samples(&self) -> Vec<Sample> {
-        hooks::observe(|| self.history().samples.into_iter().map(Sample::new).collect())
+        as_reader(|| self.history().samples.into_iter().map(Sample::new).collect())
     }
 
     /// The history as JSON for [Perfetto](https://ui.perfetto.dev): a counter track of charged
     /// bytes for each tag, tracks for RSS and the cgroup, and the events as instants.
     pub fn chrome_trace(&self) -> String {
-        ChromeTrace(&hooks::observe(|| self.history())).to_string()
+        ChromeTrace(&as_reader(|| self.history())).to_string()
     }
 
     /// The file that the [`Recorder`] made, if there is one.
@@ -122,7 +124,7 @@ impl Sampler {
 
     /// If so, its locks may be held by threads that do not exist.
     fn is_inherited(&self) -> bool {
-        self.fork_generation != hooks::fork_generation()
+        self.fork_generation != heap::generation()
     }
 }
 
@@ -141,7 +143,9 @@ impl Drop for Sampler {
 
 impl fmt::Debug for Sampler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sampler").field("recording_path", &self.recording_path()).finish_non_exhaustive()
+        f.debug_struct("Sampler")
+            .field("recording_path", &self.recording_path())
+            .finish_non_exhaustive()
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::{Recorder, capture, warn};
 use crate::recording::codec;
-use crate::recording::file::Writer;
+use crate::recording::file::{Writer, write_failure};
 use crate::recording::frame::{self, Kind, Record};
 use crate::recording::model::Start;
-use crate::{Error, ErrorKind, hooks};
+use crate::tracker::alarm::{self, Cause};
+use crate::{Error, ErrorKind};
 
 /// By default, details are written this often,
 const DETAILS_INTERVAL: Duration = Duration::from_secs(30);
@@ -16,6 +17,8 @@ const DETAILS_INTERVAL: Duration = Duration::from_secs(30);
 const DETAILS_DUTY: u32 = 500;
 /// Growth of RSS by less than this brings no details forward.
 const NOTABLE_GROWTH: u64 = 16 << 20;
+
+static ON_ALARM: fn(Cause, &str) = |cause, text| write_failure(cause == Cause::FatalLimit, text);
 
 pub(super) struct Tape {
     writer: Writer,
@@ -32,13 +35,22 @@ impl Tape {
         let writer = Writer::create(&recorder.file, start, started).map_err(|cause| {
             let what = format!("cannot record to {:?}", recorder.file.path);
             match cause.kind() {
-                std::io::ErrorKind::Unsupported => Error::new(ErrorKind::Unsupported, format!("{what}: {cause}")),
+                std::io::ErrorKind::Unsupported => {
+                    Error::new(ErrorKind::Unsupported, format!("{what}: {cause}"))
+                }
                 _ => Error::io(what, cause),
             }
         })?;
-        hooks::listen_for_failures();
+        alarm::LISTENER.set(Some(&ON_ALARM));
         let details_interval = recorder.details_interval;
-        Ok(Tape { writer, started, details_interval, details_due: Duration::ZERO, explained_rss: 0, has_warned: false })
+        Ok(Tape {
+            writer,
+            started,
+            details_interval,
+            details_due: Duration::ZERO,
+            explained_rss: 0,
+            has_warned: false,
+        })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -55,14 +67,17 @@ impl Tape {
             && !std::mem::replace(&mut self.has_warned, true)
         {
             let path = self.path();
-            warn(format_args!("cannot write to the recording {path:?}: {cause}; it will have gaps"));
+            warn(format_args!(
+                "cannot write to the recording {path:?}: {cause}; it will have gaps"
+            ));
         }
     }
 
     /// A process that grows fast may not live until details are due, so growth brings them forward.
     pub fn wants_details(&self, rss: u64) -> bool {
         let growth = rss.saturating_sub(self.explained_rss);
-        self.started.elapsed() >= self.details_due || growth >= NOTABLE_GROWTH.max(self.explained_rss / 4)
+        self.started.elapsed() >= self.details_due
+            || growth >= NOTABLE_GROWTH.max(self.explained_rss / 4)
     }
 
     /// Writes the resident table and the heap profile. Either is left out if it cannot be had.
@@ -72,8 +87,9 @@ impl Tape {
             let encode = |count| codec::resident(&capture::resident(time, &resident, count));
             self.write(&fit(200, self.largest_record(), encode));
         }
+        // The profiler becomes the heap's observer when it is first started.
         #[cfg(feature = "profile")]
-        if crate::profile::has_started()
+        if crate::tracker::observer::OBSERVER.get().is_some()
             && let Ok(pprof) = crate::profile::pprof()
         {
             self.write(&frame::record(Kind::PROFILE, time, &pprof));

@@ -9,10 +9,11 @@ use super::control::{Control, Wake};
 use super::journal::Journal;
 use super::recorder::{Tape, fit};
 use super::{Config, capture};
+use crate::Error;
+use crate::heap;
 use crate::recording::frame::{Kind, Record};
 use crate::recording::{codec, history};
 use crate::resident::Cgroup;
-use crate::{Error, hooks};
 
 /// How often idle memory decays and the cgroup's usage is checked, whatever the interval.
 const CHORES: Duration = Duration::from_millis(250);
@@ -51,7 +52,11 @@ impl Worker {
             cgroup_root: config.cgroup_root.clone(),
             journal: Journal::subscribe(config.events.clone(), started)?,
             follower: config.cgroup_budget.map(Follower::new).transpose()?,
-            tape: config.recorder.as_ref().map(|recorder| Tape::create(recorder, &start, started)).transpose()?,
+            tape: config
+                .recorder
+                .as_ref()
+                .map(|recorder| Tape::create(recorder, &start, started))
+                .transpose()?,
             control: StopsWith(control),
         };
         worker.sample();
@@ -66,10 +71,13 @@ impl Worker {
     pub fn run(mut self) {
         let (mut samples, mut chores) = (Beat::new(self.interval), Beat::new(CHORES));
         loop {
-            let wake = self.control.0.sleep(samples.due.min(chores.due).saturating_sub(self.started.elapsed()));
+            let wake = self
+                .control
+                .0
+                .sleep(samples.due.min(chores.due).saturating_sub(self.started.elapsed()));
             let is_due = samples.strikes(self.started.elapsed());
             if chores.strikes(self.started.elapsed()) {
-                hooks::decay();
+                heap::decay();
                 self.follow_cgroup();
             }
             match wake {
@@ -99,7 +107,8 @@ impl Worker {
 
     fn sample_with_details(&mut self, at_any_cost: bool) {
         let rss = self.sample().unwrap_or(0);
-        if let Some(tape) = self.tape.as_mut().filter(|tape| at_any_cost || tape.wants_details(rss)) {
+        if let Some(tape) = self.tape.as_mut().filter(|tape| at_any_cost || tape.wants_details(rss))
+        {
             tape.write_details(rss);
         }
     }
@@ -112,7 +121,9 @@ impl Worker {
         let (events, alerts) = self.journal.take();
         for (kind, batch) in [(Kind::EVENTS, events), (Kind::ALERTS, alerts)] {
             if !batch.is_empty() {
-                self.store(batch.len(), |count| codec::events(kind, time, &batch.first(count, time)));
+                self.store(batch.len(), |count| {
+                    codec::events(kind, time, &batch.first(count, time))
+                });
             }
         }
         self.store(sample.rows.len().min(MAX_TAGS), |count| codec::sample(&sample.largest(count)));

@@ -55,13 +55,20 @@ fn shares_trip_on_the_cgroups_usage_and_follow_its_limit() {
         cgroup.uses(600 * MIB);
         assert_eq!(eventually(passed_limit), (Limit::Soft, 500 * MIB));
         assert!(tag.try_charge(100 * MIB).is_ok() && tag.try_charge(200 * MIB).is_err());
-        assert_eq!(forked(|| assert!(!tag.over_budget())), 0, "a child is not held to a stale usage");
+        assert_eq!(
+            forked(|| assert!(!tag.over_budget())),
+            0,
+            "a child is not held to a stale usage"
+        );
 
         cgroup.write("cgroup/memory.max", 2000 * MIB);
         sampler.sample_now();
         assert_eq!(passed_limit(), None);
         let last = sampler.samples().pop().unwrap();
-        assert_eq!((last.cgroup_usage_bytes(), last.cgroup_limit_bytes()), (Some(600 * MIB), Some(2000 * MIB)));
+        assert_eq!(
+            (last.cgroup_usage_bytes(), last.cgroup_limit_bytes()),
+            (Some(600 * MIB), Some(2000 * MIB))
+        );
         assert!(sampler.chrome_trace().contains("within_budget"));
 
         cgroup.write("cgroup/memory.max", "max");
@@ -106,7 +113,9 @@ fn a_fatal_share_aborts_a_program_that_is_not_allocating() {
 
 #[test]
 fn a_share_in_the_environment_acts_on_the_real_cgroup_or_says_that_there_is_none() {
-    let has_limit = || nmt::resident::Cgroup::read().unwrap().is_some_and(|cgroup| cgroup.limit_bytes.is_some());
+    let has_limit = || {
+        nmt::resident::Cgroup::read().unwrap().is_some_and(|cgroup| cgroup.limit_bytes.is_some())
+    };
     let program = program(|| assert_eq!(Tag::current().over_budget(), has_limit()));
     let warnings = succeeds(program().env("NMT_BUDGET_SOFT", "0.000001%"));
     assert_eq!(warnings.lines().count(), usize::from(!has_limit()), "{warnings}");

@@ -11,7 +11,8 @@ use crate::support::*;
 const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sampler/version-1.nmt");
 
 fn json(subcommand: &str, source: impl AsRef<Path>, options: &[&str]) -> Value {
-    serde_json::from_str(&text(subcommand, source.as_ref(), &[options, &["--json"]].concat())).unwrap()
+    serde_json::from_str(&text(subcommand, source.as_ref(), &[options, &["--json"]].concat()))
+        .unwrap()
 }
 
 #[track_caller]
@@ -33,11 +34,20 @@ fn summary_shows_the_moment_and_the_unit_that_are_asked_for() {
         ("2026-03-01T14:05:01Z", 96),
         ("2026-03-01 14:05Z", 8),
     ] {
-        assert_eq!(live(&json("summary", KEPT, &["--at", at]), "db/cache"), Some(mebibytes * MIB), "{at}");
+        assert_eq!(
+            live(&json("summary", KEPT, &["--at", at]), "db/cache"),
+            Some(mebibytes * MIB),
+            "{at}"
+        );
     }
-    for (unit, figure) in [("auto", "64.0 MiB"), ("b", "67108864 B"), ("KB", "65536.0 KiB"), ("GiB", "0.06 GiB")] {
+    for (unit, figure) in
+        [("auto", "64.0 MiB"), ("b", "67108864 B"), ("KB", "65536.0 KiB"), ("GiB", "0.06 GiB")]
+    {
         let summary = text("summary", KEPT, &["--unit", unit]);
-        assert!(summary.lines().any(|line| line.ends_with(" cache") && line.contains(figure)), "{summary}");
+        assert!(
+            summary.lines().any(|line| line.ends_with(" cache") && line.contains(figure)),
+            "{summary}"
+        );
     }
     for outside in ["1h", "-1h", "2026-03-01T14:04:00Z"] {
         fails("summary", KEPT, &["--at", outside], &["outside", "from 2026-03-01T14:05:00Z"]);
@@ -54,10 +64,17 @@ fn summary_has_the_reports_figures_and_a_resident_table_that_adds_up() {
     let summary = summary(folder.path());
     let usage = nmt::Tag::named("many").unwrap().usage();
     let row = summary["tags"].as_array().unwrap().iter().find(|row| row["name"] == "many").unwrap();
-    assert_eq!((&row["total"]["live_bytes"], &row["own"]["live_bytes"]), (&usage.live_bytes.into(), &0.into()));
+    assert_eq!(
+        (&row["total"]["live_bytes"], &row["own"]["live_bytes"]),
+        (&usage.live_bytes.into(), &0.into())
+    );
     assert_eq!(row["total"]["committed_bytes"], usage.committed_bytes);
-    let shares = ["tags", "others"].into_iter().flat_map(|key| summary["resident"][key].as_array().unwrap());
-    assert_eq!(summary["resident"]["rss_bytes"], shares.map(|share| share["bytes"].as_u64().unwrap()).sum::<u64>());
+    let shares =
+        ["tags", "others"].into_iter().flat_map(|key| summary["resident"][key].as_array().unwrap());
+    assert_eq!(
+        summary["resident"]["rss_bytes"],
+        shares.map(|share| share["bytes"].as_u64().unwrap()).sum::<u64>()
+    );
 
     assert!(text("summary", folder.path(), &[]).contains("(25 more; see --all)"));
     assert!(!text("summary", folder.path(), &["--all"]).contains("see --all"));
@@ -66,7 +83,9 @@ fn summary_has_the_reports_figures_and_a_resident_table_that_adds_up() {
 #[test]
 fn diff_puts_the_largest_growth_first() {
     let changes = |diff: Value| -> Vec<(String, i64)> {
-        let change = |row: &Value| Some((row["name"].as_str()?.into(), row["change"]["live_bytes"].as_i64()?));
+        let change = |row: &Value| {
+            Some((row["name"].as_str()?.into(), row["change"]["live_bytes"].as_i64()?))
+        };
         diff["tags"].as_array().unwrap().iter().map(|row| change(row).unwrap()).collect()
     };
     let whole = [("db/cache".into(), 56 << 20), ("distinct".into(), -1), ("net".into(), -12 << 20)];
@@ -74,7 +93,13 @@ fn diff_puts_the_largest_growth_first() {
     let shrinking = [("net".into(), -8 << 20), ("db/cache".into(), -32 << 20)];
     assert_eq!(changes(json("diff", KEPT, &["--from", "peak"])), shrinking);
     let table = text("diff", KEPT, &[]);
-    assert!(table.lines().nth(5).is_some_and(|row| row.starts_with("+56.0 MiB") && row.ends_with("db/cache")), "{table}");
+    assert!(
+        table
+            .lines()
+            .nth(5)
+            .is_some_and(|row| row.starts_with("+56.0 MiB") && row.ends_with("db/cache")),
+        "{table}"
+    );
 
     let folder = tempfile::tempdir().unwrap();
     let [before, after] = ["before", "after"].map(|name| folder.path().join(name));
@@ -85,7 +110,14 @@ fn diff_puts_the_largest_growth_first() {
     drop(record(&after));
     let mut between = changes(json("diff", before, &[after.to_str().unwrap()]));
     between.retain(|(name, _)| name.starts_with("two/"));
-    assert_eq!(between, [("two/much".into(), 4 << 20), ("two/little".into(), 1 << 20), ("two/shrinks".into(), -2 << 20)]);
+    assert_eq!(
+        between,
+        [
+            ("two/much".into(), 4 << 20),
+            ("two/little".into(), 1 << 20),
+            ("two/shrinks".into(), -2 << 20)
+        ]
+    );
 }
 
 #[test]
@@ -102,7 +134,8 @@ fn each_kind_of_bad_source_gets_advice_and_a_failure() {
     fails("summary", &path, &[], &["cannot read", "Give the pid"]);
     let kept = fs::read(KEPT).unwrap();
     let changed = |at: usize, byte| [&kept[..at], &[byte], &kept[at + 1..]].concat();
-    let as_text = kept.iter().flat_map(|byte| if *byte == b'\n' { vec![b'\r', b'\n'] } else { vec![*byte] });
+    let as_text =
+        kept.iter().flat_map(|byte| if *byte == b'\n' { vec![b'\r', b'\n'] } else { vec![*byte] });
     for (bytes, words) in [
         (Vec::new(), ["empty", "copy it again"]),
         (b"#!/bin/sh\nexit 0\n".into(), ["not an nmt recording", "NMT_RECORD"]),
@@ -121,7 +154,10 @@ fn each_kind_of_bad_source_gets_advice_and_a_failure() {
     fs::write(&path, changed(150, 0xff)).unwrap();
     assert_eq!(json("summary", &path, &["--salvage"])["samples"], 2);
     fs::write(&path, &kept[..kept.len() - 1]).unwrap();
-    assert_eq!((&summary(&path)["samples"], &summary(&path)["state"]), (&3.into(), &"cut off".into()));
+    assert_eq!(
+        (&summary(&path)["samples"], &summary(&path)["state"]),
+        (&3.into(), &"cut off".into())
+    );
 
     fs::remove_file(&path).unwrap();
     drop(record(&path));
@@ -139,8 +175,12 @@ fn exports_go_to_a_file_or_stdout_and_never_over_a_recording() {
     }
     assert!(fs::read(&path).unwrap().starts_with(&[0x1f, 0x8b]));
     let trace: Value = serde_json::from_str(&text("trace", KEPT, &["-o", "-"])).unwrap();
-    let counters = trace["traceEvents"].as_array().unwrap().iter().filter(|entry| entry["name"] == "db/cache");
-    assert_eq!(Vec::from_iter(counters.map(|entry| entry["ts"].clone())), [0, 1_000_000, 2_000_000]);
+    let counters =
+        trace["traceEvents"].as_array().unwrap().iter().filter(|entry| entry["name"] == "db/cache");
+    assert_eq!(
+        Vec::from_iter(counters.map(|entry| entry["ts"].clone())),
+        [0, 1_000_000, 2_000_000]
+    );
 
     fs::copy(KEPT, &path).unwrap();
     fails("html", &path, &to_path, &["is a recording", "--output"]);
@@ -170,13 +210,16 @@ fn records_of_nonsense_with_right_checksums_break_no_output() {
         let (mut file, mut rest) = (kept[..12].to_vec(), &kept[12..]);
         while let Some((head, after)) = rest.split_first_chunk::<24>() {
             let payload;
-            (payload, rest) = after.split_at(u32::from_le_bytes(head[4..8].try_into().unwrap()) as usize);
+            (payload, rest) =
+                after.split_at(u32::from_le_bytes(head[4..8].try_into().unwrap()) as usize);
             let (mut head, mut payload) = (head[..16].to_vec(), payload.to_vec());
             let at = rng.usize(..=payload.len());
             match rng.u8(..6) {
                 0 => head[8..].fill_with(|| rng.u8(..)),
                 1 if at < payload.len() => payload[at] = rng.u8(..),
-                2 if at < payload.len() => drop(payload.splice(at..=at, [0xff; 9].into_iter().chain([1]))),
+                2 if at < payload.len() => {
+                    drop(payload.splice(at..=at, [0xff; 9].into_iter().chain([1])))
+                }
                 _ => {}
             }
             head[4..8].copy_from_slice(&(payload.len() as u32).to_le_bytes());

@@ -21,7 +21,10 @@ fn it_is_readable_while_running_by_pid_and_after_sigkill() {
     // The file is thinned again and again meanwhile.
     for _ in 0..20 {
         for running in [summary(&pid), summary(folder.path())] {
-            assert_eq!((running["state"].as_str(), live(&running, "db")), (Some("running"), Some(8 * MIB)));
+            assert_eq!(
+                (running["state"].as_str(), live(&running, "db")),
+                (Some("running"), Some(8 * MIB))
+            );
         }
     }
     drop(child);
@@ -35,10 +38,17 @@ fn it_is_readable_while_running_by_pid_and_after_sigkill() {
 fn a_fatal_budget_is_written_before_the_abort() {
     let program = program(|| drop([hold("hoarder", 24 * MIB), hold("last straw", 16 * MIB)]));
     let folder = tempfile::tempdir().unwrap();
-    let output = program().env("NMT_RECORD", folder.path()).env("NMT_BUDGET_FATAL", "32 MiB").output().unwrap();
+    let output = program()
+        .env("NMT_RECORD", folder.path())
+        .env("NMT_BUDGET_FATAL", "32 MiB")
+        .output()
+        .unwrap();
     assert_eq!(output.status.signal(), Some(libc::SIGABRT));
     let aborted = summary(folder.path());
-    assert_eq!((&aborted["state"], &aborted["failures"][0]["fatal"]), (&"aborted".into(), &true.into()));
+    assert_eq!(
+        (&aborted["state"], &aborted["failures"][0]["fatal"]),
+        (&"aborted".into(), &true.into())
+    );
     assert_eq!(aborted["failures"][0]["text"], stderr(&output));
     assert!(text("summary", folder.path(), &[]).contains("24.0 MiB  hoarder"));
 }
@@ -50,7 +60,9 @@ fn the_failed_allocation_that_aborts_is_written_even_after_a_flood_of_others() {
         let _sampler = Sampler::start(by_hand().record(recorder)).unwrap();
         nmt::set_oom_summary(false);
         set_limit(Resource::As, Some(16 << 30));
-        (0..1000).for_each(|_| drop(std::hint::black_box(Vec::<u8>::new()).try_reserve(32 << 30).unwrap_err()));
+        (0..1000).for_each(|_| {
+            drop(std::hint::black_box(Vec::<u8>::new()).try_reserve(32 << 30).unwrap_err())
+        });
         hold("the last", 32 << 30);
     });
     let folder = tempfile::tempdir().unwrap();
@@ -87,5 +99,7 @@ fn growth_brings_the_resident_table_forward() {
     });
     let folder = tempfile::tempdir().unwrap();
     let _child = Standing::start(program().env("FOLDER", folder.path()));
-    eventually(|| (summary(folder.path())["resident"]["rss_bytes"].as_u64() > Some(48 * MIB)).then_some(()));
+    eventually(|| {
+        (summary(folder.path())["resident"]["rss_bytes"].as_u64() > Some(48 * MIB)).then_some(())
+    });
 }

@@ -16,16 +16,23 @@ fn the_report_is_printed_at_exit_if_asked_for() {
     for value in ["", "off", "0"] {
         assert_eq!(succeeds(program().env("NMT_REPORT", value)), "");
     }
-    for (value, figure) in [("exit", "3.0 MiB"), ("\"Exit\"\r", "3.0 MiB"), ("exit-exact", "3145729")] {
+    for (value, figure) in
+        [("exit", "3.0 MiB"), ("\"Exit\"\r", "3.0 MiB"), ("exit-exact", "3145729")]
+    {
         let report = succeeds(program().env("NMT_REPORT", value));
-        assert!(report.lines().any(|line| line.contains("leaky") && line.contains(figure)), "{report}");
+        assert!(
+            report.lines().any(|line| line.contains("leaky") && line.contains(figure)),
+            "{report}"
+        );
     }
 }
 
 #[test]
 fn no_thread_starts_unless_asked_for() {
     let program = program(|| {
-        let is_ours = |thread: &std::path::PathBuf| fs::read(thread.join("comm")).unwrap().starts_with(b"nmt");
+        let is_ours = |thread: &std::path::PathBuf| {
+            fs::read(thread.join("comm")).unwrap().starts_with(b"nmt")
+        };
         assert!(!files_in("/proc/self/task").iter().any(is_ours));
     });
     succeeds(program().env("NMT_REPORT", "exit").env("NMT_BUDGET_SOFT", "1G"));
@@ -37,7 +44,8 @@ fn budgets_are_set_for_tags_and_the_process() {
         let (cache, other) = (Tag::named("db/cache").unwrap(), Tag::named("other").unwrap());
         let _within = cache.try_charge(3 << 28).unwrap();
         assert!(cache.over_budget() && !other.over_budget());
-        let limit = |tag: &Tag, bytes| tag.try_charge(bytes).unwrap_err().overrun().unwrap().limit_bytes;
+        let limit =
+            |tag: &Tag, bytes| tag.try_charge(bytes).unwrap_err().overrun().unwrap().limit_bytes;
         assert_eq!(limit(&cache, 1 << 30), 3 << 29);
         assert_eq!(limit(&other, 4 << 30), 4 << 30);
     });
@@ -64,7 +72,11 @@ fn a_bad_value_gives_one_line_and_the_program_runs_on() {
         ("NMT_BUDGET", b"1G", "NMT_BUDGET_FATAL"),
         ("NMT_RECORDING", b"x", "NMT_RECORD,"),
     ] {
-        let output = program().env(name, OsStr::from_bytes(value)).env("NMT_MODEL", "not ours").output().unwrap();
+        let output = program()
+            .env(name, OsStr::from_bytes(value))
+            .env("NMT_MODEL", "not ours")
+            .output()
+            .unwrap();
         let line = stderr(&output);
         assert_eq!((output.status.code(), line.lines().count()), (Some(42), 1), "{name}: {line}");
         assert!(line.contains(name) && line.contains(hint) && !line.contains('\x1b'), "{line}");
@@ -75,7 +87,8 @@ fn a_bad_value_gives_one_line_and_the_program_runs_on() {
 fn an_unwritable_path_gives_one_line_and_the_program_runs_on() {
     let program = program(|| ());
     let file = tempfile::NamedTempFile::new().unwrap();
-    let line = succeeds(program().env("NMT_RECORD", file.path().join("below")).env("NMT_INTERVAL", "1ms"));
+    let line =
+        succeeds(program().env("NMT_RECORD", file.path().join("below")).env("NMT_INTERVAL", "1ms"));
     assert_eq!(line.lines().count(), 1, "{line}");
     assert!(line.contains("NMT_RECORD") && line.contains("Not a directory"), "{line}");
 }

@@ -28,7 +28,8 @@ fn the_file_is_bounded_and_private() {
         rustix::process::umask(rustix::fs::Mode::empty());
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("made/on/demand/");
-        let sampler = Sampler::start(by_hand().record(Recorder::new(&folder).max_bytes(64 << 10))).unwrap();
+        let sampler =
+            Sampler::start(by_hand().record(Recorder::new(&folder).max_bytes(64 << 10))).unwrap();
         let path = sampler.recording_path().unwrap().to_owned();
         std::env::set_current_dir("/").unwrap();
         let sizes = Vec::from_iter((0..400).map(|_| (sampler.sample_now(), len(&path)).1));
@@ -47,7 +48,8 @@ fn links_and_other_files_are_left_alone() {
     fs::write(at("precious"), "precious").unwrap();
     fs::create_dir(at("folder")).unwrap();
     fs::hard_link(at("precious"), at("hard")).unwrap();
-    for (link, target) in [("to-file", "precious"), ("dangling", "absent"), ("to-folder", "folder")] {
+    for (link, target) in [("to-file", "precious"), ("dangling", "absent"), ("to-folder", "folder")]
+    {
         symlink(target, at(link)).unwrap();
         assert!(refusal(&at(link)).contains("symbolic link"));
     }
@@ -75,7 +77,10 @@ fn what_another_user_planted_is_left_alone() {
     File::create(at("empty")).unwrap();
     for name in ["link", "empty"] {
         lchown(at(name), Some(NOBODY), None).unwrap();
-        assert!(refusal(&if name == "link" { at("link/file") } else { at(name) }).contains("another user"));
+        assert!(
+            refusal(&if name == "link" { at("link/file") } else { at(name) })
+                .contains("another user")
+        );
     }
     assert!(files_in(at("folder")).is_empty() && len(&at("empty")) == 0);
 }
@@ -95,7 +100,8 @@ fn a_predecessor_with_the_same_pid_is_moved_aside_and_a_live_one_is_not() {
     alone(|| {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("app.nmt");
-        let earlier = Vec::from_iter((0..3).map(|_| (drop(record(&path)), fs::read(&path).unwrap()).1));
+        let earlier =
+            Vec::from_iter((0..3).map(|_| (drop(record(&path)), fs::read(&path).unwrap()).1));
         let (first, second) = (record(&path), record(&path));
         assert_eq!(first.recording_path(), Some(&*path));
         assert_ne!(second.recording_path(), Some(&*path));
@@ -123,14 +129,20 @@ fn processes_that_start_together_get_a_file_each() {
 fn a_crash_loop_neither_fills_the_folder_nor_pushes_out_the_first_crash() {
     let program = program(stand_by);
     let folder = tempfile::tempdir().unwrap();
-    let crash = || drop(Standing::start(program().env("NMT_RECORD", folder.path()).env("NMT_RECORD_KEEP", "4")));
+    let crash = || {
+        drop(Standing::start(
+            program().env("NMT_RECORD", folder.path()).env("NMT_RECORD_KEEP", "4"),
+        ))
+    };
     crash();
     let first = files_in(&folder).remove(0);
     // It stands for a long run.
     let file = File::options().append(true).open(&first).unwrap();
-    file.set_modified(file.metadata().unwrap().modified().unwrap() + Duration::from_secs(2)).unwrap();
+    file.set_modified(file.metadata().unwrap().modified().unwrap() + Duration::from_secs(2))
+        .unwrap();
     std::thread::sleep(Duration::from_secs(2));
-    let bystanders = [first.with_extension("saved.nmt"), folder.path().join("other-20260101T000000Z-1.nmt")];
+    let bystanders =
+        [first.with_extension("saved.nmt"), folder.path().join("other-20260101T000000Z-1.nmt")];
     bystanders.iter().for_each(|path| drop(fs::copy(&first, path).unwrap()));
     fs::copy(&first, first.with_extension("partial")).unwrap();
 
@@ -144,10 +156,12 @@ fn a_crash_loop_neither_fills_the_folder_nor_pushes_out_the_first_crash() {
 fn a_file_that_was_moved_away_does_not_take_its_name_back() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("app.nmt");
-    let sampler = Sampler::start(by_hand().record(Recorder::new(&path).max_bytes(64 << 10))).unwrap();
+    let sampler =
+        Sampler::start(by_hand().record(Recorder::new(&path).max_bytes(64 << 10))).unwrap();
     fs::remove_file(&path).unwrap();
     fs::write(&path, "somebody else's").unwrap();
-    let is_new_recording = |file: &std::path::PathBuf| *file != path && file.extension().unwrap() == "nmt";
+    let is_new_recording =
+        |file: &std::path::PathBuf| *file != path && file.extension().unwrap() == "nmt";
     eventually(|| (sampler.sample_now(), files_in(&folder).into_iter().find(is_new_recording)).1);
     assert_eq!(fs::read(&path).unwrap(), b"somebody else's");
 }
@@ -210,7 +224,8 @@ fn descriptors_of(path: &Path) -> Vec<i32> {
 fn a_descriptor_that_the_program_took_over_is_neither_written_nor_closed() {
     let warnings = alone(|| {
         let folder = tempfile::tempdir().unwrap();
-        let [path, own] = ["app.nmt", "own"].map(|name| folder.path().canonicalize().unwrap().join(name));
+        let [path, own] =
+            ["app.nmt", "own"].map(|name| folder.path().canonicalize().unwrap().join(name));
         let sampler = record(&path);
         let (taken, file) = (descriptors_of(&path)[0], File::create(&own).unwrap());
         // SAFETY: this is what a daemon does to descriptors that it does not know.

@@ -56,7 +56,8 @@ fn the_history_is_bounded_and_charged_to_nmt() {
 #[test]
 fn thousands_of_tags_are_summed_up_without_changing_a_total() {
     alone(|| {
-        let _blocks: Vec<_> = (1..=3000).map(|size| hold(&format!("tenant/{size}"), size)).collect();
+        let _blocks: Vec<_> =
+            (1..=3000).map(|size| hold(&format!("tenant/{size}"), size)).collect();
         let sampler = Sampler::start(by_hand().history_bytes(64 << 10)).unwrap();
         let sample = &sampler.samples()[0];
         assert_eq!(sample.tag("tenant").unwrap().live_bytes, 3000 * 3001 / 2);
@@ -79,7 +80,8 @@ fn the_trace_has_a_counter_for_each_tag_and_the_events() {
     sampler.sample_now();
 
     for track in [name, "trace"] {
-        let values = entries(&sampler, "C", track).into_iter().map(|entry| entry["args"]["bytes"].clone());
+        let values =
+            entries(&sampler, "C", track).into_iter().map(|entry| entry["args"]["bytes"].clone());
         assert_eq!(Vec::from_iter(values), [0, 2 * MIB, 0], "{track}");
     }
     assert!(!entries(&sampler, "C", "/rss").is_empty());

@@ -34,7 +34,11 @@ fn the_page_has_the_profiles_functions() {
     let program = program(workload);
     let folder = tempfile::tempdir().unwrap();
     export(program(), "html", &folder.path().join("page.html"));
-    assert!(std::fs::read_to_string(folder.path().join("page.html")).unwrap().contains("fill_the_cache"));
+    assert!(
+        std::fs::read_to_string(folder.path().join("page.html"))
+            .unwrap()
+            .contains("fill_the_cache")
+    );
 }
 
 #[test]
@@ -44,8 +48,13 @@ fn pprof_opens_the_profile() {
     let folder = tempfile::tempdir().unwrap();
     let profile = folder.path().join("heap.pb.gz");
     export(program(), "pprof", &profile);
-    let top = stdout(Command::new("go").args(["tool", "pprof", "-top", "-cum", "-symbolize=none"]).arg(profile));
-    assert!(top.lines().any(|line| line.contains("fill_the_cache") && line.contains("48MB")), "{top}");
+    let top = stdout(
+        Command::new("go").args(["tool", "pprof", "-top", "-cum", "-symbolize=none"]).arg(profile),
+    );
+    assert!(
+        top.lines().any(|line| line.contains("fill_the_cache") && line.contains("48MB")),
+        "{top}"
+    );
 }
 
 #[test]
@@ -56,13 +65,25 @@ fn chromium_draws_the_page_with_names_as_text() {
     let page = folder.path().join("page.html");
     export(program(), "html", &page);
     let mut chromium = Command::new("chromium");
-    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--dump-dom"]);
-    chromium.args(["--disable-background-networking", "--disable-component-update", "--disable-sync"]);
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--dump-dom",
+    ]);
+    chromium.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]);
     chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
     chromium.arg(format!("--user-data-dir={}", folder.path().join("browser").display()));
     let dom = stdout(chromium.arg(format!("file://{}", page.display())));
     let drawn = &dom[dom.find("<body").unwrap()..dom.find("<script").unwrap()];
-    for expected in ["db ›</button>", "48.0 MiB", "thread stacks", "fill_the_cache</div>", "tag &lt;img src=x"] {
+    for expected in
+        ["db ›</button>", "48.0 MiB", "thread stacks", "fill_the_cache</div>", "tag &lt;img src=x"]
+    {
         assert!(drawn.contains(expected), "{expected} is not in {drawn}");
     }
     assert!(!drawn.contains("<img"));
@@ -112,7 +133,18 @@ fn top_follows_sorts_and_folds() {
     let variables = [("NMT_INTERVAL", "5ms"), ("NMT_RECORD_SIZE", "64K")];
     let mut child = Standing::start(program().env("NMT_RECORD", tmux.0.path()).envs(variables));
     let script = r#""$0" top "$1"; echo "left with $?"; read line"#;
-    let session = ["new-session", "-d", "-x", "110", "-y", "24", "sh", "-c", script, env!("CARGO_BIN_EXE_nmt")];
+    let session = [
+        "new-session",
+        "-d",
+        "-x",
+        "110",
+        "-y",
+        "24",
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_nmt"),
+    ];
     stdout(tmux.command().args(session).arg(child.0.id().to_string()));
 
     tmux.shows(&["running", "zebra", "32.0 MiB", "foal", "antelope"], &[]);

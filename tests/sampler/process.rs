@@ -10,7 +10,8 @@ use crate::support::*;
 /// The `/proc` folders of the threads whose names start with `nmt`.
 fn nmt_threads() -> Vec<std::path::PathBuf> {
     let mut threads = files_in("/proc/self/task");
-    threads.retain(|thread| fs::read(thread.join("comm")).is_ok_and(|name| name.starts_with(b"nmt")));
+    threads
+        .retain(|thread| fs::read(thread.join("comm")).is_ok_and(|name| name.starts_with(b"nmt")));
     threads
 }
 

@@ -32,7 +32,9 @@ pub fn program(body: impl FnOnce()) -> impl Fn() -> Command {
 pub fn again(mut command: Command) -> Command {
     let test = std::thread::current().name().unwrap().to_owned();
     command.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(IS_CHILD, "1");
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"NMT_")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"NMT_"))
+    {
         command.env_remove(name);
     }
     command
@@ -59,7 +61,8 @@ pub struct Standing(pub Child);
 
 impl Standing {
     pub fn start(command: &mut Command) -> Standing {
-        let mut child = Standing(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut child =
+            Standing(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
         let mut lines = BufReader::new(child.0.stdout.as_mut().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap().ends_with(READY)), "the child ended early");
         child
@@ -108,7 +111,8 @@ pub fn record(path: impl Into<PathBuf>) -> Sampler {
 }
 
 pub fn files_in(folder: impl AsRef<Path>) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.as_ref().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        folder.as_ref().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
 }
@@ -136,7 +140,12 @@ pub fn forked(child: impl FnOnce()) -> i32 {
 
 #[cfg(feature = "cli")]
 pub fn nmt(subcommand: &str, source: impl AsRef<OsStr>, options: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_nmt")).arg(subcommand).arg(source).args(options).output().unwrap()
+    Command::new(env!("CARGO_BIN_EXE_nmt"))
+        .arg(subcommand)
+        .arg(source)
+        .args(options)
+        .output()
+        .unwrap()
 }
 
 /// The output of a run of `nmt` that must succeed.
@@ -157,5 +166,6 @@ pub fn summary(source: impl AsRef<OsStr>) -> serde_json::Value {
 /// A tag's live bytes in the output of [`summary`].
 #[cfg(feature = "cli")]
 pub fn live(summary: &serde_json::Value, tag: &str) -> Option<u64> {
-    summary["tags"].as_array()?.iter().find(|row| row["name"] == tag)?["total"]["live_bytes"].as_u64()
+    summary["tags"].as_array()?.iter().find(|row| row["name"] == tag)?["total"]["live_bytes"]
+        .as_u64()
 }

@@ -39,12 +39,7 @@ pub(super) fn collect(view: &View) -> Json {
     let series = |value: &dyn Fn(&Sample) -> Json| {
         points.iter().map(|sample| value(sample)).collect::<Json>()
     };
-    let tables = thin(
-        &recording.resident,
-        MAX_TABLES,
-        |table| table.time,
-        |table| table.rss,
-    );
+    let tables = thin(&recording.resident, MAX_TABLES, |table| table.time, |table| table.rss);
     json!({
         "process": view.process(),
         "state": view.state.name(),
@@ -81,18 +76,12 @@ fn thin<T, H: Ord>(
     let period = items.iter().map(time).max().unwrap_or_default().as_nanos() / count as u128 + 1;
     let mut highest = BTreeMap::new();
     for item in &items[1..items.len() - 1] {
-        let best = highest
-            .entry(time(item).as_nanos() / period)
-            .or_insert(item);
+        let best = highest.entry(time(item).as_nanos() / period).or_insert(item);
         if height(item) >= height(best) {
             *best = item;
         }
     }
-    [first]
-        .into_iter()
-        .chain(highest.into_values())
-        .chain([last])
-        .collect()
+    [first].into_iter().chain(highest.into_values()).chain([last]).collect()
 }
 
 /// The tags that were ever largest, each with its descendants. The page works out the rest.
@@ -116,11 +105,7 @@ fn tags(points: &[&Sample]) -> Json {
         let figures = FIGURES.iter().map(|(key, figure)| (*key, series(*figure)));
         figures.chain([("name", name.into())]).collect::<Json>()
     };
-    ranked
-        .into_iter()
-        .take(MAX_TAGS)
-        .map(|(name, _)| tag(name))
-        .collect()
+    ranked.into_iter().take(MAX_TAGS).map(|(name, _)| tag(name)).collect()
 }
 
 fn resident(table: &ResidentTable) -> Json {
@@ -142,10 +127,8 @@ fn resident(table: &ResidentTable) -> Json {
 
 /// The profiles that explain the highest RSS and the end.
 fn profiles(recording: &Recording) -> Vec<&Profile> {
-    let horizons = peak(&recording.samples)
-        .map(|sample| sample.time)
-        .into_iter()
-        .chain([Duration::MAX]);
+    let horizons =
+        peak(&recording.samples).map(|sample| sample.time).into_iter().chain([Duration::MAX]);
     let mut chosen: Vec<_> = horizons
         .filter_map(|horizon| as_of(&recording.profiles, horizon, |profile| profile.time))
         .collect();
@@ -171,12 +154,7 @@ fn profile(profile: &Profile) -> Json {
                 names.push(&tree.names[call.name]);
                 names.len() - 1
             });
-            calls.push(json!([
-                call_indices.get(&call.parent),
-                name,
-                call.bytes[0],
-                call.bytes[1]
-            ]));
+            calls.push(json!([call_indices.get(&call.parent), name, call.bytes[0], call.bytes[1]]));
         }
     }
     json!({ "time": profile.time.as_secs_f64(), "names": names, "calls": calls })

@@ -33,9 +33,7 @@ pub(super) fn run(source: Source, unit: Unit) -> Result<(), Problem> {
 fn follow(terminal: &mut DefaultTerminal, mut source: Source, mut top: Top) -> io::Result<()> {
     let mut refreshed = Instant::now();
     loop {
-        let view = source
-            .view(Moment::End)
-            .map_err(|problem| io::Error::other(problem.what))?;
+        let view = source.view(Moment::End).map_err(|problem| io::Error::other(problem.what))?;
         let rows = top.rows(&view);
         terminal.draw(|frame| screen::draw(frame, &view, &rows, &mut top))?;
         if event::poll(REFRESH)?
@@ -58,10 +56,5 @@ pub(super) fn picture(view: &View) -> String {
     let rows = top.rows(view);
     let Ok(mut terminal) = Terminal::new(TestBackend::new(100, 20));
     let Ok(frame) = terminal.draw(|frame| screen::draw(frame, view, &rows, &mut top));
-    frame
-        .buffer
-        .content
-        .iter()
-        .map(|cell| cell.symbol())
-        .collect()
+    frame.buffer.content.iter().map(|cell| cell.symbol()).collect()
 }

@@ -13,12 +13,8 @@ use crate::cli::tree::{self, Node};
 use crate::recording::sample::{Figure, Figures, parent};
 
 /// How far back trends look, by turns.
-const WINDOWS: [Duration; 4] = [
-    Duration::from_secs(60),
-    Duration::from_secs(600),
-    Duration::from_secs(3600),
-    Duration::MAX,
-];
+const WINDOWS: [Duration; 4] =
+    [Duration::from_secs(60), Duration::from_secs(600), Duration::from_secs(3600), Duration::MAX];
 const PAGE: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,18 +88,13 @@ impl Top {
                 Column::Growth => trends.of(node.name).growth(),
                 Column::Figure(figure) => node.total[figure].into(),
             };
-            let backwards = self
-                .reversed
-                .then(|| std::cmp::Reverse(node.name.to_owned()));
+            let backwards = self.reversed.then(|| std::cmp::Reverse(node.name.to_owned()));
             (if self.reversed { size } else { -size }, backwards)
         });
         let mut lines = Vec::new();
         self.add_lines(&mut lines, &roots, 0, &trends);
-        let found = lines
-            .iter()
-            .position(|line| Some(&line.name) == self.selected.as_ref());
-        self.table
-            .select(found.or(self.table.selected()).or(Some(0)));
+        let found = lines.iter().position(|line| Some(&line.name) == self.selected.as_ref());
+        self.table.select(found.or(self.table.selected()).or(Some(0)));
         self.span = trends.span;
         lines
     }
@@ -128,10 +119,7 @@ impl Top {
     pub fn press(&mut self, key: KeyEvent, lines: &[Line]) -> Flow {
         let at = self.table.selected().unwrap_or(0);
         let mut select = |index: usize| {
-            self.selected = lines
-                .get(index)
-                .or(lines.last())
-                .map(|line| line.name.clone());
+            self.selected = lines.get(index).or(lines.last()).map(|line| line.name.clone());
         };
         match key.code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {

@@ -20,30 +20,17 @@ pub(super) struct Trend(Vec<u64>);
 impl<'a> Trends<'a> {
     pub fn new(samples: &'a [Sample], window: Duration) -> Trends<'a> {
         let Some(last) = samples.last() else {
-            return Trends {
-                points: Vec::new(),
-                span: Duration::ZERO,
-            };
+            return Trends { points: Vec::new(), span: Duration::ZERO };
         };
         let step = window.min(last.time) / (POINTS as u32 - 1);
         let mut chosen: Vec<_> = (0..POINTS as u32)
             .rev()
             .map(|back| last.time.saturating_sub(step * back))
-            .filter_map(|time| {
-                samples
-                    .iter()
-                    .rev()
-                    .min_by_key(|sample| sample.time.abs_diff(time))
-            })
+            .filter_map(|time| samples.iter().rev().min_by_key(|sample| sample.time.abs_diff(time)))
             .collect();
         chosen.dedup_by_key(|sample| sample.time);
-        let span = last
-            .time
-            .saturating_sub(chosen.first().unwrap_or(&last).time);
-        Trends {
-            points: chosen.into_iter().map(Sample::subtrees).collect(),
-            span,
-        }
+        let span = last.time.saturating_sub(chosen.first().unwrap_or(&last).time);
+        Trends { points: chosen.into_iter().map(Sample::subtrees).collect(), span }
     }
 
     pub fn of(&self, name: &str) -> Trend {

@@ -33,14 +33,7 @@ pub(super) fn claim(options: &Options, start: &Start) -> io::Result<(Place, Held
         let file = folder.create(&name)?;
         Ok((name, file))
     })?;
-    Ok((
-        Place {
-            folder,
-            family,
-            name,
-        },
-        file,
-    ))
+    Ok((Place { folder, family, name }, file))
 }
 
 /// The folder that `path` means, and the file in it if it names one.
@@ -50,9 +43,7 @@ fn split(path: &Path) -> io::Result<(PathBuf, Option<OsString>)> {
     let path: PathBuf = std::path::absolute(path)?.components().collect();
     let found = path.symlink_metadata().ok();
     if found.as_ref().is_some_and(|found| found.is_symlink()) {
-        return Err(io::Error::other(
-            "it is a symbolic link; name its target instead",
-        ));
+        return Err(io::Error::other("it is a symbolic link; name its target instead"));
     }
     let is_folder = ends_in_slash || found.is_some_and(|found| found.is_dir());
     Ok(match (path.parent(), path.file_name()) {
@@ -67,10 +58,7 @@ fn vacate(folder: &Folder, family: &Family, name: &OsString) -> io::Result<bool>
         Occupant::None => {}
         Occupant::Empty => folder.remove(name)?,
         Occupant::Finished(run) => {
-            folder.rename(
-                name,
-                &family.unused_name(folder, &run.start, Ending::Recording)?,
-            )?;
+            folder.rename(name, &family.unused_name(folder, &run.start, Ending::Recording)?)?;
         }
         Occupant::Live => return Ok(false),
         Occupant::Foreign(why) => return Err(io::Error::other(why)),

@@ -35,10 +35,7 @@ impl Held {
             fd = rustix::io::fcntl_dupfd_cloexec(&fd, 3)?;
         }
         let identity = Identity::of(&fs::fstat(&fd)?);
-        Ok(Held {
-            file: ManuallyDrop::new(Some(fd.into())),
-            identity,
-        })
+        Ok(Held { file: ManuallyDrop::new(Some(fd.into())), identity })
     }
 
     pub fn identity(&self) -> Identity {
@@ -94,10 +91,7 @@ impl Folder {
             };
         }
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Folder {
-            held: Held::new(fs::openat(&at, ".", flags, Mode::empty())?)?,
-            path,
-        })
+        Ok(Folder { held: Held::new(fs::openat(&at, ".", flags, Mode::empty())?)?, path })
     }
 
     /// Runs `f` while no other recorder starts in this folder. It waits for about a second at most:
@@ -150,9 +144,7 @@ impl Folder {
 
     pub fn names(&self) -> io::Result<Vec<OsString>> {
         let entries = fs::Dir::read_from(self.held.get()?)?;
-        entries
-            .map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into()))
-            .collect()
+        entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into())).collect()
     }
 }
 

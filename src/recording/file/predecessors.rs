@@ -23,11 +23,7 @@ pub(super) struct Family(String);
 impl Family {
     pub fn new(stem: &str) -> Family {
         let plain = |c: char| {
-            if c.is_alphanumeric() || "-_.".contains(c) {
-                c
-            } else {
-                '_'
-            }
+            if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' }
         };
         // At up to 4 bytes a character, this leaves room for the rest of a name.
         Family(stem.chars().take(40).map(plain).collect())
@@ -41,11 +37,7 @@ impl Family {
         ending: Ending,
     ) -> io::Result<OsString> {
         let base = format!("{}-{:#}-{}", self.0, Utc(start.wall_clock), start.pid);
-        let ending = if ending == Ending::Partial {
-            PARTIAL
-        } else {
-            EXTENSION
-        };
+        let ending = if ending == Ending::Partial { PARTIAL } else { EXTENSION };
         let mut name = OsString::from(format!("{base}{ending}"));
         let mut count = 1u64;
         while folder.stat(&name)?.is_some() {
@@ -65,12 +57,8 @@ impl Family {
         let (time, numbers) = rest.split_once("Z-")?;
         let is_number = |text: &str| text.parse::<u64>().is_ok();
         let fits = date.len() == 8 && time.len() == 6;
-        (fits
-            && [date, time]
-                .into_iter()
-                .chain(numbers.split('-'))
-                .all(is_number))
-        .then_some(ending)
+        (fits && [date, time].into_iter().chain(numbers.split('-')).all(is_number))
+            .then_some(ending)
     }
 }
 
@@ -100,10 +88,7 @@ pub(super) struct Run {
 
 impl Run {
     fn length(&self) -> Duration {
-        let end = self
-            .last_write
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default();
+        let end = self.last_write.duration_since(UNIX_EPOCH).unwrap_or_default();
         end.saturating_sub(self.start.wall_clock)
     }
 }
@@ -117,9 +102,7 @@ pub(super) fn inspect(folder: &Folder, name: &OsStr) -> io::Result<Occupant> {
         FileType::RegularFile => return Ok(Occupant::Foreign("it belongs to another user")),
         FileType::Symlink => return Ok(Occupant::Foreign("it is a symbolic link")),
         _ => {
-            return Ok(Occupant::Foreign(
-                "it is neither a regular file nor a folder",
-            ));
+            return Ok(Occupant::Foreign("it is neither a regular file nor a folder"));
         }
     }
     let file = folder.read(name)?;
@@ -140,10 +123,7 @@ pub(super) fn inspect(folder: &Folder, name: &OsStr) -> io::Result<Occupant> {
     let mut last = [0; HEAD_LEN];
     let _ = file.read_exact_at(&mut last, metadata.len().saturating_sub(HEAD_LEN as u64));
     Ok(Occupant::Finished(Run {
-        start: first
-            .get(SIGNATURE_LEN + HEAD_LEN..)
-            .and_then(decode_start)
-            .unwrap_or_default(),
+        start: first.get(SIGNATURE_LEN + HEAD_LEN..).and_then(decode_start).unwrap_or_default(),
         last_write: metadata.modified()?,
         crashed: Head::parse(&last).is_none_or(|head| head.kind != Kind::END),
     }))
@@ -168,7 +148,5 @@ pub(super) fn prune(folder: &Folder, family: &Family, keep: usize) -> io::Result
     if let Some(older) = runs.get_mut(keep.div_ceil(2)..) {
         older.sort_by_key(|(_, run)| Reverse((run.crashed, run.length())));
     }
-    runs.iter()
-        .skip(keep)
-        .try_for_each(|(name, _)| folder.remove(name))
+    runs.iter().skip(keep).try_for_each(|(name, _)| folder.remove(name))
 }

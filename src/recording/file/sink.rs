@@ -20,12 +20,8 @@ const MAX_REFUSALS_IN_A_ROW: u32 = 4;
 /// How long a failing thread waits for a recorder's write to return, in milliseconds.
 const PATIENCE: u32 = 500;
 
-static SLOTS: [Slot; MAX_RECORDERS] = [const {
-    Slot {
-        owner: AtomicU32::new(0),
-        sink: Mutex::new(None),
-    }
-}; MAX_RECORDERS];
+static SLOTS: [Slot; MAX_RECORDERS] =
+    [const { Slot { owner: AtomicU32::new(0), sink: Mutex::new(None) } }; MAX_RECORDERS];
 
 struct Slot {
     /// The pid that uses the slot, or 0. It publishes nothing: the lock orders access to the sink.
@@ -80,8 +76,7 @@ impl Sink {
         if len > self.limit.min(file_size_limit()) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        file.write_all(bytes)
-            .inspect_err(|_| drop(file.set_len(self.len)))?;
+        file.write_all(bytes).inspect_err(|_| drop(file.set_len(self.len)))?;
         (self.len, self.refusals) = (len, None);
         Ok(())
     }
@@ -105,11 +100,7 @@ impl SharedSink {
         let pid = std::process::id();
         let slot = SLOTS
             .iter()
-            .find(|slot| {
-                slot.owner
-                    .compare_exchange(0, pid, Relaxed, Relaxed)
-                    .is_ok()
-            })
+            .find(|slot| slot.owner.compare_exchange(0, pid, Relaxed, Relaxed).is_ok())
             .ok_or_else(|| {
                 io::Error::other(format!("a process can have {MAX_RECORDERS} recorders"))
             })?;

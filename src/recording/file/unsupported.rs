@@ -12,10 +12,7 @@ pub(crate) enum Writer {}
 
 impl Writer {
     pub fn create(_: &Options, _: &Start, _: Instant) -> io::Result<Writer> {
-        Err(io::Error::new(
-            io::ErrorKind::Unsupported,
-            "the flight recorder needs Linux",
-        ))
+        Err(io::Error::new(io::ErrorKind::Unsupported, "the flight recorder needs Linux"))
     }
 
     pub fn path(&self) -> PathBuf {

@@ -44,12 +44,7 @@ impl Writer {
             .append(&[&frame::signature()[..], &codec::start(start).bytes].concat())
             .and_then(|()| SharedSink::new(sink))
             .inspect_err(|_| drop(place.folder.remove(&place.name)))?;
-        Ok(Writer {
-            place,
-            start: start.clone(),
-            sink,
-            capacity: limit - KEPT_FOR_FAILURES,
-        })
+        Ok(Writer { place, start: start.clone(), sink, capacity: limit - KEPT_FOR_FAILURES })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -71,8 +66,7 @@ impl Writer {
         if self.sink.with(|sink| Ok(sink.len))? + len > self.capacity {
             let Place { folder, family, .. } = &self.place;
             let partial = family.unused_name(folder, &self.start, Ending::Partial)?;
-            self.thin_into(&partial)
-                .inspect_err(|_| drop(self.place.folder.remove(&partial)))?;
+            self.thin_into(&partial).inspect_err(|_| drop(self.place.folder.remove(&partial)))?;
         }
         self.sink.with(|sink| sink.append(&record.bytes))
     }
@@ -80,17 +74,9 @@ impl Writer {
     /// Copies the records that stay to a new file, and puts that in the old one's place.
     fn thin_into(&mut self, partial: &OsStr) -> io::Result<()> {
         let (old, copied, identity) = self.sink.with(|sink| {
-            Ok((
-                sink.file.get()?.try_clone()?,
-                sink.settled_len(),
-                sink.file.identity(),
-            ))
+            Ok((sink.file.get()?.try_clone()?, sink.settled_len(), sink.file.identity()))
         })?;
-        let Place {
-            folder,
-            family,
-            name,
-        } = &mut self.place;
+        let Place { folder, family, name } = &mut self.place;
         let new = folder.create(partial)?;
         let mut file = new.get()?;
         file.write_all(&frame::signature())?;
@@ -101,10 +87,7 @@ impl Writer {
         file.sync_data()?;
 
         // If the file was moved away and its name has been taken since, that is not ours to replace.
-        if folder
-            .stat(name)?
-            .is_some_and(|there| Identity::of(&there) != identity)
-        {
+        if folder.stat(name)?.is_some_and(|there| Identity::of(&there) != identity) {
             *name = family.unused_name(folder, &self.start, Ending::Recording)?;
         }
         self.sink.with(|sink| {
@@ -124,10 +107,7 @@ fn ranges_that_stay(file: &File, len: u64, capacity: u64) -> io::Result<Vec<Rang
     let mut offset = SIGNATURE_LEN as u64;
     while offset < len {
         let mut bytes = [0; HEAD_LEN];
-        let head = file
-            .read_exact_at(&mut bytes, offset)
-            .ok()
-            .and_then(|()| Head::parse(&bytes));
+        let head = file.read_exact_at(&mut bytes, offset).ok().and_then(|()| Head::parse(&bytes));
         let head = head.ok_or_else(|| io::Error::other("something else has changed the file"))?;
         heads.push(head);
         offset += head.record_len();
