@@ -143,7 +143,7 @@ fn a_crash_loop_neither_fills_the_folder_nor_pushes_out_the_first_crash() {
     std::thread::sleep(Duration::from_secs(2));
     let bystanders =
         [first.with_extension("saved.nmt"), folder.path().join("other-20260101T000000Z-1.nmt")];
-    bystanders.iter().for_each(|path| drop(fs::copy(&first, path).unwrap()));
+    bystanders.iter().for_each(|path| _ = fs::copy(&first, path).unwrap());
     fs::copy(&first, first.with_extension("partial")).unwrap();
 
     (0..12).for_each(|_| crash());

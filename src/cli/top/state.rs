@@ -155,9 +155,9 @@ impl Top {
         self.selected = Some(line.name.clone());
         match (key, line.is_folded) {
             (KeyCode::Left | KeyCode::Enter, Some(false)) => {
-                drop(self.folded.insert(line.name.clone()))
+                _ = self.folded.insert(line.name.clone())
             }
-            (KeyCode::Right | KeyCode::Enter, Some(true)) => drop(self.folded.remove(&line.name)),
+            (KeyCode::Right | KeyCode::Enter, Some(true)) => _ = self.folded.remove(&line.name),
             (KeyCode::Left, _) => {
                 self.selected = Some(parent(&line.name).unwrap_or(&line.name).into())
             }
