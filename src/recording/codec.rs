@@ -19,6 +19,17 @@ fn encode(kind: Kind, time: Duration, fill: impl FnOnce(&mut Encoder)) -> Record
     record(kind, time, &out.0)
 }
 
+/// Encodes up to `count` items, and fewer until the record has at most `bytes`.
+pub(crate) fn fit(mut count: usize, bytes: u64, mut encode: impl FnMut(usize) -> Record) -> Record {
+    loop {
+        let record = encode(count);
+        if record.head.record_len() <= bytes || count == 0 {
+            return record;
+        }
+        count = count * 3 / 4;
+    }
+}
+
 pub(crate) fn start(start: &Start) -> Record {
     encode(Kind::START, Duration::ZERO, |out| {
         out.duration(start.wall_clock);

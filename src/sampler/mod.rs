@@ -26,6 +26,7 @@ mod capture;
 mod cgroup;
 mod config;
 mod control;
+mod details;
 mod journal;
 mod recorder;
 mod signals;

@@ -3,30 +3,20 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::{Recorder, capture, warn};
-use crate::recording::codec;
+use super::details::Details;
+use super::{Recorder, warn};
 use crate::recording::file::{Writer, write_failure};
 use crate::recording::frame::{self, Kind, Record};
 use crate::recording::model::Start;
 use crate::tracker::alarm::{self, Cause};
 use crate::{Error, ErrorKind};
 
-/// By default, details are written this often,
-const DETAILS_INTERVAL: Duration = Duration::from_secs(30);
-/// but they take no more than one part in this many of the time.
-const DETAILS_DUTY: u32 = 500;
-/// Growth of RSS by less than this brings no details forward.
-const NOTABLE_GROWTH: u64 = 16 << 20;
-
 static ON_ALARM: fn(Cause, &str) = |cause, text| write_failure(cause == Cause::FatalLimit, text);
 
 pub(super) struct Tape {
     writer: Writer,
     started: Instant,
-    details_interval: Option<Duration>,
-    details_due: Duration,
-    /// The highest RSS at which details were written.
-    explained_rss: u64,
+    details: Details,
     has_warned: bool,
 }
 
@@ -42,15 +32,8 @@ impl Tape {
             }
         })?;
         alarm::LISTENER.set(Some(&ON_ALARM));
-        let details_interval = recorder.details_interval;
-        Ok(Tape {
-            writer,
-            started,
-            details_interval,
-            details_due: Duration::ZERO,
-            explained_rss: 0,
-            has_warned: false,
-        })
+        let details = Details::start(recorder.details_interval, started, writer.largest_record())?;
+        Ok(Tape { writer, started, details, has_warned: false })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -73,45 +56,29 @@ impl Tape {
         }
     }
 
-    /// A process that grows fast may not live until details are due, so growth brings them forward.
-    pub fn wants_details(&self, rss: u64) -> bool {
-        let growth = rss.saturating_sub(self.explained_rss);
-        self.started.elapsed() >= self.details_due
-            || growth >= NOTABLE_GROWTH.max(self.explained_rss / 4)
+    /// Asks for details if it is time for them. They are written by a later [`Tape::collect`].
+    pub fn consider_details(&mut self, rss: u64) {
+        if self.details.are_wanted(self.started.elapsed(), rss) {
+            self.details.ask(rss);
+        }
     }
 
-    /// Writes the resident table and the heap profile. Either is left out if it cannot be had.
+    /// Writes fresh details, however long they take.
     pub fn write_details(&mut self, rss: u64) {
-        let time = self.started.elapsed();
-        if let Ok(resident) = crate::resident() {
-            let encode = |count| codec::resident(&capture::resident(time, &resident, count));
-            self.write(&fit(200, self.largest_record(), encode));
+        self.collect(Duration::MAX);
+        self.details.ask(rss);
+        self.collect(Duration::MAX);
+    }
+
+    /// Writes the details that are ready within `patience`.
+    pub fn collect(&mut self, patience: Duration) {
+        while let Some(record) = self.details.next(patience) {
+            self.write(&record);
         }
-        // The profiler becomes the heap's observer when it is first started.
-        #[cfg(feature = "profile")]
-        if crate::tracker::observer::OBSERVER.get().is_some()
-            && let Ok(pprof) = crate::profile::pprof()
-        {
-            self.write(&frame::record(Kind::PROFILE, time, &pprof));
-        }
-        let cost = self.started.elapsed() - time;
-        let interval = self.details_interval.unwrap_or(DETAILS_INTERVAL.max(cost * DETAILS_DUTY));
-        self.details_due = time.saturating_add(interval);
-        self.explained_rss = self.explained_rss.max(rss);
     }
 
     pub fn end(mut self) {
+        self.collect(Duration::ZERO);
         self.write(&frame::record(Kind::END, self.started.elapsed(), &[]));
-    }
-}
-
-/// Encodes up to `count` items, and fewer until the record has at most `bytes`.
-pub(super) fn fit(mut count: usize, bytes: u64, mut encode: impl FnMut(usize) -> Record) -> Record {
-    loop {
-        let record = encode(count);
-        if record.head.record_len() <= bytes || count == 0 {
-            return record;
-        }
-        count = count * 3 / 4;
     }
 }

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use super::cgroup::Follower;
 use super::control::{Control, Wake};
 use super::journal::Journal;
-use super::recorder::{Tape, fit};
+use super::recorder::Tape;
 use super::{Config, capture};
 use crate::Error;
 use crate::heap;
+use crate::recording::codec::{self, fit};
 use crate::recording::frame::{Kind, Record};
-use crate::recording::{codec, history};
+use crate::recording::history;
 use crate::resident::Cgroup;
 
 /// How often idle memory decays and the cgroup's usage is checked, whatever the interval.
@@ -80,13 +81,16 @@ impl Worker {
                 heap::decay();
                 self.follow_cgroup();
             }
+            if let Some(tape) = &mut self.tape {
+                tape.collect(Duration::ZERO);
+            }
             match wake {
-                Wake::Timeout if is_due => self.sample_with_details(false),
+                Wake::Timeout if is_due => self.sample_and(Tape::consider_details),
                 Wake::Timeout => {}
                 Wake::Asked(ticket) => {
                     self.follow_cgroup();
                     self.journal.catch_up();
-                    self.sample_with_details(true);
+                    self.sample_and(Tape::write_details);
                     self.control.0.served(ticket);
                 }
                 Wake::Stop => break,
@@ -105,11 +109,11 @@ impl Worker {
         }
     }
 
-    fn sample_with_details(&mut self, at_any_cost: bool) {
+    /// Takes a sample, and passes its RSS to `details` if there is a recorder.
+    fn sample_and(&mut self, details: fn(&mut Tape, u64)) {
         let rss = self.sample().unwrap_or(0);
-        if let Some(tape) = self.tape.as_mut().filter(|tape| at_any_cost || tape.wants_details(rss))
-        {
-            tape.write_details(rss);
+        if let Some(tape) = &mut self.tape {
+            details(tape, rss);
         }
     }
 

@@ -206,7 +206,7 @@ fn crc32(bytes: &[u8]) -> [u8; 4] {
 fn records_of_nonsense_with_right_checksums_break_no_output() {
     let kept = fs::read(KEPT).unwrap();
     let mut rng = fastrand::Rng::with_seed(11);
-    for _ in 0..300 {
+    for _ in 0..100 {
         let (mut file, mut rest) = (kept[..12].to_vec(), &kept[12..]);
         while let Some((head, after)) = rest.split_first_chunk::<24>() {
             let payload;

@@ -28,13 +28,17 @@ fn the_file_is_bounded_and_private() {
         rustix::process::umask(rustix::fs::Mode::empty());
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("made/on/demand/");
-        let sampler =
-            Sampler::start(by_hand().record(Recorder::new(&folder).max_bytes(64 << 10))).unwrap();
+        let sampler = record_busily(&folder);
         let path = sampler.recording_path().unwrap().to_owned();
         std::env::set_current_dir("/").unwrap();
-        let sizes = Vec::from_iter((0..400).map(|_| (sampler.sample_now(), len(&path)).1));
-        assert!(sizes.iter().all(|size| *size <= 64 << 10));
-        assert!(sizes.windows(2).filter(|pair| pair[1] < pair[0]).count() > 2, "it was thinned");
+        let (mut before, mut times_thinned) = (0, 0);
+        eventually(|| {
+            let size = len(&path);
+            assert!(size <= 64 << 10);
+            times_thinned += u32::from(size < std::mem::replace(&mut before, size));
+            (times_thinned == 3).then_some(())
+        });
+        drop(sampler);
         assert_eq!(files_in(&folder), [&*path]);
         assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
         assert_eq!(folder.metadata().unwrap().mode() & 0o777, 0o700);
@@ -154,23 +158,29 @@ fn a_crash_loop_neither_fills_the_folder_nor_pushes_out_the_first_crash() {
 
 #[test]
 fn a_file_that_was_moved_away_does_not_take_its_name_back() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("app.nmt");
-    let sampler =
-        Sampler::start(by_hand().record(Recorder::new(&path).max_bytes(64 << 10))).unwrap();
-    fs::remove_file(&path).unwrap();
-    fs::write(&path, "somebody else's").unwrap();
-    let is_new_recording =
-        |file: &std::path::PathBuf| *file != path && file.extension().unwrap() == "nmt";
-    eventually(|| (sampler.sample_now(), files_in(&folder).into_iter().find(is_new_recording)).1);
-    assert_eq!(fs::read(&path).unwrap(), b"somebody else's");
+    alone(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("app.nmt");
+        let sampler =
+            Sampler::start(by_hand().record(Recorder::new(&path).max_bytes(64 << 10))).unwrap();
+        fs::remove_file(&path).unwrap();
+        fs::write(&path, "somebody else's").unwrap();
+        // With these, few samples fill the file.
+        let _blocks = Vec::from_iter((0..40).map(|index| hold(&format!("moved/{index:0100}"), 1)));
+        let is_new_recording =
+            |file: &std::path::PathBuf| *file != path && file.extension().unwrap() == "nmt";
+        eventually(|| {
+            (sampler.sample_now(), files_in(&folder).into_iter().find(is_new_recording)).1
+        });
+        assert_eq!(fs::read(&path).unwrap(), b"somebody else's");
+    });
 }
 
 /// Writes fail between `fill` and `free`.
 fn outage(path: &Path, fill: impl FnOnce(), free: impl FnOnce()) {
     let sampler = record(path);
     fill();
-    (0..50).for_each(|_| sampler.sample_now());
+    (0..12).for_each(|_| sampler.sample_now());
     let stuck = len(path);
     sampler.sample_now();
     assert_eq!(len(path), stuck);

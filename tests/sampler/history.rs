@@ -37,9 +37,7 @@ fn samples_come_by_themselves_and_agree_with_the_report() {
 #[test]
 fn the_history_is_bounded_and_charged_to_nmt() {
     alone(|| {
-        let folder = tempfile::tempdir().unwrap();
-        let config = by_hand().history_bytes(64 << 10).record(Recorder::new(folder.path()));
-        let sampler = Sampler::start(config).unwrap();
+        let sampler = Sampler::start(by_hand().history_bytes(64 << 10)).unwrap();
         let first = sampler.samples()[0].elapsed();
         let live = |name| nmt::report().tag(name).unwrap().live_bytes;
         sampler.sample_now();

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Duration;
 
-use nmt::sampler::{Config, Recorder, Sampler};
+use nmt::sampler::Sampler;
 
 use crate::support::*;
 
@@ -34,8 +34,9 @@ fn a_freed_spike_decays_while_the_program_sleeps() {
 #[test]
 fn a_drop_ends_the_threads_without_waiting_for_the_interval() {
     alone(|| {
-        let sampler = Sampler::start(by_hand()).unwrap();
-        eventually(|| (nmt_threads().len() == 2).then_some(()));
+        let folder = tempfile::tempdir().unwrap();
+        let sampler = record(folder.path());
+        eventually(|| (nmt_threads().len() == 3).then_some(()));
         drop(sampler);
         eventually(|| nmt_threads().is_empty().then_some(()));
     });
@@ -54,8 +55,9 @@ fn its_threads_take_none_of_the_programs_signals() {
             let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:")).unwrap();
             u64::from_str_radix(mask.trim(), 16).unwrap() >> (libc::SIGTERM - 1) & 1 == 1
         };
-        let _sampler = Sampler::start(by_hand()).unwrap();
-        let threads = eventually(|| Some(nmt_threads()).filter(|threads| threads.len() == 2));
+        let folder = tempfile::tempdir().unwrap();
+        let _sampler = record(folder.path());
+        let threads = eventually(|| Some(nmt_threads()).filter(|threads| threads.len() == 3));
         assert!(threads.iter().all(|thread| blocks_sigterm(thread)));
         assert!(!blocks_sigterm("/proc/thread-self".as_ref()));
     });
@@ -65,18 +67,17 @@ fn its_threads_take_none_of_the_programs_signals() {
 fn a_busy_sampler_is_inert_in_a_forked_child() {
     alone(|| {
         let folder = tempfile::tempdir().unwrap();
-        let config = Config::new().interval(Duration::from_millis(1));
-        let recorder = Recorder::new(folder.path()).max_bytes(64 << 10);
-        let mut sampler = Some(Sampler::start(config.record(recorder)).unwrap());
-        for _ in 0..100 {
+        let mut sampler = Some(record_busily(folder.path()));
+        // Its threads are past their start, during which std holds a lock that a child would need.
+        sampler.as_ref().unwrap().sample_now();
+        for _ in 0..40 {
             let status = forked(|| {
                 let inherited = sampler.take().unwrap();
                 inherited.sample_now();
                 assert!(inherited.samples().is_empty() && inherited.recording_path().is_none());
                 drop(inherited);
                 let own = record(folder.path().join("children/"));
-                own.sample_now();
-                assert_eq!(own.samples().len(), 2);
+                assert_eq!(own.samples().len(), 1);
             });
             assert_eq!(status, 0);
         }

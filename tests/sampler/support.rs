@@ -110,6 +110,12 @@ pub fn record(path: impl Into<PathBuf>) -> Sampler {
     Sampler::start(by_hand().record(Recorder::new(path))).unwrap()
 }
 
+/// A recorder that is nearly always writing, or thinning its small file.
+pub fn record_busily(path: impl Into<PathBuf>) -> Sampler {
+    let recorder = Recorder::new(path).max_bytes(64 << 10);
+    Sampler::start(Config::new().interval(Duration::from_millis(1)).record(recorder)).unwrap()
+}
+
 pub fn files_in(folder: impl AsRef<Path>) -> Vec<PathBuf> {
     let mut paths: Vec<_> =
         folder.as_ref().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();

@@ -4,7 +4,7 @@ const FRAME_HEIGHT = 20;
 const flame = { profile: 0, figure: 0, root: null, zoom: null };
 
 // Frames of the standard library and of the runtime, which most stacks begin and end with.
-const isLibrary = (name) => /^<?&?(mut )?(std|core|alloc|hashbrown)::|^<[^:]* as (std|core|alloc)::|^(__rust|__libc_|_start$|start_thread$|_*clone3?$)/.test(name);
+const isLibrary = (name) => /^<?&?(mut |dyn )?(std|core|alloc|hashbrown|nmt)::|^<[^:]* as (std|core|alloc)::|^(__rust|__libc_|_start$|main$|start_thread$|_*clone3?$)/.test(name);
 
 // The callees of a hidden frame become its caller's, merged by name.
 function growTree() {

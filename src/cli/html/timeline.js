@@ -64,14 +64,14 @@ function fillTags() {
   );
 }
 
-// The kernel's figures are drawn over the whole process only, and the cgroup's only where they
-// would not flatten everything else.
+// The kernel's figures are drawn over the whole process only, and the cgroup's only where there
+// is a limit, and they would not flatten everything else.
 function kernelLines(colours, stackTop) {
   if (timeline.path.length > 0) return [];
   const near = 3 * Math.max(stackTop, highest(data.rss));
   return [
     { label: "RSS", values: data.rss, colour: colours.text, dash: [] },
-    { label: "cgroup usage", values: data.cgroupUsage, colour: colours.quiet, dash: [2, 3] },
+    { label: "cgroup usage", values: highest(data.cgroupLimit) > 0 ? data.cgroupUsage : [], colour: colours.quiet, dash: [2, 3] },
     { label: "cgroup limit", values: data.cgroupLimit, colour: colours.bad, dash: [7, 4] },
   ].filter((line) => highest(line.values) > 0 && highest(line.values) <= near);
 }
