@@ -60,9 +60,11 @@ fn the_failed_allocation_that_aborts_is_written_even_after_a_flood_of_others() {
         let _sampler = Sampler::start(by_hand().record(recorder)).unwrap();
         nmt::set_oom_summary(false);
         set_limit(Resource::As, Some(16 << 30));
-        (0..1000).for_each(|_| {
-            drop(std::hint::black_box(Vec::<u8>::new()).try_reserve(32 << 30).unwrap_err())
-        });
+        for _ in 0..1000 {
+            let mut block = Vec::<u8>::new();
+            assert!(std::hint::black_box(&mut block).try_reserve(32 << 30).is_err());
+            std::hint::black_box(block);
+        }
         hold("the last", 32 << 30);
     });
     let folder = tempfile::tempdir().unwrap();

@@ -3,7 +3,7 @@
 #[cfg(feature = "cli")]
 use std::ffi::OsStr;
 use std::hint::black_box;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -78,7 +78,7 @@ impl Drop for Standing {
 
 /// Tells the parent that the child is ready, and waits until stdin is closed.
 pub fn stand_by() {
-    writeln!(std::io::stdout(), "{READY}").unwrap();
+    println!("{READY}");
     std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
 }
 
