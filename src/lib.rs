@@ -41,8 +41,19 @@ mod scope;
 pub mod code;
 pub mod events;
 mod inspect;
+#[cfg(feature = "profile")]
+pub mod profile;
 mod report;
 pub mod resident;
+
+mod recording;
+pub mod sampler;
+
+mod env;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 
 pub use error::{Error, ErrorKind};
 pub use heap::{Nmt, trim};
