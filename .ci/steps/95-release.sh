@@ -38,7 +38,7 @@ try() {
 
     cargo install -q --debug --locked --features cli --root "$name-tools" "$@"
     "$name-tools/bin/nmt" --version
-    "$name-tools/bin/nmt" report "$name.nmt" | grep untagged
+    "$name-tools/bin/nmt" summary "$name.nmt" | grep untagged
 }
 
 try from-package "$packaged/README.md" --path "$packaged"

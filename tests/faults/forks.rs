@@ -4,11 +4,13 @@ use crate::block::Block;
 use crate::{KIB, MIB, SIZES, child, sums};
 use fastrand::Rng;
 use nmt::events::{self, Filter};
+use nmt::sampler::{Config, Sampler};
 use nmt::vm::Region;
 use nmt::{Budget, Tag};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 static BUSY: Tag = Tag::new("busy");
 static INHERITED: Tag = Tag::new("inherited");
@@ -55,6 +57,12 @@ fn subscribe(_: &mut Rng) {
     events::subscribe(Filter::all().with_existing(), |_| ()).unwrap().flush();
 }
 
+#[cfg(feature = "profile")]
+fn profile(rng: &mut Rng) {
+    nmt::profile::start(rng.usize(64 * KIB..MIB)).unwrap();
+    assert!(!nmt::profile::pprof().unwrap().is_empty());
+}
+
 fn in_child(estate: &mut Vec<Block>, rng: &mut Rng) {
     let blocks = CHILD.scope(|| SIZES.map(|size| Block::new(size.min(MIB), 8, true, 5).unwrap()));
     let bytes: usize = blocks.iter().map(Block::size).sum();
@@ -74,7 +82,18 @@ scenario! {
         let (done, mut rng) = (AtomicBool::new(false), Rng::with_seed(1));
         ESTATE.lock().unwrap().reserve_exact(64);
         ESTATE.lock().unwrap().push(INHERITED.scope(|| any_block(&mut rng)));
-        let jobs = [allocate, allocate, map_and_trim, make_tags, report, subscribe];
+        let jobs = [
+            allocate,
+            allocate,
+            map_and_trim,
+            make_tags,
+            report,
+            subscribe,
+            #[cfg(feature = "profile")]
+            profile,
+        ];
+        let config = Config::new().interval(Duration::from_millis(20));
+        let mut sampler = Some(Sampler::start(config).unwrap());
         let mut subscription = Some(events::subscribe(Filter::all(), |_| ()).unwrap());
         let failure = std::thread::scope(|scope| {
             for job in jobs {
@@ -90,6 +109,7 @@ scenario! {
                 let (mut estate, mut rng) = (ESTATE.lock().unwrap(), rng.fork());
                 child::forked(|| {
                     subscription.take().unwrap().flush();
+                    sampler.take().unwrap().sample_now();
                     in_child(&mut estate, &mut rng);
                     if number % 50 == 0 {
                         assert_eq!(child::forked(|| in_child(&mut estate, &mut rng)), 0);
