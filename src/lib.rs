@@ -41,6 +41,8 @@ mod scope;
 pub mod code;
 pub mod events;
 mod inspect;
+#[cfg(feature = "profile")]
+pub mod profile;
 mod report;
 pub mod resident;
 

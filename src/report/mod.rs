@@ -3,6 +3,9 @@
 mod collect;
 mod diff;
 pub(crate) mod map;
+mod prometheus;
+#[cfg(feature = "serde")]
+mod serialize;
 mod table;
 mod text;
 

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Opens heap profiles with the real pprof, and has a real Prometheus scrape the example server.
+set -euo pipefail
+
+apt-get install -y --no-install-recommends binutils golang-go prometheus
+
+cargo test --all-features --test profile --test metrics -- --ignored
