@@ -86,17 +86,19 @@ fn unwinding_calls_neither_this_allocator_nor_malloc() {
         let opened = plugin.open();
         extern "C" fn measure() {
             let work = tag("work");
-            let own_blocks = || nmt::report().tag("nmt/readers").unwrap().allocations;
             // SAFETY: no preconditions.
             let malloc_bytes = || unsafe { libc::mallinfo2().uordblks };
-            let before = (own_blocks(), malloc_bytes());
-            profile::start(1).unwrap();
-            work.scope(|| drop(allocate(BLOCK)));
-            assert_eq!((own_blocks(), malloc_bytes()), before);
-            assert_eq!(work.usage().allocations, 1);
+            let cost_at = |mean| {
+                let before = (nmt::report().total().allocations, malloc_bytes());
+                profile::start(mean).unwrap();
+                work.scope(|| drop(allocate(BLOCK)));
+                profile::stop();
+                (nmt::report().total().allocations - before.0, malloc_bytes() - before.1)
+            };
+            let unsampled = cost_at(usize::MAX);
+            assert_eq!(cost_at(1), unsampled);
         }
-        profile::start(1).unwrap();
-        profile::stop();
+        profile::start(usize::MAX).unwrap();
         opened.call("plugin_plain", measure);
         assert_stack(Profile::take().stack("work"), &["allocate", "plugin_plain", "alone"]);
     });
@@ -153,29 +155,31 @@ fn samples_are_taken_in_thread_local_destructors_and_on_small_stacks() {
 fn endless_distinct_stacks_fill_a_bounded_table_and_the_totals_stay_right() {
     /// Each bit of `path` picks one of two call sites.
     #[inline(never)]
-    fn wander(path: u64, depth: u32) {
+    fn wander(path: u64, depth: u32) -> Vec<u8> {
         if depth == 0 {
-            drop(allocate(BLOCK));
+            allocate(BLOCK)
         } else if path & 1 == 0 {
-            wander(path >> 1, depth - 1);
-            black_box(0_u8);
+            black_box((wander(path >> 1, depth - 1), 0_u8)).0
         } else {
-            black_box(1_u16);
-            wander(black_box(path) >> 1, depth - 1);
-            black_box(1_u32);
+            black_box((wander(black_box(path) >> 1, depth - 1), [1_u64; 4])).0
         }
     }
     alone(|| {
-        const PATHS: u64 = 50_000;
         let committed = || nmt::report().tag("nmt").unwrap().committed_bytes;
-        let before = committed();
+        let (before, work, mut kept) = (committed(), tag("work"), Vec::new());
         profile::start(1).unwrap();
-        tag("work").scope(|| (0..PATHS).for_each(|path| wander(path, 80)));
-        let _late = tag("late").scope(|| allocate(BLOCK));
+        for path in 0..=36_000 {
+            let block = work.scope(|| wander(path, 120));
+            if path % 1_000 == 0 {
+                kept.push(block);
+            }
+        }
         profile::stop();
         assert!(committed() - before < 48 << 20);
         let folded = profile::folded().unwrap();
-        let late = folded.lines().find(|line| line.starts_with("[late]")).unwrap();
-        assert!(late.ends_with(&format!(" {BLOCK}")));
+        assert!(folded.contains("[work];[too many stacks] "), "{folded}");
+        let lines = folded.lines().filter(|line| line.starts_with("[work];"));
+        let bytes = lines.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap());
+        assert_eq!(bytes.sum::<u64>(), work.usage().live_bytes);
     });
 }

@@ -133,7 +133,7 @@ impl Profile {
             let location = &raw.locations[*id as usize - 1];
             assert_eq!(location.id, *id);
             let function = |line: &Pair| raw.functions.iter().find(|f| f.first == line.first);
-            let names = location.lines.iter().map(|line| text(function(line).unwrap().second));
+            let names = location.lines.iter().map(move |line| text(function(line).unwrap().second));
             names.chain(location.lines.is_empty().then(|| "?".to_owned()))
         };
         let sample = |sample: &RawSample| {

@@ -46,21 +46,24 @@ pub(super) fn start(mean: usize) -> Result<(), Error> {
 }
 
 pub(super) fn pprof(opening: Opening) -> Result<Vec<u8>, Error> {
-    write(|snapshot, symbols| {
+    write(Snapshot::of_everything, |snapshot, symbols| {
         export::pprof::encode(snapshot, symbols, opening)
             .map_err(|cause| Error::io("cannot compress the profile", cause))
     })
 }
 
 pub(super) fn folded() -> Result<String, Error> {
-    write(|snapshot, symbols| Ok(export::folded::encode(snapshot, symbols)))
+    write(Snapshot::of_blocks_in_use, |snapshot, symbols| {
+        Ok(export::folded::encode(snapshot, symbols))
+    })
 }
 
 fn write<T: Clone>(
+    take: fn() -> Snapshot,
     encode: impl FnOnce(&Snapshot, &Symbols) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let encoded = symbolising(|| {
-        let snapshot = Snapshot::take();
+        let snapshot = take();
         encode(&snapshot, &Symbols::resolve(snapshot.pcs())?)
     })?;
     // The copy is the caller's.

@@ -29,13 +29,22 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn take() -> Snapshot {
+    pub(super) fn of_everything() -> Snapshot {
+        Snapshot::take(|| tallies(|store| &store.sites, |site| site))
+    }
+
+    /// Leaves out the figures for all that was ever allocated, which have far more stacks.
+    pub(super) fn of_blocks_in_use() -> Snapshot {
+        Snapshot::take(Vec::new)
+    }
+
+    fn take(sites: fn() -> Vec<(Tag, Tally)>) -> Snapshot {
         let Some(mean) = hooks::latest_mean() else {
             return Snapshot::default();
         };
         // Blocks first, so that the totals include each block that is seen in use.
         let blocks = tallies(|store| &store.blocks, |(_, block)| block);
-        let sites = tallies(|store| &store.sites, |site| site);
+        let sites = sites();
         let mut samples = BTreeMap::<(&str, StackRef), Sample>::new();
         for (tag, block) in &blocks {
             samples.entry((tag.name(), block.stack)).or_default().live += block.weight;

@@ -9,7 +9,7 @@ use crate::profile::profiler::symbols::Symbols;
 pub(in crate::profile) fn encode(snapshot: &Snapshot, symbols: &Symbols) -> String {
     // Stacks that differ only in their addresses share a line.
     let mut lines = BTreeMap::<String, f64>::new();
-    for sample in snapshot.samples.iter().filter(|sample| sample.live.bytes > 0.0) {
+    for sample in &snapshot.samples {
         let mut line = String::from("[");
         line.extend(sample.tag.chars().map(harmless));
         line.push(']');
