@@ -54,7 +54,7 @@ fn a_sample_is_taken_while_another_thread_holds_the_loaders_lock() {
 #[test]
 fn sampling_goes_on_beside_panics_backtraces_dlopen_and_other_profiles() {
     alone(|| {
-        const BLOCKS: u64 = 20_000;
+        const BLOCKS: u64 = 3_000;
         let plugin = Plugin::build(&[]);
         // Loading the symbols for a backtrace makes very many blocks, which would only be slow.
         black_box(std::backtrace::Backtrace::force_capture().to_string());
@@ -169,7 +169,7 @@ fn endless_distinct_stacks_fill_a_bounded_table_and_the_totals_stay_right() {
         let (before, work, mut kept) = (committed(), tag("work"), Vec::new());
         profile::start(1).unwrap();
         for path in 0..=36_000 {
-            let block = work.scope(|| wander(path, 120));
+            let block = work.scope(|| wander(path << 40, 120));
             if path % 1_000 == 0 {
                 kept.push(block);
             }

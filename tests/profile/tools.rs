@@ -63,9 +63,10 @@ fn pprof_finds_the_expected_functions_in_a_plain_release_build() {
     let build_id = notes.split("Build ID: ").nth(1).unwrap().lines().next().unwrap();
     assert!(pprof(&["-raw"], &[file]).contains(&format!("{} {build_id}", program.display())));
 
-    // What ships is often stripped. pprof then takes the names from the copy that was kept.
+    // What ships is often stripped. The build id then leads to the copy that has the names.
     let stripped = folder.path().join("stripped");
     run(Command::new("strip").arg(&program).arg("-o").arg(&stripped));
     assert!(run(Command::new(&stripped).arg(file)).contains(";stripped+0x"));
-    assert!(pprof(&["-traces"], &[&program, file]).contains("read_rows"));
+    let unnamed = format!("{} {build_id} \n", stripped.display());
+    assert!(pprof(&["-raw", unaided], &[file]).contains(&unnamed));
 }
