@@ -143,8 +143,6 @@ pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
 pub(crate) unsafe fn relocate(from: Extent, to: Fresh) -> Result<(), Refusal> {
     let mut space = SPACE.lock();
     space.prepare(to.extent, Change::Release)?;
-    // A failed move may already have unmapped `to`, which may then be somebody else's. So it is
-    // never unmapped here, at the price of untouched addresses in that rare case.
     let to = to.keep();
     // SAFETY: the caller owns `from`, and `to` was fresh.
     unsafe { os::relocate(from, to) }?;

@@ -7,7 +7,7 @@ use super::placement::{self, Order, Placed};
 use super::{sampling, upkeep};
 use crate::heap::spans::{Account, Heap, Owner};
 use crate::heap::thread;
-use crate::os::NATIVE;
+use crate::os::{NATIVE, Refusal};
 use crate::tracker::budget::{self, Claim};
 use crate::tracker::events::{self, Notice};
 use crate::tracker::tags::{self, Node, builtin};
@@ -133,6 +133,10 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
     let block = thread().with_heap(|heap| {
         let account = heap.map(|_| thread().current());
         let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
+        if thread().is_starved() {
+            alarm::refused(node, size, Refusal::NO_MEMORY);
+            return None;
+        }
         let books = Books { heap, account, tag: node.id() };
         let claim = books.admit(node, size, size).ok()?;
         let (owner, mean) = books.next_owner(size);

@@ -101,6 +101,11 @@ impl Placed {
             let span = Span::at(address).first();
             (span, span.label(address).get())
         };
+        if cfg!(debug_assertions) && span.role() == Role::Unused {
+            crate::os::die(format_args!(
+                "the block at {address:#x} is not in use: was a block freed twice?"
+            ));
+        }
         Placed { address, owner, lent: lent_for(span, layout.size()), span: Some(span) }
     }
 

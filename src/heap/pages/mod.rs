@@ -117,7 +117,7 @@ impl Pages {
     /// The slices came from `take` or `extend`, and nothing uses them again.
     pub(super) unsafe fn give_back(&mut self, run: Extent) {
         let index = self.index_of(run.start);
- let entry = &mut self.entries[index];
+        let entry = &mut self.entries[index];
         let Some(arena) = &mut entry.arena else { return };
         arena.give_back(arena.slices(run));
         entry.longest = [u16::MAX; 2];

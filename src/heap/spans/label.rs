@@ -4,7 +4,7 @@
 
 use super::{Class, Span};
 use crate::os::{self, Solo};
-use crate::tracker::TagId;
+use crate::tracker::{Tag, TagId};
 
 /// A block's tag, and whether the profiler sampled it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,8 +73,16 @@ pub(super) fn check_link(address: usize, next: usize) {
     if next == address || label.is_none_or(|(start, it)| start != next || it.get() != Owner::NOBODY)
     {
         let size = span.class().size();
+        // A free block has no tag, and whoever overran it is likely its neighbour. The neighbour may be
+        // freed meanwhile, which can only make the name wrong.
+        let before = (span.base()..address).step_by(size).rev();
+        let around = before.chain((address..span.extent().end).step_by(size));
+        // SAFETY: as above.
+        let mut owners = around.filter_map(|block| Some(unsafe { span.label_at(block) }?.1.get()));
+        let nearest = owners.find(|owner| *owner != Owner::NOBODY).unwrap_or(Owner::NOBODY);
+        let tag = Tag::of(nearest.tag());
         os::die(format_args!(
-            "corrupted free list: the free {size}-byte block at {address:#x} was written to"
+            "corrupted free list: the free {size}-byte block at {address:#x} was written to (nearest block's tag: `{tag}`)"
         ));
     }
 }

@@ -9,7 +9,7 @@ mod lists;
 pub(super) mod roster;
 mod span;
 
-pub(super) use account::{Account, NO_ACCOUNT};
+pub(super) use account::{Account, NO_ACCOUNT, STARVED};
 pub(super) use block::Block;
 pub(super) use class::Class;
 pub(super) use heap::{Heap, NO_HEAP};

@@ -11,7 +11,7 @@ mod scope;
 pub(crate) use meter::Meter;
 pub(crate) use scope::Restore;
 
-use super::spans::{Account, Heap, NO_ACCOUNT, NO_HEAP, roster};
+use super::spans::{Account, Heap, NO_ACCOUNT, NO_HEAP, STARVED, roster};
 use crate::os;
 use crate::tracker::events::{self, Notice, ResetReason};
 use crate::tracker::tags::builtin;
@@ -19,8 +19,8 @@ use std::cell::Cell;
 
 /// Set in `lease` while the thread is kept off the fast paths.
 const DIVERTED: u64 = 1;
-/// `lease` counts in these steps, which leaves two bits for flags.
-const LEASE_STEP: u64 = 4;
+/// `lease` counts in these steps, which leaves three bits for flags.
+const LEASE_STEP: u64 = 8;
 
 /// It has no destructor, so it can be used at any time in the thread's life.
 #[repr(C)]
@@ -68,6 +68,12 @@ impl Thread {
     #[inline]
     pub(super) fn current(&self) -> &'static Account {
         if self.lease.get() & DIVERTED == 0 { self.account.get() } else { self.parked.get() }
+    }
+
+    /// Whether the current tag has no account, for lack of metadata.
+    #[inline]
+    pub(super) fn is_starved(&self) -> bool {
+        std::ptr::eq(self.current(), &STARVED)
     }
 
     /// Makes `account` current, and opens or closes the fast paths.
@@ -131,7 +137,7 @@ impl Thread {
             return None;
         };
         self.home.set(Some(heap));
-        self.route(untagged);
+        self.route(if self.is_starved() { &STARVED } else { untagged });
         Some(heap)
     }
 

@@ -4,13 +4,15 @@
 //! Holds only move, so guards that are dropped in any order keep every account that they need.
 
 use super::{DIVERTED, Thread, thread};
-use crate::heap::spans::{Account, NO_ACCOUNT};
-use crate::tracker::Tag;
+use crate::heap::spans::{Account, NO_ACCOUNT, STARVED};
 use crate::tracker::tags::{Node, builtin};
+use crate::tracker::{Tag, TagId};
 use std::marker::PhantomData;
 
 /// In a guard's lease: the heap was borrowed after the thread's exit, and goes back with the guard.
 const BORROWED: u64 = 2;
+/// In a guard's lease: the tag got no account, and the thread perhaps no heap.
+const UNSERVED: u64 = 4;
 /// A guard's lease that no thread has.
 const INERT: u64 = u64::MAX;
 
@@ -42,17 +44,19 @@ impl Thread {
         self.enter_node(&builtin::READERS)
     }
 
-    /// Without metadata for the account, the current tag stays.
     fn enter_node(&self, node: &'static Node) -> Restore {
         let borrowed = self.settle_in().is_none() && self.move_in().is_some();
-        let Some(heap) = self.home() else { return Restore::new(&NO_ACCOUNT, INERT) };
         let (previous, lease) = (self.current(), self.lease.get() & !DIVERTED);
-        let entered = heap.open(node).map(|account| self.route(account));
-        match (borrowed, entered) {
-            (true, _) => Restore::new(previous, lease | BORROWED),
-            (false, Some(())) => Restore::new(previous, lease),
-            (false, None) => Restore::new(previous, INERT),
-        }
+        let account = self.home().and_then(|heap| heap.open(node));
+        let flags = match (borrowed, account) {
+            (true, _) => BORROWED,
+            (false, Some(_)) => 0,
+            // A report that is counted for its caller is better than none.
+            (false, None) if node.id().is_nmt() => return Restore::new(previous, INERT),
+            (false, None) => UNSERVED,
+        };
+        self.route(account.unwrap_or(&STARVED));
+        Restore::new(previous, lease | flags)
     }
 
     pub(crate) fn current_tag(&self) -> Tag {
@@ -86,14 +90,18 @@ impl Drop for Restore {
 #[inline(never)]
 fn leave_slowly(previous: &'static Account, lease: u64) {
     let thread = thread();
-    let valid = lease & !BORROWED == thread.lease.get() & !DIVERTED;
-    let Some(heap) = thread.home().filter(|_| valid) else { return };
+    if lease & !(BORROWED | UNSERVED) != thread.lease.get() & !DIVERTED {
+        return;
+    }
+    let Some(heap) = thread.home() else { return thread.route(previous) };
     if lease & BORROWED != 0 {
         thread.move_out();
         return;
     }
     let left = thread.current();
-    thread.route(previous);
+    // The heap may have come after the guard was made.
+    let untagged = heap.find(TagId::UNTAGGED).filter(|_| std::ptr::eq(previous, &NO_ACCOUNT));
+    thread.route(untagged.unwrap_or(previous));
     if left.shard.tag().is_transient() {
         heap.let_go(left);
     }

@@ -118,14 +118,36 @@ pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Moves the pages of `from` over `to`. After a failure `from` is intact, but `to` may be unmapped.
+/// Moves the pages of `from` over `to`. After a failure `from` is intact, and `to` is unmapped.
 ///
 /// # Safety
-/// The caller owns both, and after a success nothing uses `from`.
+/// The caller owns both, `to` is writable, and nothing uses the one that is gone afterwards.
 pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Refusal> {
+    // A move can fail before or after the kernel has unmapped `to`, which another thread may then be
+    // given. A mark that no other mapping holds tells which it was.
+    let salt = (from.start as u64).rotate_left(29) ^ super::coarse_time().as_nanos() as u64;
+    let mark = (to.start as u64 ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1 << 32 | 1;
+    let mark = [mark as u32, (mark >> 32) as u32];
     let (old, new) = (from.as_ptr().cast(), to.as_ptr().cast());
     // SAFETY: by the caller's promise.
-    let pointer = unsafe { mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new) };
-    pointer.map_err(refusal)?.expose_provenance();
+    let moved = unsafe {
+        to.as_ptr().cast::<[u32; 2]>().write_volatile(mark);
+        mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new)
+    };
+    if moved.is_err() && holds(to.start, mark[0]) && holds(to.start + 4, mark[1]) {
+        // SAFETY: it is still the caller's. If this fails too, unused addresses stay mapped.
+        let _ = unsafe { unmap(to) };
+    }
+    moved.map_err(refusal)?.expose_provenance();
     Ok(())
+}
+
+/// Whether `address` is mapped and holds `value`. A futex wait compares without faulting.
+fn holds(address: usize, value: u32) -> bool {
+    let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel only reads, and checks the address.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, address, wait, value, &raw const no_time) };
+    result != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ETIMEDOUT)
 }
