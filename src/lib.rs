@@ -46,6 +46,15 @@ pub mod profile;
 mod report;
 pub mod resident;
 
+mod recording;
+pub mod sampler;
+
+mod env;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
 pub use error::{Error, ErrorKind};
 pub use heap::{Nmt, trim};
 pub use report::{Diff, DiffRow, Report, Row, report};

@@ -76,7 +76,7 @@ impl Budget {
         }
     }
 
-    const fn with(mut self, kind: Limit, bytes: u64) -> Budget {
+    pub(crate) const fn with(mut self, kind: Limit, bytes: u64) -> Budget {
         self.0[kind as usize] = bytes;
         self
     }

@@ -1,0 +1,5 @@
+//! Reads any bytes as a recording, and makes each of the command's outputs from it.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| nmt::cli::exercise(bytes));

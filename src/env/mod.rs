@@ -1,0 +1,14 @@
+//! The `NMT_*` environment variables, which work without a change to the program.
+//!
+//! A constructor reads them once, before `main`. `docs/environment.md` lists them.
+
+#[cfg(target_os = "linux")]
+mod budgets;
+#[cfg(target_os = "linux")]
+mod constructor;
+#[cfg(target_os = "linux")]
+mod launch;
+#[cfg(target_os = "linux")]
+mod settings;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the command reads times"))]
+pub(crate) mod units;

@@ -1,0 +1,192 @@
+//! The payload of each kind of record. A decoder ignores bytes after the fields that it knows,
+//! which is how a record grows without a new version.
+
+use std::time::Duration;
+
+use super::frame::{HEAD_LEN, Head, Kind, Record, record};
+use super::model::{Event, Failure, Profile, Recording, ResidentTable, Share, Start, Value};
+use super::sample::{Figure, Figures, Sample, TagRow};
+use super::wire::{Decoder, Encoder};
+
+/// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
+const MAX_NAME_PARTS: usize = 16;
+/// The most that [`failure`] writes.
+pub(crate) const MAX_FAILURE_LEN: usize = 4096;
+
+fn encode(kind: Kind, time: Duration, fill: impl FnOnce(&mut Encoder)) -> Record {
+    let mut out = Encoder::default();
+    fill(&mut out);
+    record(kind, time, &out.0)
+}
+
+/// Encodes up to `count` items, and fewer until the record has at most `bytes`.
+pub(crate) fn fit(mut count: usize, bytes: u64, mut encode: impl FnMut(usize) -> Record) -> Record {
+    loop {
+        let record = encode(count);
+        if record.head.record_len() <= bytes || count == 0 {
+            return record;
+        }
+        count = count * 3 / 4;
+    }
+}
+
+pub(crate) fn start(start: &Start) -> Record {
+    encode(Kind::START, Duration::ZERO, |out| {
+        out.duration(start.wall_clock);
+        out.number(start.pid.into());
+        out.duration(start.interval);
+        out.number(start.heap_is_counted.into());
+        out.text(&start.program);
+        out.text(&start.nmt_version);
+    })
+}
+
+pub(crate) fn decode_start(payload: &[u8]) -> Option<Start> {
+    let mut input = Decoder(payload);
+    Some(Start {
+        wall_clock: input.duration()?,
+        pid: input.number()?.try_into().ok()?,
+        interval: input.duration()?,
+        heap_is_counted: input.number()? & 1 != 0,
+        program: input.text()?.into(),
+        nmt_version: input.text()?.into(),
+    })
+}
+
+pub(crate) fn sample(sample: &Sample) -> Record {
+    let figures =
+        |out: &mut Encoder, figures: &Figures| out.list(&figures.0, |out, n| out.number(*n));
+    encode(Kind::SAMPLE, sample.time, |out| {
+        out.optional(sample.rss);
+        out.optional(sample.cgroup_usage);
+        out.optional(sample.cgroup_limit);
+        figures(out, &sample.total);
+        out.list(&sample.rows, |out, row| {
+            out.text(&row.name);
+            figures(out, &row.own);
+        });
+    })
+}
+
+fn decode_figures(input: &mut Decoder) -> Option<Figures> {
+    let newer = input.number()?.checked_sub(Figure::ALL.len() as u64)?;
+    let mut figures = Figures::default();
+    for figure in &mut figures.0 {
+        *figure = input.number()?;
+    }
+    (0..newer).try_for_each(|_| input.number().map(drop))?;
+    Some(figures)
+}
+
+fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
+    Some(Sample {
+        time,
+        rss: input.optional()?,
+        cgroup_usage: input.optional()?,
+        cgroup_limit: input.optional()?,
+        total: decode_figures(input)?,
+        rows: input.list(|input| {
+            let name = input.text().filter(|name| name.split('/').count() <= MAX_NAME_PARTS)?;
+            Some(TagRow { name: name.into(), own: decode_figures(input)? })
+        })?,
+    })
+}
+
+/// `kind` is [`Kind::EVENTS`] or [`Kind::ALERTS`].
+pub(crate) fn events(kind: Kind, time: Duration, events: &[Event]) -> Record {
+    encode(kind, time, |out| {
+        out.list(events, |out, event| {
+            out.duration(event.time);
+            out.text(&event.name);
+            out.list(&event.fields, |out, (name, value)| {
+                let (code, number, text) = match value {
+                    Value::Count(number) => (0, *number, ""),
+                    Value::Bytes(number) => (1, *number, ""),
+                    Value::Address(number) => (2, *number, ""),
+                    Value::Text(text) => (3, 0, text.as_str()),
+                };
+                out.text(name);
+                out.number(code);
+                out.number(number);
+                out.text(text);
+            });
+        });
+    })
+}
+
+fn decode_event(input: &mut Decoder) -> Option<Event> {
+    Some(Event {
+        time: input.duration()?,
+        name: input.text()?.to_owned().into(),
+        fields: input.list(|input| {
+            let name = input.text()?.to_owned().into();
+            let value = match (input.number()?, input.number()?, input.text()?) {
+                (1, number, _) => Value::Bytes(number),
+                (2, number, _) => Value::Address(number),
+                (3, _, text) => Value::Text(text.into()),
+                (_, number, _) => Value::Count(number),
+            };
+            Some((name, value))
+        })?,
+    })
+}
+
+pub(crate) fn resident(table: &ResidentTable) -> Record {
+    encode(Kind::RESIDENT, table.time, |out| {
+        out.number(table.rss);
+        for shares in [&table.tags, &table.others, &table.notes] {
+            out.list(shares, |out, share| {
+                out.text(&share.name);
+                out.number(share.bytes);
+            });
+        }
+    })
+}
+
+fn decode_resident(time: Duration, input: &mut Decoder) -> Option<ResidentTable> {
+    let share =
+        |input: &mut Decoder| Some(Share { name: input.text()?.into(), bytes: input.number()? });
+    Some(ResidentTable {
+        time,
+        rss: input.number()?,
+        tags: input.list(share)?,
+        others: input.list(share)?,
+        notes: input.list(share)?,
+    })
+}
+
+/// Frames a failure in `buffer`, cutting the text to fit. It does not allocate.
+pub(crate) fn failure<'a>(
+    buffer: &'a mut [u8; MAX_FAILURE_LEN],
+    time: Duration,
+    fatal: bool,
+    text: &str,
+) -> &'a [u8] {
+    let (head, payload) = buffer.split_at_mut(HEAD_LEN);
+    let len = text.len().min(payload.len() - 1);
+    payload[0] = fatal.into();
+    payload[1..=len].copy_from_slice(&text.as_bytes()[..len]);
+    head.copy_from_slice(&Head::new(Kind::FAILURE, time, &payload[..=len]).to_bytes());
+    &buffer[..=HEAD_LEN + len]
+}
+
+/// Adds a record to `recording`. For a malformed one it changes nothing and gives `None`.
+pub(crate) fn decode_into(recording: &mut Recording, head: Head, payload: &[u8]) -> Option<()> {
+    let (input, time) = (&mut Decoder(payload), head.time);
+    match head.kind {
+        Kind::START => recording.start = decode_start(payload)?,
+        Kind::SAMPLE => recording.samples.push(decode_sample(time, input)?),
+        Kind::EVENTS => recording.events.extend(input.list(decode_event)?),
+        Kind::ALERTS => recording.alerts.extend(input.list(decode_event)?),
+        Kind::RESIDENT => recording.resident.push(decode_resident(time, input)?),
+        Kind::PROFILE => recording.profiles.push(Profile { time, pprof: payload.into() }),
+        Kind::FAILURE => {
+            let (flags, text) = payload.split_first()?;
+            let text = String::from_utf8_lossy(text).into();
+            recording.failures.push(Failure { time, fatal: flags & 1 != 0, text });
+        }
+        Kind::END => recording.end = Some(time),
+        _ => {}
+    }
+    Some(())
+}

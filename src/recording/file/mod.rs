@@ -1,0 +1,42 @@
+//! The flight recorder's file: where it goes, how it stays bounded, and who may write to it.
+//!
+//! Records are appended with plain writes, so they are in the kernel's hands when the process is
+//! killed. A full file is thinned into a new one, which is renamed over it. A recorder holds an
+//! `flock` on its file, which is how others tell that it is alive, whatever its pid.
+
+use std::path::PathBuf;
+
+#[cfg(target_os = "linux")]
+mod claim;
+#[cfg(target_os = "linux")]
+mod folder;
+#[cfg(target_os = "linux")]
+mod predecessors;
+#[cfg(target_os = "linux")]
+mod sink;
+#[cfg(target_os = "linux")]
+mod writer;
+
+#[cfg(all(target_os = "linux", feature = "cli"))]
+pub(crate) use folder::is_being_written;
+#[cfg(target_os = "linux")]
+pub(crate) use {sink::write_failure, writer::Writer};
+
+#[cfg(not(target_os = "linux"))]
+mod unsupported;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use unsupported::*;
+
+/// Ends the name of a file that is being thinned into.
+pub(crate) const PARTIAL: &str = ".partial";
+/// The smallest bound that a file can have.
+pub(crate) const MIN_FILE_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    /// A file, or a folder to make one in.
+    pub path: PathBuf,
+    pub max_bytes: u64,
+    /// How many recordings of earlier runs stay.
+    pub keep: usize,
+}

@@ -1,0 +1,121 @@
+//! The `NMT_*` variables, in a program that knows nothing of them.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::process::Command;
+
+use nmt::Tag;
+
+use crate::support::*;
+
+#[test]
+fn the_report_is_printed_at_exit_if_asked_for() {
+    let program = program(|| std::mem::forget(hold("leaky", 3 * MIB + 1)));
+    for value in ["", "off", "0"] {
+        assert_eq!(succeeds(program().env("NMT_REPORT", value)), "");
+    }
+    for (value, figure) in
+        [("exit", "3.0 MiB"), ("\"Exit\"\r", "3.0 MiB"), ("exit-exact", "3145729")]
+    {
+        let report = succeeds(program().env("NMT_REPORT", value));
+        assert!(
+            report.lines().any(|line| line.contains("leaky") && line.contains(figure)),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn no_thread_starts_unless_asked_for() {
+    let program = program(|| {
+        let is_ours = |thread: &std::path::PathBuf| {
+            fs::read(thread.join("comm")).unwrap().starts_with(b"nmt")
+        };
+        assert!(!files_in("/proc/self/task").iter().any(is_ours));
+    });
+    succeeds(program().env("NMT_REPORT", "exit").env("NMT_BUDGET_SOFT", "1G"));
+}
+
+#[test]
+fn budgets_are_set_for_tags_and_the_process() {
+    let program = program(|| {
+        let (cache, other) = (Tag::named("db/cache").unwrap(), Tag::named("other").unwrap());
+        let _within = cache.try_charge(3 << 28).unwrap();
+        assert!(cache.over_budget() && !other.over_budget());
+        let limit =
+            |tag: &Tag, bytes| tag.try_charge(bytes).unwrap_err().overrun().unwrap().limit_bytes;
+        assert_eq!(limit(&cache, 1 << 30), 3 << 29);
+        assert_eq!(limit(&other, 4 << 30), 4 << 30);
+    });
+    let variables = [("NMT_BUDGET_SOFT", "db=512M"), ("NMT_BUDGET_HARD", "4gb, db = 1.5 GiB")];
+    assert_eq!(succeeds(program().envs(variables)), "");
+}
+
+#[test]
+fn a_bad_value_gives_one_line_and_the_program_runs_on() {
+    let program = program(|| std::process::exit(42));
+    for (name, value, hint) in [
+        ("NMT_REPORT", &b"always"[..], "exit"),
+        ("NMT_REPORT", b"two\nlines \x1b[31m\xff", "exit"),
+        ("NMT_RECORD", b"1", "file or a folder"),
+        ("NMT_RECORD", b"~/recordings", "without `~`"),
+        ("NMT_RECORD_SIZE", b"1k", "64K or more"),
+        ("NMT_RECORD_KEEP", b"-1", "number"),
+        ("NMT_INTERVAL", b"0", "1ms"),
+        ("NMT_INTERVAL", b"fast", "250ms"),
+        ("NMT_PROFILE", b"cpu", "512K"),
+        ("NMT_BUDGET_FATAL", b"1,5G", "512M"),
+        ("NMT_BUDGET_HARD", b"150%", "80%"),
+        ("NMT_BUDGET_SOFT", b"a//b=1G", "a//b"),
+        ("NMT_BUDGET", b"1G", "NMT_BUDGET_FATAL"),
+        ("NMT_RECORDING", b"x", "NMT_RECORD,"),
+    ] {
+        let output = program()
+            .env(name, OsStr::from_bytes(value))
+            .env("NMT_MODEL", "not ours")
+            .output()
+            .unwrap();
+        let line = stderr(&output);
+        assert_eq!((output.status.code(), line.lines().count()), (Some(42), 1), "{name}: {line}");
+        assert!(line.contains(name) && line.contains(hint) && !line.contains('\x1b'), "{line}");
+    }
+}
+
+#[test]
+fn an_unwritable_path_gives_one_line_and_the_program_runs_on() {
+    let program = program(|| ());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let line =
+        succeeds(program().env("NMT_RECORD", file.path().join("below")).env("NMT_INTERVAL", "1ms"));
+    assert_eq!(line.lines().count(), 1, "{line}");
+    assert!(line.contains("NMT_RECORD") && line.contains("Not a directory"), "{line}");
+}
+
+#[cfg(not(feature = "profile"))]
+#[test]
+fn profiling_says_which_feature_it_needs() {
+    let program = program(|| ());
+    assert!(succeeds(program().env("NMT_PROFILE", "on")).contains("`profile` feature"));
+}
+
+#[test]
+#[ignore = "needs root, to make a program that runs as another user"]
+fn a_setuid_program_ignores_them_all() {
+    let _ = program(|| drop(hold("large", 64 * MIB)));
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let copy = folder.path().join("program");
+    // By another process, since a descriptor for writing that leaked into a fork would stop `exec`.
+    succeeds(Command::new("cp").arg(std::env::current_exe().unwrap()).arg(&copy));
+    chown(&copy, Some(65534), None).unwrap();
+    let mut command = again(Command::new(&copy));
+    command.envs([("NMT_REPORT", "exit"), ("NMT_BUDGET_FATAL", "32M"), ("NMT_INTERVAL", "bad")]);
+    command.env("NMT_RECORD", folder.path().join("app.nmt"));
+    assert!(!command.output().unwrap().status.success(), "without the bit they count");
+    fs::remove_file(folder.path().join("app.nmt")).unwrap();
+
+    fs::set_permissions(&copy, fs::Permissions::from_mode(0o4755)).unwrap();
+    assert_eq!(succeeds(&mut command), "");
+    assert_eq!(files_in(&folder), [copy]);
+}

@@ -1,0 +1,19 @@
+//! The sampler, the flight recorder, the environment variables and the `nmt` command.
+
+#![cfg(all(target_os = "linux", not(nmt_portable)))]
+
+mod cgroup;
+#[cfg(feature = "cli")]
+mod command;
+#[cfg(feature = "cli")]
+mod crashes;
+mod environment;
+mod files;
+mod history;
+#[cfg(all(feature = "cli", feature = "profile"))]
+mod outside_tools;
+mod process;
+mod support;
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();

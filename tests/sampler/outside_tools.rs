@@ -1,0 +1,162 @@
+//! The command's outputs in the programs that they are made for.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::*;
+
+const ODD_NAME: &str = "<img src=x onerror=document.body.remove()>";
+
+#[inline(never)]
+fn fill_the_cache() -> Vec<u8> {
+    hold("db/cache", 48 * MIB)
+}
+
+fn workload() {
+    std::mem::forget((fill_the_cache(), hold(ODD_NAME, 8 * MIB)));
+}
+
+fn stdout(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", stderr(&output));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Records `program` with a profile, and exports that to `output`.
+fn export(mut program: Command, subcommand: &str, output: &Path) {
+    let folder = output.parent().unwrap();
+    assert_eq!(succeeds(program.env("NMT_RECORD", folder).env("NMT_PROFILE", "on")), "");
+    text(subcommand, folder, &["-o", output.to_str().unwrap()]);
+}
+
+#[test]
+fn the_page_has_the_profiles_functions() {
+    let program = program(workload);
+    let folder = tempfile::tempdir().unwrap();
+    export(program(), "html", &folder.path().join("page.html"));
+    assert!(
+        std::fs::read_to_string(folder.path().join("page.html"))
+            .unwrap()
+            .contains("fill_the_cache")
+    );
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn pprof_opens_the_profile() {
+    let program = program(workload);
+    let folder = tempfile::tempdir().unwrap();
+    let profile = folder.path().join("heap.pb.gz");
+    export(program(), "pprof", &profile);
+    let top = stdout(
+        Command::new("go").args(["tool", "pprof", "-top", "-cum", "-symbolize=none"]).arg(profile),
+    );
+    assert!(
+        top.lines().any(|line| line.contains("fill_the_cache") && line.contains("48MB")),
+        "{top}"
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_draws_the_page_with_names_as_text() {
+    let program = program(workload);
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("page.html");
+    export(program(), "html", &page);
+    let mut chromium = Command::new("chromium");
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--dump-dom",
+    ]);
+    chromium.args([
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]);
+    chromium.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+    chromium.arg(format!("--user-data-dir={}", folder.path().join("browser").display()));
+    let dom = stdout(chromium.arg(format!("file://{}", page.display())));
+    let drawn = &dom[dom.find("<body").unwrap()..dom.find("<script").unwrap()];
+    for expected in
+        ["db ›</button>", "48.0 MiB", "thread stacks", "fill_the_cache</div>", "tag &lt;img src=x"]
+    {
+        assert!(drawn.contains(expected), "{expected} is not in {drawn}");
+    }
+    assert!(!drawn.contains("<img"));
+}
+
+/// A tmux server of the test's own.
+struct Tmux(tempfile::TempDir);
+
+impl Tmux {
+    fn command(&self) -> Command {
+        let mut command = Command::new("tmux");
+        command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.path().join("socket"));
+        command
+    }
+
+    fn press(&self, keys: &[&str]) {
+        stdout(self.command().arg("send-keys").args(keys));
+    }
+
+    /// Waits until the screen has each of `texts`, in that order, and none of `gone`.
+    #[track_caller]
+    fn shows(&self, texts: &[&str], gone: &[&str]) {
+        eventually(|| {
+            let screen = stdout(self.command().args(["capture-pane", "-p"]));
+            let places: Option<Vec<_>> = texts.iter().map(|text| screen.find(text)).collect();
+            (places?.is_sorted() && !gone.iter().any(|text| screen.contains(text))).then_some(())
+        });
+    }
+}
+
+impl Drop for Tmux {
+    fn drop(&mut self) {
+        let _ = self.command().arg("kill-server").output();
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn top_follows_sorts_and_folds() {
+    let program = program(|| {
+        let _first = [hold("zebra/foal", 32 * MIB), hold("antelope", 8 * MIB)];
+        stand_by();
+        let _later = hold("latecomer", 64 * MIB);
+        std::thread::sleep(std::time::Duration::from_secs(300));
+    });
+    let tmux = Tmux(tempfile::tempdir().unwrap());
+    let variables = [("NMT_INTERVAL", "5ms"), ("NMT_RECORD_SIZE", "64K")];
+    let mut child = Standing::start(program().env("NMT_RECORD", tmux.0.path()).envs(variables));
+    let script = r#""$0" top "$1"; echo "left with $?"; read line"#;
+    let session = [
+        "new-session",
+        "-d",
+        "-x",
+        "110",
+        "-y",
+        "24",
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_nmt"),
+    ];
+    stdout(tmux.command().args(session).arg(child.0.id().to_string()));
+
+    tmux.shows(&["running", "zebra", "32.0 MiB", "foal", "antelope"], &[]);
+    tmux.press(&["Home", "Left"]);
+    tmux.shows(&["▸ zebra"], &["foal"]);
+    tmux.press(&["t"]);
+    tmux.shows(&["antelope", "zebra"], &[]);
+    drop(child.0.stdin.take());
+    tmux.press(&["g"]);
+    tmux.shows(&["latecomer", "+64.0 MiB", "zebra"], &[]);
+    drop(child);
+    tmux.shows(&["cut off", "latecomer"], &[]);
+    tmux.press(&["q"]);
+    tmux.shows(&["left with 0"], &["zebra"]);
+}

@@ -1,0 +1,177 @@
+//! Runs parts of tests as programs of their own.
+
+#[cfg(feature = "cli")]
+use std::ffi::OsStr;
+use std::hint::black_box;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use nmt::Tag;
+use nmt::sampler::{Config, Recorder, Sampler};
+
+const IS_CHILD: &str = "SAMPLER_TEST_CHILD";
+const READY: &str = "the child is ready";
+pub const MIB: u64 = 1 << 20;
+
+/// Gives a maker of commands that run `body` in a new process, with no `NMT_*` variables.
+///
+/// That process runs the calling test up to here, so call this first.
+pub fn program(body: impl FnOnce()) -> impl Fn() -> Command {
+    if std::env::var_os(IS_CHILD).is_some() {
+        // Some tests abort on purpose.
+        set_limit(rustix::process::Resource::Core, Some(0));
+        body();
+        std::process::exit(0);
+    }
+    || again(Command::new(std::env::current_exe().unwrap()))
+}
+
+/// Makes `command`, which starts this binary, run the calling test's [`program`].
+pub fn again(mut command: Command) -> Command {
+    let test = std::thread::current().name().unwrap().to_owned();
+    command.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(IS_CHILD, "1");
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"NMT_"))
+    {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Runs `body`, assertions and all, in a process of its own, and gives its stderr.
+pub fn alone(body: impl FnOnce()) -> String {
+    succeeds(&mut program(body)())
+}
+
+/// Gives the command's stderr.
+pub fn succeeds(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}: {}", output.status, stderr(&output));
+    stderr(&output)
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into()
+}
+
+/// A child that has called [`stand_by`]. Dropping it kills it with SIGKILL.
+pub struct Standing(pub Child);
+
+impl Standing {
+    pub fn start(command: &mut Command) -> Standing {
+        let mut child =
+            Standing(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut lines = BufReader::new(child.0.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().ends_with(READY)), "the child ended early");
+        child
+    }
+}
+
+impl Drop for Standing {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Tells the parent that the child is ready, and waits until stdin is closed.
+pub fn stand_by() {
+    println!("{READY}");
+    std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+}
+
+/// Polls until `probe` gives something. The limit only turns a hang into a failure.
+#[track_caller]
+pub fn eventually<T>(mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < Duration::from_secs(60), "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A touched block under `tag`.
+#[inline(never)]
+pub fn hold(tag: &str, bytes: u64) -> Vec<u8> {
+    Tag::named(tag).unwrap().scope(|| black_box(vec![1; bytes as usize]))
+}
+
+/// Settings under which only `sample_now` and the start and the end take samples.
+pub fn by_hand() -> Config {
+    Config::new().interval(Duration::from_secs(3600))
+}
+
+pub fn record(path: impl Into<PathBuf>) -> Sampler {
+    Sampler::start(by_hand().record(Recorder::new(path))).unwrap()
+}
+
+/// A recorder that is nearly always writing, or thinning its small file.
+pub fn record_busily(path: impl Into<PathBuf>) -> Sampler {
+    let recorder = Recorder::new(path).max_bytes(64 << 10);
+    Sampler::start(Config::new().interval(Duration::from_millis(1)).record(recorder)).unwrap()
+}
+
+pub fn files_in(folder: impl AsRef<Path>) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        folder.as_ref().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Sets a soft limit of the calling process, and gives the one before.
+pub fn set_limit(resource: rustix::process::Resource, current: Option<u64>) -> Option<u64> {
+    let before = rustix::process::getrlimit(resource);
+    rustix::process::setrlimit(resource, rustix::process::Rlimit { current, ..before }).unwrap();
+    before.current
+}
+
+/// Runs `child` after a `fork`, then leaves through `exit`, and gives the wait status.
+pub fn forked(child: impl FnOnce()) -> i32 {
+    // SAFETY: nmt and the C library both work in the child of a fork.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        let passed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).is_ok();
+        std::process::exit(i32::from(!passed));
+    }
+    let mut status = 0;
+    // SAFETY: `status` is valid for a write.
+    assert_eq!(unsafe { libc::waitpid(pid, &mut status, 0) }, pid);
+    status
+}
+
+#[cfg(feature = "cli")]
+pub fn nmt(subcommand: &str, source: impl AsRef<OsStr>, options: &[&str]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_nmt"))
+        .arg(subcommand)
+        .arg(source)
+        .args(options)
+        .output()
+        .unwrap()
+}
+
+/// The output of a run of `nmt` that must succeed.
+#[cfg(feature = "cli")]
+#[track_caller]
+pub fn text(subcommand: &str, source: impl AsRef<OsStr>, options: &[&str]) -> String {
+    let output = nmt(subcommand, source, options);
+    assert!(output.status.success(), "{}", stderr(&output));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[cfg(feature = "cli")]
+#[track_caller]
+pub fn summary(source: impl AsRef<OsStr>) -> serde_json::Value {
+    serde_json::from_str(&text("summary", source, &["--json"])).unwrap()
+}
+
+/// A tag's live bytes in the output of [`summary`].
+#[cfg(feature = "cli")]
+pub fn live(summary: &serde_json::Value, tag: &str) -> Option<u64> {
+    summary["tags"].as_array()?.iter().find(|row| row["name"] == tag)?["total"]["live_bytes"]
+        .as_u64()
+}
