@@ -14,7 +14,7 @@ use crate::recording::frame::{HEAD_LEN, MAGIC, SIGNATURE_LEN};
 #[cfg(target_os = "linux")]
 const APPEND: u32 = libc::O_APPEND as u32;
 #[cfg(not(target_os = "linux"))]
-const APPEND: u32 = 0;
+const APPEND: u32 = u32::MAX;
 
 pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
     if !Path::new("/proc/self/fd").exists() {
