@@ -10,5 +10,5 @@ mod constructor;
 mod launch;
 #[cfg(target_os = "linux")]
 mod settings;
-#[cfg(any(target_os = "linux", feature = "cli"))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the command reads times"))]
 pub(crate) mod units;

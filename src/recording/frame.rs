@@ -82,6 +82,7 @@ impl Head {
         HEAD_LEN as u64 + u64::from(self.payload_len)
     }
 
+    #[cfg(any(feature = "cli", test))]
     pub fn matches(self, payload: &[u8]) -> bool {
         matches_crc(payload, self.payload_crc)
     }

@@ -6,11 +6,14 @@
 //!
 //! This layer knows nothing of the allocator. The sampler fills it and the command reads it.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux writes files"))]
+
 pub(crate) mod codec;
 pub(crate) mod file;
 pub(crate) mod frame;
 pub(crate) mod history;
 pub(crate) mod model;
+#[cfg(any(feature = "cli", test))]
 pub(crate) mod reader;
 mod retention;
 pub(crate) mod sample;

@@ -50,6 +50,7 @@ use worker::Worker;
 pub use capture::Sample;
 pub use cgroup::CgroupBudget;
 pub use config::{Config, Recorder};
+#[cfg(target_os = "linux")]
 pub(crate) use config::{INTERVALS, MIN_BYTES};
 
 /// How long a drop waits for the thread, which may be stuck on a disk.

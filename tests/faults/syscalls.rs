@@ -27,7 +27,7 @@ impl Workload {
             Ok(tag) => tag,
             Err(error) => return refused(&error),
         };
-        let mut it = Workload { tag, blocks: [const { None }; _], ever: (0, 0), refusals: 0 };
+        let mut it = Workload { tag, blocks: [const { None }; 48], ever: (0, 0), refusals: 0 };
         steps(&mut it);
         (0..it.blocks.len()).for_each(|slot| it.put(slot, None));
         nmt::trim();
@@ -187,9 +187,8 @@ fn trial(plan: Plan, steps: Steps) {
     sums::check_at_rest(&report);
     assert_eq!(report.tag("untagged").unwrap().allocations, 0, "\n{report:#}");
     assert_eq!(report.tag("recovered").unwrap().reserved_bytes, 0, "\n{report:#}");
-    // If nothing can be unmapped, untouched addresses may be lost. Likewise the target of a failed
-    // move, which the kernel may or may not have unmapped.
-    if [libc::SYS_munmap, libc::SYS_mremap].map(|it| injection::failures(Some(it))) == [0, 0] {
+    // If nothing can be unmapped, untouched addresses may be lost.
+    if injection::failures(Some(libc::SYS_munmap)) == 0 {
         assert_eq!(process::unreported_bytes(), unreported, "\n{report:#}");
     }
 }

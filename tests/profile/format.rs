@@ -115,20 +115,23 @@ fn the_profilers_own_allocations_are_never_sampled() {
 #[test]
 fn a_region_remembers_who_reserved_it_while_profiling_was_on() {
     #[inline(never)]
-    fn reserve_for_the_jit() -> nmt::vm::Region {
-        std::hint::black_box(nmt::vm::Region::reserve(1 << 20, &tag("jit")).unwrap())
+    fn reserve_for_the_jit(name: &str) -> nmt::vm::Region {
+        std::hint::black_box(nmt::vm::Region::reserve(1 << 20, &tag(name)).unwrap())
     }
     alone(|| {
         let mentions = || nmt::vm::map().to_string().matches("reserve_for_the_jit").count();
-        let _before = reserve_for_the_jit();
+        let _before = reserve_for_the_jit("before");
         profile::start(512 << 10).unwrap();
         assert_eq!(mentions(), 0);
-        let during = reserve_for_the_jit();
+        let mut during = reserve_for_the_jit("during");
         profile::stop();
-        let _after = reserve_for_the_jit();
+        let _after = reserve_for_the_jit("after");
         assert_eq!(mentions(), 1, "{}", nmt::vm::map());
+        let tail = during.split_off(512 << 10).unwrap();
         drop(during);
-        let _in_its_place = reserve_for_the_jit();
+        assert_eq!(mentions(), 1, "a part that was split off keeps the stack");
+        drop(tail);
+        let _in_its_place = reserve_for_the_jit("in_its_place");
         assert_eq!(mentions(), 0);
     });
 }
