@@ -16,7 +16,7 @@ cargo_at() {
         [[ -d $prefix/conda-meta ]] && verb=install
         micromamba "$verb" -q -y -p "$prefix" -c conda-forge "rust=$version" "rust-std-$target=$version"
     fi
-    RUSTC=$prefix/bin/rustc "$prefix/bin/cargo" "$command" --locked --target "$target" \
+    RUSTC=$prefix/bin/rustc "$prefix/bin/cargo" "$command" --target "$target" \
         --target-dir "$work/build-$version" "$@"
 }
 
@@ -29,25 +29,46 @@ portable() {
 }
 
 rust_version() {
-    cargo_at "$oldest" aarch64-unknown-linux-gnu check --all-features
+    cargo_at "$oldest" aarch64-unknown-linux-gnu check --locked --all-features
 }
 
 other_systems() {
-    cargo_at "$oldest" x86_64-pc-windows-msvc check --all-features
+    cargo_at "$oldest" x86_64-pc-windows-msvc check --locked --all-features
     # The standard library for macOS is not to be had in every version.
-    cargo_at 1.90 aarch64-apple-darwin check --all-features
+    cargo_at 1.90 aarch64-apple-darwin check --locked --all-features
 }
 
 page_sizes() {
     local libraries=/usr/aarch64-linux-gnu runner
+    # A package of its own spares the cross build the other tests' dependencies.
+    mkdir -p "$work/heap"
+    cp Cargo.lock "$work/heap"
+    cat >"$work/heap/Cargo.toml" <<TOML
+[package]
+name = "heap"
+edition = "2024"
+[workspace]
+[[test]]
+name = "heap"
+path = "$PWD/tests/heap/main.rs"
+[dependencies]
+nmt = { path = "$PWD" }
+fastrand = "2"
+libc = "0.2"
+rustix = { version = "1", features = ["mm", "process"] }
+[lints.rust]
+unexpected_cfgs = "allow"
+[profile.dev]
+opt-level = 1
+debug = false
+TOML
     for size in 4096 16384 65536; do
         runner="qemu-aarch64 -p $size -L $libraries"
         # Newer versions of qemu ignore -p.
         $runner -E LD_SHOW_AUXV=1 $libraries/lib/libc.so.6 | grep "^AT_PAGESZ: *$size$"
         CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
             CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
-            CARGO_PROFILE_TEST_OPT_LEVEL=1 \
-            cargo_at "$oldest" aarch64-unknown-linux-gnu test --test heap
+            cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path "$work/heap/Cargo.toml"
     done
 }
 

@@ -83,7 +83,7 @@ fn soak(length: Duration, mut rng: Rng) {
     });
     let baseline = held(&nmt::report());
     for number in 1..=PHASES {
-        let watchers = Watchers::start();
+        let watchers = Watchers::start(number == 1 || length > Duration::from_secs(60));
         phase(&world, start + length * number / PHASES, &mut rng);
         watchers.stop();
         let loaded = rss();

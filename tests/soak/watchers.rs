@@ -19,7 +19,8 @@ fn recording() -> PathBuf {
 }
 
 impl Watchers {
-    pub fn start() -> Watchers {
+    /// With `exports` there is a recording and a profile, whose symbols take a debug build seconds.
+    pub fn start(exports: bool) -> Watchers {
         let commits = Arc::new(AtomicU64::new(0));
         let seen = Arc::clone(&commits);
         let subscription = events::subscribe(Filter::all(), move |event| {
@@ -28,7 +29,8 @@ impl Watchers {
         #[cfg(feature = "profile")]
         nmt::profile::start(256 << 10).unwrap();
         let config = Config::new().interval(Duration::from_millis(100));
-        let sampler = Sampler::start(config.record(Recorder::new(recording()))).unwrap();
+        let config = if exports { config.record(Recorder::new(recording())) } else { config };
+        let sampler = Sampler::start(config).unwrap();
         Watchers { subscription: subscription.unwrap(), commits, sampler }
     }
 
@@ -38,12 +40,14 @@ impl Watchers {
         self.sampler.sample_now();
         assert!(!self.sampler.samples().is_empty());
         assert!(nmt::resident().unwrap().tag("soak").unwrap() > 0);
+        let exports = self.sampler.recording_path().is_some();
         drop(self.sampler);
-        std::fs::remove_file(recording()).unwrap();
-        #[cfg(feature = "profile")]
-        {
+        if exports {
+            std::fs::remove_file(recording()).unwrap();
+            #[cfg(feature = "profile")]
             assert!(!nmt::profile::pprof().unwrap().is_empty());
-            nmt::profile::stop();
         }
+        #[cfg(feature = "profile")]
+        nmt::profile::stop();
     }
 }
