@@ -138,7 +138,7 @@ impl Workload {
 
     /// Tags, accounts, records and code, until the metadata has needed another mapping.
     fn outgrow_metadata(&mut self) {
-        let (mut recorded, mut tags) = (0, [const { None }; 4000]);
+        let (mut recorded, mut tags) = (0, [const { None }; 8000]);
         for (index, place) in tags.iter_mut().enumerate() {
             *place = self.accept(self.tag.transient("many"));
             let Some(tag) = place else { continue };
