@@ -8,8 +8,8 @@ trap 'rm -rf "$scratch"' EXIT
 
 # The new project below builds the package, so cargo need not.
 cargo package --locked --no-verify --target-dir "$scratch" 2>&1 | tee "$scratch/package.log"
-# Tests and examples that are left out on purpose are the only warnings allowed.
-if grep '^warning' "$scratch/package.log" | grep -v 'is not included in the published package'; then
+# The crate has no public home yet, which is the only warning allowed.
+if grep '^warning' "$scratch/package.log" | grep -v 'has no documentation, homepage or repository'; then
     exit 1
 fi
 tar -xzf "$scratch"/package/nmt-*.crate -C "$scratch"
