@@ -1,1 +1,53 @@
-//! The platform that the models run on.
+//! The platform that the models run on. It takes the place of nmt's `os` back end.
+//!
+//! A model is a closure for [`check`]: it sets a scene, lets threads [`race`], and looks at the
+//! outcome. Each execution starts as a new process would. Loom sees only the race; before and after
+//! it one thread runs at a time, so a scene may be as large as it needs to be.
+
+#![allow(unsafe_code)]
+
+pub mod atomic;
+mod execution;
+pub mod internals;
+mod lock;
+mod memory;
+mod threads;
+
+pub use execution::{check, race, race3};
+pub use memory::touch;
+pub use threads::{Thread, exit_thread};
+
+pub(crate) use lock::Lock;
+pub(crate) use memory::{
+    discard, map, page_size, protect, relocate, resize, revoke, unmap, use_huge_pages,
+};
+pub(crate) use threads::{
+    LocalKey, model_thread_local as thread_local, on_thread_exit, thread_id, wait, wake_one,
+    yield_now,
+};
+
+use crate::os::ForkHooks;
+use std::io::Write;
+use std::time::Duration;
+
+pub(crate) const NATIVE: bool = true;
+
+/// The clock stands still, so that an execution can be repeated.
+pub(crate) fn coarse_time() -> Duration {
+    Duration::ZERO
+}
+
+/// It goes past the test harness, which would lose it in the abort that follows.
+pub(crate) fn write_stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+// No model forks, or unloads a library.
+
+pub(crate) fn on_fork(_: ForkHooks) {}
+
+pub(crate) fn before_fork() {}
+
+pub(crate) unsafe fn after_fork() {}
+
+pub(crate) fn stay_loaded() {}

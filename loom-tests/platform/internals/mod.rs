@@ -1,0 +1,76 @@
+//! The parts of nmt that models cannot reach through its public interface.
+//!
+//! The files that are named here are private to their parents, so they are compiled once more. None
+//! of them has state that nmt's own copy would have to share.
+
+#![allow(clippy::duplicate_mod)]
+
+#[path = "../../../src/events/delivery.rs"]
+mod delivery;
+#[path = "../../../src/os/lock.rs"]
+mod lock;
+#[path = "../../../src/events/replay.rs"]
+mod replay;
+
+use super::{atomic, wait, wake_one};
+use crate::events::{Event, EventKind, Filter, Topic};
+use crate::tracker::events::queue::{Queue, Seat};
+use crate::tracker::space::SPACE;
+use delivery::Progress;
+use replay::Snapshot;
+
+/// The shipped lock. Everywhere else the models have a stand-in for it.
+pub struct ShippedLock(lock::Lock<()>);
+
+impl ShippedLock {
+    /// An open lock. It must not move once it has been used.
+    pub const fn open() -> ShippedLock {
+        ShippedLock(lock::Lock::new(()))
+    }
+
+    /// Runs `f` under the lock.
+    pub fn hold(&self, f: impl FnOnce()) {
+        let _guard = self.0.lock();
+        f();
+    }
+}
+
+/// A subscription without its thread, which the model provides.
+pub struct Subscriber {
+    seat: Seat,
+    filter: Filter,
+    existing: Snapshot,
+}
+
+/// Ends a subscription.
+#[derive(Clone, Copy)]
+pub struct Closer(Seat);
+
+impl Subscriber {
+    /// Joins as `events::subscribe` does, with room for `capacity` events.
+    pub fn join(filter: Filter, capacity: usize) -> (Subscriber, Closer) {
+        let mut queue = Some(Queue::new(filter.clone(), capacity));
+        let replayed = filter.replays().then_some(&filter);
+        let (existing, seat) = Snapshot::take(replayed, |it| Seat::join(it, &mut queue));
+        let seat = seat.expect("a seat is free");
+        (Subscriber { seat, filter, existing }, Closer(seat))
+    }
+
+    /// Does what the subscription's thread does, until it is closed.
+    pub fn deliver(self, handler: impl FnMut(&Event)) {
+        delivery::run(&Progress::new(self.seat), &self.filter, self.existing, handler);
+    }
+}
+
+impl Closer {
+    /// Lets no more events in, and ends the delivery after those that wait.
+    pub fn close(self) {
+        self.0.close();
+    }
+}
+
+/// How many records have gone into the bootstrap ledger, and how many it can hold.
+pub fn ledger_use() -> (usize, usize) {
+    let ledger = SPACE.lock().ledger_use();
+    (ledger.used, ledger.capacity)
+}

@@ -1,0 +1,134 @@
+//! A kernel for the models: it maps the same addresses in each execution, and reuses them at once.
+
+use super::atomic::{AtomicU64, Ordering::AcqRel};
+use super::execution;
+use crate::os::{Extent, Protection, Refusal};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use std::sync::LazyLock;
+
+const PAGE: usize = 64 << 10;
+const LEN: usize = 256 << 20;
+
+/// All the address space that there is. It lies in one leaf of the page map.
+static SPACE: LazyLock<Extent> = LazyLock::new(|| {
+    let (access, kind) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
+    // SAFETY: the kernel picks an address that nothing else uses.
+    let start = unsafe {
+        let start =
+            mm::mmap_anonymous(std::ptr::null_mut(), 2 * LEN, access, kind | MapFlags::NORESERVE);
+        let start = start.expect("address space for the models");
+        // Huge pages would only be slow, so a refusal does not matter.
+        let _ = mm::madvise(start, 2 * LEN, Advice::LinuxNoHugepage);
+        start
+    };
+    Extent::at(start.expose_provenance().next_multiple_of(LEN), LEN)
+});
+
+/// By address. Dropping it makes all the memory zeroes again.
+#[derive(Default)]
+pub(super) struct Mappings(Vec<Extent>);
+
+impl Drop for Mappings {
+    fn drop(&mut self) {
+        if !self.0.is_empty() {
+            clear(*SPACE);
+        }
+    }
+}
+
+fn clear(extent: Extent) {
+    // SAFETY: it is in `SPACE`, and its user has given up the contents.
+    unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), Advice::LinuxDontNeed) }
+        .expect("the models' memory is not locked");
+}
+
+/// Lets loom try the system calls in each order. Each comes after the last, as under Linux's lock.
+fn enter_kernel() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    CALLS.fetch_add(1, AcqRel);
+}
+
+/// Stands for a plain write at `address`, which loom cannot see.
+///
+/// The model fails unless each earlier touch of that address in the race happens before this one.
+/// Giving the page back to the kernel touches it too.
+pub fn touch(address: usize) {
+    if let Some(contents) = execution::with(|it| Some(it.race()?.contents.at(address))) {
+        contents.with_mut(|_| {});
+    }
+}
+
+/// The largest that nmt supports, so that the real size divides it.
+pub(crate) fn page_size() -> usize {
+    PAGE
+}
+
+pub(crate) fn map(len: usize, align: usize, _: Protection, _: bool) -> Result<Extent, Refusal> {
+    enter_kernel();
+    execution::with(|it| {
+        let taken = &mut it.mappings.0;
+        let starts = [SPACE.start].into_iter().chain(taken.iter().map(|it| it.end));
+        let ends = taken.iter().map(|it| it.start).chain([SPACE.end]);
+        let gaps = starts.map(|start| start.next_multiple_of(align)).zip(ends);
+        let fit = gaps.enumerate().find(|(_, (start, end))| end.saturating_sub(*start) >= len);
+        let (index, (start, _)) = fit.ok_or(Refusal::NO_MEMORY)?;
+        taken.insert(index, Extent::at(start, len));
+        Ok(taken[index])
+    })
+}
+
+pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Refusal> {
+    // SAFETY: by the caller's promise.
+    unsafe { discard(extent) }?;
+    execution::with(|it| {
+        let sides = |old: &Extent| {
+            [
+                Extent { end: old.end.min(extent.start), ..*old },
+                Extent { start: old.start.max(extent.end), ..*old },
+            ]
+        };
+        it.mappings.0 = it.mappings.0.iter().flat_map(sides).filter(|it| !it.is_empty()).collect();
+    });
+    Ok(())
+}
+
+pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
+    let touched: Vec<usize> = execution::with(|it| {
+        it.race().iter().flat_map(|it| it.contents.used.keys().copied()).collect()
+    });
+    touched.into_iter().filter(|it| (extent.start..extent.end).contains(it)).for_each(touch);
+    enter_kernel();
+    clear(extent);
+    Ok(())
+}
+
+pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Refusal> {
+    // SAFETY: by the caller's promise.
+    unsafe { discard(extent) }
+}
+
+pub(crate) unsafe fn protect(_: Extent, _: Protection) -> Result<(), Refusal> {
+    Ok(())
+}
+
+pub(crate) fn use_huge_pages(_: Extent, _: bool) -> Result<(), Refusal> {
+    Ok(())
+}
+
+/// A mapping can shrink where it is, and must move to grow.
+pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
+    if len > extent.len() {
+        return Err(Refusal::NO_MEMORY);
+    }
+    // SAFETY: by the caller's promise.
+    unsafe { unmap(Extent { start: extent.start + len, ..extent }) }
+}
+
+/// Only the first bytes move, since copying a huge block would take most of a model's time.
+pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Refusal> {
+    // SAFETY: the caller owns both, and gives up `from`.
+    unsafe {
+        to.as_ptr().copy_from_nonoverlapping(from.as_ptr(), 64);
+        unmap(from)
+    }
+}
