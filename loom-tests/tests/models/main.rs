@@ -1,0 +1,8 @@
+//! Loom models of nmt's shipped source. loom-tests/README.md says how they run.
+//!
+//! Each model's comment names a weakening of the source that makes it fail.
+
+#![cfg(loom)]
+
+mod remote_free;
+mod scene;
