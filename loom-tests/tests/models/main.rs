@@ -6,3 +6,4 @@
 
 mod remote_free;
 mod scene;
+mod thread_exit;
