@@ -4,6 +4,7 @@
 
 #![cfg(loom)]
 
+mod bootstrap;
 mod remote_free;
 mod scene;
 mod thread_exit;
