@@ -7,4 +7,5 @@
 mod bootstrap;
 mod remote_free;
 mod scene;
+mod shards;
 mod thread_exit;

@@ -1,0 +1,41 @@
+//! Reading a tag's figures while threads count in its shards, and recycle them.
+
+use crate::scene::{Block, live, tag};
+use nmt_loom::model::{Thread, check, race};
+
+/// A reader never sees a free without its allocation.
+///
+/// Fails if a store in `Shard::try_free` or a load in `Shard::freed` is `Relaxed`.
+#[test]
+fn counting_against_a_reader() {
+    check(2, || {
+        let (cache, worker) = (tag("cache"), Thread::start());
+        let _kept = worker.run(|| cache.scope(|| Block::new(100)));
+        assert_eq!(live(&cache), (100, 1));
+        let ((), (bytes, blocks)) =
+            race(|| worker.run(|| cache.scope(|| Block::new(40).free())), || live(&cache));
+        assert!(matches!((bytes, blocks), (100 | 140, 1 | 2)), "{bytes} bytes in {blocks} blocks");
+    });
+}
+
+/// The worker's shard goes from one request to the next. The first's counts are seen once, and the
+/// second's never among them.
+///
+/// Fails if `Shard::detach` or `census::read` goes without the tag's stripe.
+#[test]
+fn shard_reuse_against_a_reader() {
+    check(3, || {
+        let [first, second] =
+            ["first", "second"].map(|name| tag("server").transient(name).unwrap());
+        let worker = Thread::start();
+        let (entered, _kept) = worker.run(|| (first.enter(), Block::new(100)));
+        assert_eq!(live(&first), (100, 1));
+        let next_request = || {
+            drop(entered);
+            second.scope(|| Block::new(104))
+        };
+        let (_kept, seen) = race(|| worker.run(next_request), || live(&first));
+        assert_eq!(seen, (100, 1));
+        assert_eq!((live(&first), live(&second)), ((100, 1), (104, 1)));
+    });
+}
