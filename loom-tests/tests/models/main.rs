@@ -8,4 +8,5 @@ mod bootstrap;
 mod remote_free;
 mod scene;
 mod shards;
+mod tags;
 mod thread_exit;
