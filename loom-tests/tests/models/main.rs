@@ -10,3 +10,4 @@ mod scene;
 mod shards;
 mod tags;
 mod thread_exit;
+mod transient;

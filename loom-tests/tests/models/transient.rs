@@ -1,0 +1,99 @@
+//! A transient tag closes while its blocks live on.
+
+use crate::scene::{Block, live, settled_threads, tag};
+use nmt_loom::Tag;
+use nmt_loom::model::{Thread, check, race};
+
+/// A request under `parent` that has left blocks of 100 bytes behind.
+fn request_with<const N: usize>(parent: &Tag) -> (Tag, [Block; N]) {
+    let request = parent.transient("request").unwrap();
+    let blocks = Thread::start().run(|| request.scope(|| Block::many(100)));
+    (request, blocks)
+}
+
+/// Checks that new requests get ids that nothing carries, and each its own.
+fn assert_ids_are_clean(server: &Tag, survivor: Option<Block>) {
+    let next = [(); 3].map(|()| server.transient("request").unwrap());
+    assert!(next[0] != next[1] && next[1] != next[2] && next[0] != next[2], "an id is used twice");
+    let _blocks = next.each_ref().map(|request| request.scope(|| Block::new(300)));
+    survivor.into_iter().for_each(Block::free);
+    assert_eq!(next.each_ref().map(live), [(300, 1); 3]);
+    assert_eq!(live(server), (900, 3));
+}
+
+/// The free counts for the tag or for its heir, once.
+///
+/// Fails if `directory::close` or `directory::apply` goes without the tag's stripe.
+#[test]
+fn a_close_against_a_late_remote_free() {
+    check(3, || {
+        let server = tag("server");
+        let (request, [late]) = request_with(&server);
+        let [freer] = settled_threads(&server);
+        race(|| drop(request), || freer.run(|| late.free()));
+        assert_eq!(live(&server), (0, 0));
+        assert_eq!(server.usage().allocated_bytes, 100);
+        assert_ids_are_clean(&server, None);
+    });
+}
+
+/// The free is forwarded twice. The surviving block keeps both ids from being reused.
+///
+/// Fails if `directory::close` goes without the parent's stripe.
+#[test]
+fn nested_closes_against_a_late_remote_free() {
+    check(3, || {
+        let server = tag("server");
+        let (request, [late, survivor]) = request_with(&server.transient("session").unwrap());
+        let [freer] = settled_threads(&server);
+        race(|| drop(request), || freer.run(|| late.free()));
+        assert_eq!(live(&server), (100, 1));
+        assert_ids_are_clean(&server, Some(survivor));
+    });
+}
+
+/// Exactly one of them frees the id.
+///
+/// Fails if `directory::apply` goes without the heir's stripe.
+#[test]
+fn the_last_two_frees_of_a_closed_tag() {
+    check(3, || {
+        let server = tag("server");
+        let (request, [first, second]) = request_with(&server);
+        drop(request);
+        let [one, other] = settled_threads(&server);
+        race(|| one.run(|| first.free()), || other.run(|| second.free()));
+        assert_ids_are_clean(&server, None);
+    });
+}
+
+/// The figures are never in both the tag and its parent, nor in neither.
+///
+/// Fails if `registry::release` or `census::usage` goes without the registry's lock.
+#[test]
+fn a_close_against_a_reader() {
+    check(3, || {
+        let server = tag("server");
+        let (request, [_survivor]) = request_with(&server);
+        assert_eq!(live(&server), (100, 1));
+        let ((), seen) = race(|| drop(request), || live(&server));
+        assert_eq!(seen, (100, 1));
+    });
+}
+
+/// A lookup turns a range's id into a handle just as the last other one goes.
+///
+/// Fails if `Node::try_retain` adds to a count of zero.
+#[test]
+fn a_close_against_a_lookup() {
+    check(3, || {
+        let server = tag("server");
+        let request = server.transient("request").unwrap();
+        nmt_loom::vm::record_reserve(0x1000, 100, &request).unwrap();
+        let ((), range) = race(|| drop(request), || nmt_loom::vm::lookup(0x1000).unwrap());
+        assert!(matches!(range.tag.name(), "server" | "server/request"));
+        assert_eq!(range.tag.usage().reserved_bytes, 100);
+        drop(range);
+        assert_eq!(nmt_loom::vm::lookup(0x1000).unwrap().tag, server);
+    });
+}
