@@ -4,6 +4,7 @@
 
 #![cfg(loom)]
 
+mod addresses;
 mod bootstrap;
 mod remote_free;
 mod scene;
