@@ -6,6 +6,7 @@
 
 mod addresses;
 mod bootstrap;
+mod budgets;
 mod events;
 mod remote_free;
 mod scene;
