@@ -8,6 +8,7 @@ mod addresses;
 mod bootstrap;
 mod budgets;
 mod events;
+mod lock;
 mod remote_free;
 mod scene;
 mod shards;
