@@ -86,6 +86,11 @@ pub(crate) fn reservation_stack(address: usize) -> Option<Vec<String>> {
     profiler::reservation_stack(address)
 }
 
+/// The ascending addresses at which [`reservation_stack`] may change its answer.
+pub(crate) fn reservation_edges() -> Vec<usize> {
+    profiler::reservation_edges()
+}
+
 /// Which figure a viewer shows until it is asked for another.
 #[derive(Clone, Copy)]
 enum Opening {

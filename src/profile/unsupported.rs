@@ -25,3 +25,7 @@ pub(super) fn folded() -> Result<String, Error> {
 pub(super) fn reservation_stack(_address: usize) -> Option<Vec<String>> {
     None
 }
+
+pub(super) fn reservation_edges() -> Vec<usize> {
+    Vec::new()
+}

@@ -39,7 +39,9 @@ struct Line {
 pub fn map() -> Map {
     crate::scope::as_reader(|| {
         let (mut previous_end, mut previous_stack) = (0, Vec::new());
-        let lines = vm::ranges().into_iter().map(|range| {
+        let edges = reservation_edges();
+        let ranges = vm::ranges().into_iter().flat_map(|range| cut(range, &edges));
+        let lines = ranges.map(|range| {
             let stack = reservation_stack(range.start);
             let continues = range.start == previous_end && stack == previous_stack;
             (previous_end, previous_stack) = (range.start + range.len, stack);
@@ -52,6 +54,24 @@ pub fn map() -> Map {
         });
         Map { lines: lines.collect() }
     })
+}
+
+/// Equal neighbours are one range, but they may have been reserved by different code.
+fn cut(range: vm::RangeInfo, edges: &[usize]) -> impl Iterator<Item = vm::RangeInfo> {
+    let (mut start, end) = (range.start, range.start + range.len);
+    let after = &edges[edges.partition_point(|&edge| edge <= start)..];
+    after.iter().copied().take_while(move |&edge| edge < end).chain([end]).map(move |end| {
+        let start = std::mem::replace(&mut start, end);
+        vm::RangeInfo { start, len: end - start, tag: range.tag.clone(), ..range }
+    })
+}
+
+#[cfg(feature = "profile")]
+use crate::profile::reservation_edges;
+
+#[cfg(not(feature = "profile"))]
+fn reservation_edges() -> Vec<usize> {
+    Vec::new()
 }
 
 #[cfg(feature = "profile")]

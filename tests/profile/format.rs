@@ -135,3 +135,18 @@ fn a_region_remembers_who_reserved_it_while_profiling_was_on() {
         assert_eq!(mentions(), 0);
     });
 }
+
+#[test]
+fn neighbouring_regions_under_one_tag_each_show_their_own_stack() {
+    #[inline(never)]
+    fn reserve_one() -> nmt::vm::Region {
+        std::hint::black_box(nmt::vm::Region::reserve(1 << 20, &tag("jit")).unwrap())
+    }
+    alone(|| {
+        profile::start(512 << 10).unwrap();
+        let reserve_other = || nmt::vm::Region::reserve(1 << 20, &tag("jit")).unwrap();
+        let _regions = [(); 8].map(|()| (reserve_one(), reserve_other()));
+        let map = nmt::vm::map().to_string();
+        assert_eq!(map.matches("reserve_one").count(), 8, "{map}");
+    });
+}

@@ -42,9 +42,9 @@ pub(super) struct Pool {
 impl Pool {
     pub(super) const fn new() -> Pool {
         Pool {
-            current: PerClass([const { Link::none() }; _]),
-            partial: PerClass([const { Link::none() }; _]),
-            spans: PerClass([const { Solo::<u32>::new(0) }; _]),
+            current: PerClass([const { Link::none() }; Class::COUNT]),
+            partial: PerClass([const { Link::none() }; Class::COUNT]),
+            spans: PerClass([const { Solo::<u32>::new(0) }; Class::COUNT]),
         }
     }
 }
@@ -58,10 +58,10 @@ impl Account {
     pub(super) const fn new(heap: Link<Heap>) -> Account {
         Account {
             shard: Shard::new(),
-            bins: PerClass([const { FreeList::new() }; _]),
+            bins: PerClass([const { FreeList::new() }; Class::COUNT]),
             heap,
             pool: Link::none(),
-            heat: PerClass([const { Solo::<u16>::new(0) }; _]),
+            heat: PerClass([const { Solo::<u16>::new(0) }; Class::COUNT]),
             next: Link::none(),
             holds: Solo::<u32>::new(0),
             sample_at: Solo::<u64>::new(0),

@@ -68,6 +68,8 @@ fn last_byte(layout: Layout) -> usize {
 }
 
 impl Class {
+    pub(super) const COUNT: usize = COUNT;
+
     const fn holding(last_byte: usize) -> Class {
         assert!(last_byte < MAX_SIZE);
         if last_byte < 64 {

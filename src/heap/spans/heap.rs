@@ -53,7 +53,7 @@ pub(crate) static NO_HEAP: Heap = Heap::new();
 impl Heap {
     pub(super) const fn new() -> Heap {
         Heap {
-            directory: [const { Link::none() }; _],
+            directory: [const { Link::none() }; TagId::FIRST_TRANSIENT as usize / PAGE],
             shared: Account::new(Link::none()),
             lasting: Link::none(),
             attached: Link::none(),

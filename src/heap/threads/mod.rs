@@ -7,6 +7,7 @@
 
 mod meter;
 mod scope;
+mod slot;
 
 pub(crate) use meter::Meter;
 pub(crate) use scope::Restore;
@@ -15,6 +16,7 @@ use super::spans::{Account, Heap, NO_ACCOUNT, NO_HEAP, STARVED, roster};
 use crate::os;
 use crate::tracker::events::{self, Notice, ResetReason};
 use crate::tracker::tags::builtin;
+use slot::RefSlot;
 use std::cell::Cell;
 
 /// Set in `lease` while the thread is kept off the fast paths.
@@ -25,14 +27,14 @@ const LEASE_STEP: u64 = 8;
 /// It has no destructor, so it can be used at any time in the thread's life.
 #[repr(C)]
 pub(crate) struct Thread {
-    pub(super) account: Cell<&'static Account>,
-    pub(super) heap: Cell<&'static Heap>,
+    pub(super) account: RefSlot<Account>,
+    pub(super) heap: RefSlot<Heap>,
     /// Changes when the thread gives up a heap, which makes its guards stale.
     lease: Cell<u64>,
     /// The heap that the thread holds.
     home: Cell<Option<&'static Heap>>,
     /// The current account, while `account` is the sentinel.
-    parked: Cell<&'static Account>,
+    parked: RefSlot<Account>,
     exited: Cell<bool>,
     fallible: Cell<bool>,
     pub(super) meter: Cell<Option<Meter>>,
@@ -43,11 +45,11 @@ pub(crate) struct Thread {
 os::thread_local! {
     static THREAD: Thread = const {
         Thread {
-            account: Cell::new(&NO_ACCOUNT),
-            heap: Cell::new(&NO_HEAP),
+            account: RefSlot::new(&NO_ACCOUNT),
+            heap: RefSlot::new(&NO_HEAP),
             lease: Cell::new(DIVERTED),
             home: Cell::new(None),
-            parked: Cell::new(&NO_ACCOUNT),
+            parked: RefSlot::new(&NO_ACCOUNT),
             exited: Cell::new(false),
             fallible: Cell::new(false),
             meter: Cell::new(None),

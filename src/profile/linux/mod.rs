@@ -87,6 +87,19 @@ pub(super) fn reservation_stack(address: usize) -> Option<Vec<String>> {
     Some(names.to_vec())
 }
 
+pub(super) fn reservation_edges() -> Vec<usize> {
+    let extent = hooks::latest_mean().map_or(0, |_| STORE.lock().regions.extent());
+    let mut edges = Vec::new();
+    for index in 0..extent {
+        // A statement of its own, so that nothing allocates under the lock.
+        let ends = STORE.lock().regions.ends(index);
+        edges.extend(ends.into_iter().flatten());
+    }
+    edges.sort_unstable();
+    edges.dedup();
+    edges
+}
+
 /// Charges the work to nmt, and gives back the pages that it is done with.
 fn symbolising<R>(work: impl FnOnce() -> R) -> R {
     let allocated = || census::usage(&READERS).allocated_bytes;

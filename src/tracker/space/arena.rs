@@ -17,7 +17,7 @@ struct Seed(UnsafeCell<[u8; 8 << 10]>);
 // SAFETY: the arena hands out each byte once, under the space lock.
 unsafe impl Sync for Seed {}
 
-static SEED: Seed = Seed(UnsafeCell::new([0; _]));
+static SEED: Seed = Seed(UnsafeCell::new([0; 8 << 10]));
 
 /// Bytes that nobody else has: zeroed, and valid for ever.
 pub(super) struct Plot(Extent);

@@ -63,6 +63,15 @@ impl Regions {
         self.holding(address).map(|reservation| reservation.stack)
     }
 
+    /// Every region has an index below this.
+    pub(in crate::profile) fn extent(&self) -> u32 {
+        self.table.extent()
+    }
+
+    pub(in crate::profile) fn ends(&self, index: u32) -> Option<[usize; 2]> {
+        self.table.get(index).map(|it| [it.start, it.start + it.len])
+    }
+
     pub(in crate::profile) fn names(&self, stack: StackRef) -> Option<&'static [String]> {
         let index = self.named.find(table::hash([stack.start as usize]), |it| it.0 == stack)?;
         Some(self.named.get(index)?.1)
