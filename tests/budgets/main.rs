@@ -1,0 +1,47 @@
+//! Budgets and charges, with `Nmt` as the global allocator.
+
+#[path = "../heap/child.rs"]
+mod child;
+
+mod charges;
+mod hard;
+mod service;
+mod soft;
+mod summaries;
+
+use nmt::{Budget, Tag};
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+/// For each pair of a thread and a tag.
+const SLACK: u64 = 128 * KIB;
+const NONE: Budget = Budget::unlimited();
+
+fn tag(name: &str) -> Tag {
+    Tag::named(name).unwrap()
+}
+
+fn limited(name: &str, budget: Budget) -> Tag {
+    let tag = tag(name);
+    tag.set_budget(budget);
+    tag
+}
+
+/// One block of exactly `size` bytes, which the optimiser cannot remove.
+fn block(tag: &Tag, size: u64) -> Vec<u8> {
+    tag.scope(|| std::hint::black_box(Vec::with_capacity(size as usize)))
+}
+
+/// Asks for exactly `size` bytes in all, and can take a refusal.
+fn try_grow(bytes: &mut Vec<u8>, size: u64) -> bool {
+    let more = size as usize - bytes.len();
+    nmt::fallible(|| std::hint::black_box(bytes).try_reserve_exact(more)).is_ok()
+}
+
+fn try_block(tag: &Tag, size: u64) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    tag.scope(|| try_grow(&mut bytes, size)).then_some(bytes)
+}

@@ -1,0 +1,135 @@
+//! The figures against what the kernel says.
+
+use crate::block::Block;
+use crate::child::isolated;
+use crate::{KIB, MIB, SIZES, tag};
+use std::ops::Range;
+
+fn resident_bytes(range: Range<usize>) -> usize {
+    let page = nmt::vm::page_size();
+    let start = range.start / page * page;
+    // An emulator may answer in its host's smaller pages.
+    let mut pages = vec![2u8; (range.end - start).div_ceil(4 * KIB) + 16];
+    // SAFETY: there is a byte for each page, and the call touches no other memory.
+    let result = unsafe { libc::mincore(start as *mut _, range.end - start, pages.as_mut_ptr()) };
+    assert_eq!(result, 0, "{range:x?}: {}", std::io::Error::last_os_error());
+    let answered = pages.iter().filter(|it| **it != 2).count();
+    (range.end - start) * pages.iter().filter(|it| **it & 1 == 1).count() / answered
+}
+
+/// The kernel's mappings, with neighbours joined.
+fn mappings() -> Vec<Range<usize>> {
+    let mut joined: Vec<Range<usize>> = Vec::new();
+    for line in std::fs::read_to_string("/proc/self/maps").unwrap().lines() {
+        let mut ends = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).unwrap());
+        let (start, end) = (ends.next().unwrap(), ends.next().unwrap());
+        match joined.last_mut() {
+            Some(last) if last.end == start => last.end = end,
+            _ => joined.push(start..end),
+        }
+    }
+    joined
+}
+
+/// Calls `check` at several points of a life with every kind of block, on threads and without.
+fn workload(mut check: impl FnMut()) {
+    let (mut random, mut blocks) = (fastrand::Rng::with_seed(5), Vec::new());
+    for round in 0..6 {
+        let _entered = tag(["one", "two"][round % 2]).enter();
+        for size in SIZES {
+            for _ in 0..(6 * MIB / size).clamp(2, 300) {
+                let align = 1 << if random.u8(..50) == 0 { random.u8(..25) } else { 3 };
+                let mut block = Block::untouched(size, align, random.bool()).unwrap().marked(1);
+                block.fill(0..size.min(6 * MIB), 1);
+                blocks.push(block);
+            }
+        }
+        check();
+        random.shuffle(&mut blocks);
+        blocks.truncate(blocks.len() / 5);
+        blocks.iter_mut().for_each(|it| assert!(it.resize(random.usize(1..=2 * it.size()))));
+        check();
+        if round % 2 == 1 {
+            nmt::trim();
+            check();
+        }
+    }
+    drop(blocks);
+    nmt::trim();
+    check();
+}
+
+#[test]
+fn the_reserved_ranges_are_the_kernels_new_mappings() {
+    isolated(|| {
+        let bytes = |mappings: &[Range<usize>]| mappings.iter().map(Range::len).sum::<usize>();
+        // The test's own memory is `malloc`'s, which must map nothing more from here on.
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it sets a number.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 16 << 20)
+        };
+        let others = bytes(&mappings());
+        workload(|| {
+            let (ranges, mappings) = (nmt::vm::ranges(), mappings());
+            for it in &ranges {
+                let covers =
+                    |map: &Range<usize>| map.start <= it.start && it.start + it.len <= map.end;
+                assert!(mappings.iter().any(covers), "{it:x?} is not mapped");
+            }
+            let reserved = nmt::report().total().reserved_bytes as usize;
+            assert_eq!(bytes(&mappings) - others, reserved);
+        });
+    });
+}
+
+#[test]
+fn what_is_not_committed_is_not_resident() {
+    isolated(|| {
+        let mut checked = 0;
+        workload(|| {
+            for it in nmt::vm::ranges().iter().filter(|range| !range.committed) {
+                assert_eq!(resident_bytes(it.start..it.start + it.len), 0, "{it:x?}");
+                checked += it.len;
+            }
+        });
+        assert!(checked > 100 * MIB);
+    });
+}
+
+#[test]
+fn alloc_zeroed_leaves_fresh_pages_untouched() {
+    isolated(|| {
+        // SAFETY: it sets a flag of this process. Huge pages would bring in a block's neighbours.
+        unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0) };
+        let blocks = [128 * KIB, 300 * KIB, 5 * MIB, 70 * MIB, 1 << 30]
+            .map(|size| Block::untouched(size, 8, true).unwrap());
+        for block in &blocks {
+            let resident = resident_bytes(block.address()..block.address() + block.size());
+            assert!(resident <= nmt::vm::page_size(), "{resident} of {}", block.size());
+        }
+    });
+}
+
+#[test]
+fn a_huge_block_grows_without_being_copied() {
+    isolated(|| {
+        let mut block = Block::new(100 * MIB);
+        let _in_the_way = Block::new(100 * MIB);
+        assert!(block.resize(900 * MIB));
+        // Only its marks were written, each of which may have brought in huge pages.
+        assert!(resident_bytes(block.address()..block.address() + block.size()) <= 16 * MIB);
+    });
+}
+
+#[test]
+fn the_allocator_starts_no_thread() {
+    isolated(|| {
+        let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        workload(|| {
+            drop(nmt::report());
+            assert_eq!(threads(), before);
+        });
+    });
+}

@@ -1,0 +1,115 @@
+//! Free memory is used again, or goes back to the system.
+
+use crate::block::Block;
+use crate::child::isolated;
+use crate::{KIB, MIB, SIZES, tag};
+use std::sync::mpsc::channel;
+
+fn committed(name: &str) -> usize {
+    nmt::report().tag(name).unwrap().committed_bytes as usize
+}
+
+/// What the heap has committed, whoever it counts for.
+fn heap_committed() -> usize {
+    nmt::report().total().committed_bytes as usize - committed("nmt/metadata")
+}
+
+fn blocks(size: usize, bytes: usize) -> Vec<Block> {
+    (0..bytes.div_ceil(size)).map(|_| Block::new(size)).collect()
+}
+
+fn on_a_thread<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> R {
+    std::thread::spawn(work).join().unwrap()
+}
+
+#[test]
+fn trim_gives_every_free_page_back() {
+    isolated(|| {
+        let spike = || SIZES.map(|size| blocks(size.max(200), 4 * MIB));
+        let held = (tag("spike").scope(spike), spike(), on_a_thread(spike));
+        assert!(heap_committed() > 200 * MIB);
+        drop(held);
+        nmt::trim();
+        assert_eq!(heap_committed(), 0);
+    });
+}
+
+#[test]
+fn most_of_a_spike_goes_back_without_a_trim() {
+    isolated(|| {
+        drop(blocks(4000, 200 * MIB));
+        assert!(heap_committed() <= 32 * MIB, "{}", nmt::report());
+    });
+}
+
+#[test]
+fn a_parked_thread_pins_only_its_current_span() {
+    isolated(|| {
+        let ((send, receive), (wake, sleep)) = (channel(), channel::<()>());
+        let sleeper = std::thread::spawn(move || {
+            let mut all = tag("sleeper").scope(|| blocks(1000, 20 * MIB));
+            // It frees half of each span itself.
+            all.retain(|block| block.address() / KIB % 2 == 0);
+            send.send(all).unwrap();
+            sleep.recv().unwrap_err();
+        });
+        drop(receive.recv().unwrap());
+        nmt::trim();
+        assert!(committed("sleeper") <= 64 * KIB, "{}", nmt::report());
+        assert!(heap_committed() <= 128 * KIB, "{}", nmt::report());
+        drop(wake);
+        sleeper.join().unwrap();
+    });
+}
+
+#[test]
+fn the_holes_that_an_exited_thread_leaves_are_filled_by_a_running_one() {
+    isolated(|| {
+        for name in ["untagged", "legacy"] {
+            let _entered = tag(name).enter();
+            drop(Block::new(1));
+            let mut left = on_a_thread(move || tag(name).scope(|| blocks(1000, 20 * MIB)));
+            left.retain(|block| block.address() / KIB % 4 == 0);
+            nmt::trim();
+            let before = heap_committed();
+            let _filling = blocks(1000, 14 * MIB);
+            assert!(heap_committed() <= before + 2 * MIB, "{before}\n{}", nmt::report());
+        }
+    });
+}
+
+#[test]
+fn short_lived_threads_leave_metadata_and_the_heap_flat() {
+    isolated(|| {
+        let generation =
+            || on_a_thread(|| tag("brief").scope(|| (blocks(64, 20 * KIB), Block::new(48)).1));
+        let mut survivors: Vec<_> = (0..20).map(|_| generation()).collect();
+        let (metadata, heap) = (committed("nmt/metadata"), heap_committed());
+        survivors.extend((0..1000).map(|_| generation()));
+        assert_eq!(committed("nmt/metadata"), metadata);
+        assert!(heap_committed() <= heap + 256 * KIB, "{heap}\n{}", nmt::report());
+    });
+}
+
+#[test]
+fn a_producer_reuses_what_its_consumer_frees() {
+    isolated(|| {
+        let (send, receive) = std::sync::mpsc::sync_channel(2);
+        let consumer = std::thread::spawn(move || receive.into_iter().for_each(drop));
+        (0..100).for_each(|_| send.send(tag("queue").scope(|| blocks(2000, MIB))).unwrap());
+        drop(send);
+        consumer.join().unwrap();
+        let usage = tag("queue").usage();
+        assert!(usage.live_bytes == 0 && usage.peak_committed_bytes <= 6 << 20, "{usage:?}");
+    });
+}
+
+#[test]
+fn many_tags_with_few_blocks_share_pages() {
+    isolated(|| {
+        let few = |index| tag(&format!("few/{index}")).scope(|| [16, 100, 400].map(Block::new));
+        let _blocks: Vec<_> = (0..1000).map(few).collect();
+        assert_eq!(committed("few"), 1000 * 516, "each block moves its own size to its tag");
+        assert!(heap_committed() <= MIB, "{}", nmt::report());
+    });
+}
