@@ -113,3 +113,22 @@ fn many_tags_with_few_blocks_share_pages() {
         assert!(heap_committed() <= MIB, "{}", nmt::report());
     });
 }
+
+#[test]
+fn more_busy_tags_and_sizes_than_can_have_spans_stay_exact_and_bounded() {
+    isolated(|| {
+        let fill = |index| {
+            let _entered = tag(&format!("busy/{index}")).enter();
+            [16, 32, 48, 64, 80, 96, 112, 128].map(|size| blocks(size, 270 * size))
+        };
+        let mut held: Vec<_> = (0..100).map(fill).collect();
+        let first_half: Vec<_> = held.drain(..50).collect();
+        on_a_thread(|| drop(first_half));
+        held.extend((0..50).map(fill));
+        assert!((0..100).all(|it| tag(&format!("busy/{it}")).usage().live_bytes == 270 * 576));
+        assert!(heap_committed() <= 56 * MIB, "{}", nmt::report());
+        drop(held);
+        nmt::trim();
+        assert_eq!(heap_committed(), 0);
+    });
+}

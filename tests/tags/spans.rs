@@ -54,7 +54,7 @@ fn spans_may_be_left_in_any_order() {
             let names = ["order/a", "order/b", "order/c", "order/d"];
             let mut open = Vec::from(names.map(|name| (name, span(name).entered())));
             while !open.is_empty() {
-                open.remove(random.usize(..open.len()));
+                drop(open.remove(random.usize(..open.len())));
                 assert_eq!(current(), open.last().map_or("untagged", |it| it.0), "seed {seed}");
             }
         }
@@ -87,7 +87,9 @@ fn an_instrumented_task_has_its_tag_on_every_worker() {
     let spawn = |name| runtime.spawn(work(name).instrument(span(name)));
     isolated(|| {
         tracing::subscriber::set_global_default(subscriber()).unwrap();
-        ["task/a", "task/b", "task/c"].map(spawn).map(|task| runtime.block_on(task).unwrap());
+        for task in ["task/a", "task/b", "task/c"].map(spawn) {
+            runtime.block_on(task).unwrap();
+        }
     });
 }
 

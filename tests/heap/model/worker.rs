@@ -67,9 +67,12 @@ impl<'a> Worker<'a> {
         match kind {
             0..70 => self.allocate(size, alignment(a), false, b),
             70..90 => self.allocate(size, alignment(a), true, b),
-            // Enough of one size to earn spans of its own, and to fill them.
-            90..93 => (0..a / 2).for_each(|_| self.allocate(size % 20_000 + 1, 8, b < 64, b)),
-            93..130 => self.reallocate(any, |_| size),
+            // Enough of one size for a tag to earn spans of its own, and to fill them.
+            90 => {
+                let size = [16, 48, 128, 128, 1000, 12_000][size % 6];
+                (0..3 * choice).for_each(|it| self.allocate(size - it % 8, 8, b < 64, b));
+            }
+            91..130 => self.reallocate(any, |_| size),
             130..140 => {
                 self.reallocate(any, |old| (old + size).saturating_sub(size / 2 * (any % 4)))
             }
