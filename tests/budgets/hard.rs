@@ -97,8 +97,8 @@ fn threads_that_race_for_the_last_room_do_not_all_get_it() {
 #[test]
 fn fallible_nests_and_stays_on_its_thread() {
     let query = limited("nested", NONE.hard(MIB));
-    let refused =
-        || query.scope(|| Vec::<u8>::new().try_reserve(2 << 20).map(std::hint::black_box)).is_err();
+    let ask = || std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(2 << 20);
+    let refused = || query.scope(ask).is_err();
     nmt::fallible(|| {
         assert!(nmt::fallible(refused) && refused());
         assert!(!std::thread::scope(|scope| scope.spawn(refused).join().unwrap()));

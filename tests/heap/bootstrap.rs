@@ -91,6 +91,7 @@ fn threads_that_race_to_start_replay_each_record_once() {
     }
 }
 
+/// qemu-user ignores the limit: there, pass `--skip address_space_limit`.
 #[test]
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 fn records_that_find_no_room_under_an_address_space_limit_are_counted() {

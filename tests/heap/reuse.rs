@@ -49,7 +49,7 @@ fn a_parked_thread_pins_only_its_current_span() {
         let sleeper = std::thread::spawn(move || {
             let mut all = tag("sleeper").scope(|| blocks(1000, 20 * MIB));
             // It frees half of each span itself.
-            all.retain(|block| block.address() / KIB % 2 == 0);
+            all.retain(|block| (block.address() / KIB).is_multiple_of(2));
             send.send(all).unwrap();
             sleep.recv().unwrap_err();
         });
@@ -69,7 +69,7 @@ fn the_holes_that_an_exited_thread_leaves_are_filled_by_a_running_one() {
             let _entered = tag(name).enter();
             drop(Block::new(1));
             let mut left = on_a_thread(move || tag(name).scope(|| blocks(1000, 20 * MIB)));
-            left.retain(|block| block.address() / KIB % 4 == 0);
+            left.retain(|block| (block.address() / KIB).is_multiple_of(4));
             nmt::trim();
             let before = heap_committed();
             let _filling = blocks(1000, 14 * MIB);

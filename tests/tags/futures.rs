@@ -69,29 +69,23 @@ fn interleaved_tasks_are_each_counted_exactly() {
 
 #[test]
 fn a_task_keeps_its_tag_when_it_moves_to_another_worker() {
-    let (runtime, migrant) = (runtime(), tag("migrant"));
-    let (resume, resumed) = tokio::sync::oneshot::channel();
-    let ((release, released), (stuck, is_stuck)) = (channel::<()>(), channel());
-    let journey = async move {
-        let (origin, first) = (std::thread::current().id(), block(100));
-        // A task that is spawned here runs next on this worker, and then blocks it.
-        let blocker = async move {
-            stuck.send(()).unwrap();
-            released.recv().unwrap_err();
-        };
-        tag("untagged").scope(|| tokio::spawn(blocker));
-        resumed.await.unwrap();
+    // A scheduler moves a task when it likes. Between two runtimes it is sure to move.
+    let (first, second, migrant) = (runtime(), runtime(), tag("migrant"));
+    let journey = async {
+        let (origin, early) = (std::thread::current().id(), block(100));
+        pause().await;
         assert_ne!(std::thread::current().id(), origin);
-        (first, block(11))
+        (early, block(11))
     };
-    let task = runtime.spawn(journey.tagged(&migrant));
-    is_stuck.recv().unwrap();
-    resume.send(()).unwrap();
-    let outcome = runtime.block_on(task);
-    drop(release);
-    assert!(outcome.is_ok());
+    let mut journey = Box::pin(journey.tagged(&migrant));
+    let first_leg = first.spawn(async {
+        assert!(journey.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        (journey,)
+    });
+    let (journey,) = first.block_on(first_leg).unwrap();
+    let _held = second.block_on(second.spawn(journey)).unwrap();
     assert_eq!(live(&migrant), 111);
-    assert_no_worker_has_a_tag(&runtime);
+    [first, second].iter().for_each(assert_no_worker_has_a_tag);
 }
 
 #[test]

@@ -32,7 +32,8 @@ fn its_children_are_transient_and_its_own() {
 
 #[test]
 fn it_closes_with_its_last_handle_guard_child_or_charge() {
-    let keepers: [fn(&nmt::Tag) -> Box<dyn std::any::Any>; 4] = [
+    type Keeper = Box<dyn std::any::Any>;
+    let keepers: [fn(&nmt::Tag) -> Keeper; 4] = [
         |request| Box::new(request.clone()),
         |request| Box::new(request.enter()),
         |request| Box::new(request.child("part").unwrap()),
