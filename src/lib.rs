@@ -66,3 +66,32 @@ pub use tracker::{Budget, Charge, Limit, Overrun, Tag, Usage};
 
 #[cfg(loom)]
 pub use os::model;
+
+/// Compiles and runs the examples in the manual. They need all features, and Linux.
+#[cfg(all(doctest, feature = "cli", feature = "profile", target_os = "linux"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/budgets.md")]
+    mod budgets {}
+    #[doc = include_str!("../docs/events.md")]
+    mod events {}
+    #[doc = include_str!("../docs/generated-code.md")]
+    mod generated_code {}
+    #[doc = include_str!("../docs/metrics.md")]
+    mod metrics {}
+    #[doc = include_str!("../docs/profile.md")]
+    mod profile {}
+    #[doc = include_str!("../docs/recorder.md")]
+    mod recorder {}
+    #[doc = include_str!("../docs/reports.md")]
+    mod reports {}
+    #[doc = include_str!("../docs/resident.md")]
+    mod resident {}
+    #[doc = include_str!("../docs/sampler.md")]
+    mod sampler {}
+    #[doc = include_str!("../docs/tags.md")]
+    mod tags {}
+    #[doc = include_str!("../docs/virtual-memory.md")]
+    mod virtual_memory {}
+}

@@ -15,5 +15,5 @@ mod threads;
 pub use calls::{Nmt, trim};
 pub(crate) use calls::{decay, sampling};
 pub(crate) use fork::generation;
-pub(crate) use survey::{Holder, owner_at, survey};
+pub(crate) use survey::{owner_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};

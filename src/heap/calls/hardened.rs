@@ -29,7 +29,7 @@ pub(super) fn check(address: usize, layout: Layout) {
         fail("free of a pointer into the middle of a block", address, owner);
     } else if owner == Owner::NOBODY {
         fail("double free", address, owner);
-    } else if !suits || address % layout.align() != 0 {
+    } else if !suits || !address.is_multiple_of(layout.align()) {
         fail("free with the wrong layout", address, owner);
     }
 }

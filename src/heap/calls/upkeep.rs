@@ -39,7 +39,7 @@ pub(super) fn relieve(size: usize) -> bool {
 #[inline]
 pub(super) fn chores(heap: &Heap) {
     heap.calls.add(1);
-    if heap.calls.get() % 16 != 0 {
+    if !heap.calls.get().is_multiple_of(16) {
         return;
     }
     pages::decay();

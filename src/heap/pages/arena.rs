@@ -126,7 +126,7 @@ impl Arena {
             self.page_size = PageSize::Demoted;
             purged += self.purge_units(goal - purged);
         }
-        let whole = |first| self.committed.count(first..first + GRANULE) % GRANULE == 0;
+        let whole = |first| self.committed.count(first..first + GRANULE).is_multiple_of(GRANULE);
         if self.page_size == PageSize::Demoted
             && self.all().step_by(GRANULE).all(whole)
             && os::use_huge_pages(self.extent, true).is_ok()

@@ -161,7 +161,10 @@ mod tests {
             for size in 1..=MAX_SIZE {
                 let class = Class::of(Layout::from_size_align(size, align).unwrap()).unwrap();
                 assert!(usize::from(class.0) < COUNT);
-                assert!(class.size() >= size && class.size() % align == 0, "{size} at {align}");
+                assert!(
+                    class.size() >= size && class.size().is_multiple_of(align),
+                    "{size} at {align}"
+                );
                 assert!(class.0 == 0 || Class(class.0 - 1).size() < size.next_multiple_of(align));
             }
         }

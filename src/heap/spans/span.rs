@@ -105,8 +105,8 @@ impl Span {
     /// The descriptor of the first slice, for a caller that holds a block in this one.
     #[inline(always)]
     pub(crate) fn first(&'static self) -> &'static Span {
-        // SAFETY: a follower's `start` is in the same arena.
         if self.role.get() == Role::Follower as u8 {
+            // SAFETY: a follower's `start` is in the same arena.
             unsafe { Span::at(self.base()) }
         } else {
             self
@@ -200,8 +200,8 @@ impl Span {
     /// The caller holds the block at `address`, in this span.
     #[inline(always)]
     pub(crate) unsafe fn label(&self, address: usize) -> &Label {
-        // SAFETY: the block keeps the span in being.
         if self.is_shared() {
+            // SAFETY: the block keeps the span in being.
             unsafe { Label::of(self.base(), self.class(), address) }
         } else {
             &self.label
