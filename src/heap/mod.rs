@@ -12,8 +12,10 @@ mod spans;
 mod survey;
 mod threads;
 
+pub(crate) use calls::decay;
+#[cfg(feature = "profile")]
+pub(crate) use calls::sampling;
 pub use calls::{Nmt, trim};
-pub(crate) use calls::{decay, sampling};
 pub(crate) use fork::generation;
 pub(crate) use survey::{owner_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};
