@@ -49,7 +49,7 @@ fn a_parked_thread_pins_only_its_current_span() {
         let sleeper = std::thread::spawn(move || {
             let mut all = tag("sleeper").scope(|| blocks(1000, 20 * MIB));
             // It frees half of each span itself.
-            all.retain(|block| block.address() / KIB % 2 == 0);
+            all.retain(|block| (block.address() / KIB).is_multiple_of(2));
             send.send(all).unwrap();
             sleep.recv().unwrap_err();
         });
@@ -69,7 +69,7 @@ fn the_holes_that_an_exited_thread_leaves_are_filled_by_a_running_one() {
             let _entered = tag(name).enter();
             drop(Block::new(1));
             let mut left = on_a_thread(move || tag(name).scope(|| blocks(1000, 20 * MIB)));
-            left.retain(|block| block.address() / KIB % 4 == 0);
+            left.retain(|block| (block.address() / KIB).is_multiple_of(4));
             nmt::trim();
             let before = heap_committed();
             let _filling = blocks(1000, 14 * MIB);
@@ -111,5 +111,24 @@ fn many_tags_with_few_blocks_share_pages() {
         let _blocks: Vec<_> = (0..1000).map(few).collect();
         assert_eq!(committed("few"), 1000 * 516, "each block moves its own size to its tag");
         assert!(heap_committed() <= MIB, "{}", nmt::report());
+    });
+}
+
+#[test]
+fn more_busy_tags_and_sizes_than_can_have_spans_stay_exact_and_bounded() {
+    isolated(|| {
+        let fill = |index| {
+            let _entered = tag(&format!("busy/{index}")).enter();
+            [16, 32, 48, 64, 80, 96, 112, 128].map(|size| blocks(size, 270 * size))
+        };
+        let mut held: Vec<_> = (0..100).map(fill).collect();
+        let first_half: Vec<_> = held.drain(..50).collect();
+        on_a_thread(|| drop(first_half));
+        held.extend((0..50).map(fill));
+        assert!((0..100).all(|it| tag(&format!("busy/{it}")).usage().live_bytes == 270 * 576));
+        assert!(heap_committed() <= 56 * MIB, "{}", nmt::report());
+        drop(held);
+        nmt::trim();
+        assert_eq!(heap_committed(), 0);
     });
 }
