@@ -40,6 +40,8 @@ other_systems() {
 
 page_sizes() {
     local libraries=/usr/aarch64-linux-gnu runner
+    # qemu ignores RLIMIT_AS, and takes minutes over the forks.
+    local skip=(--skip address_space_limit --skip the_child_of_a_fork)
     # A package of its own spares the cross build the other tests' dependencies.
     mkdir -p "$work/heap"
     cp Cargo.lock "$work/heap"
@@ -68,7 +70,8 @@ TOML
         $runner -E LD_SHOW_AUXV=1 $libraries/lib/libc.so.6 | grep "^AT_PAGESZ: *$size$"
         CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
             CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
-            cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path "$work/heap/Cargo.toml"
+            cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path "$work/heap/Cargo.toml" \
+            -- "${skip[@]}"
     done
 }
 
