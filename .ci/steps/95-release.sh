@@ -36,7 +36,7 @@ try() {
     (cd "$name" && cargo add -q nmt "$@" && NMT_RECORD=$scratch/$name.nmt cargo run -q) | tee "$name.txt"
     grep -q untagged "$name.txt"
 
-    cargo install -q --debug --locked --features cli --root "$name-tools" "$@"
+    cargo install -q --debug --locked --features cli --root "$name-tools" "$@" nmt
     "$name-tools/bin/nmt" --version
     "$name-tools/bin/nmt" summary "$name.nmt" | grep untagged
 }
