@@ -138,7 +138,7 @@ impl Workload {
 
     /// Tags, accounts, records and code, until the metadata has needed another mapping.
     fn outgrow_metadata(&mut self) {
-        let (mut recorded, mut tags) = (0, [const { None }; 8000]);
+        let (mut recorded, mut tags) = (0, [const { None }; 12_000]);
         for (index, place) in tags.iter_mut().enumerate() {
             *place = self.accept(self.tag.transient("many"));
             let Some(tag) = place else { continue };
@@ -149,7 +149,7 @@ impl Workload {
             self.accept(nmt::code::add(start, 8, "stub", nmt::code::Kind::Stub));
         }
         assert_eq!(self.tag.usage().mapped_reserved_bytes, recorded);
-        self.accept(vm::record_release(ELSEWHERE, MIB));
+        self.accept(vm::record_release(ELSEWHERE, 2 * MIB));
         self.check();
     }
 }

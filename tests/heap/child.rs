@@ -2,7 +2,7 @@
 
 use std::process::{Command, Output};
 
-const IS_CHILD: &str = "NMT_TEST_CHILD";
+const IS_CHILD: &str = "TEST_IS_CHILD";
 
 pub fn is_child() -> bool {
     std::env::var_os(IS_CHILD).is_some()
@@ -29,7 +29,8 @@ pub fn output_of(body: impl FnOnce()) -> Option<Output> {
     let test = thread.name().expect("the harness names the thread after the test");
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).args([test, "--exact", "--nocapture"]).env(IS_CHILD, "1");
-    Some(command.output().unwrap())
+    // Any `NMT_` variable starts the allocator before `main`.
+    Some(command.env_remove("NMT_TEST_RUNNER").output().unwrap())
 }
 
 /// Runs `body` in a new process, which must succeed. In the parent it returns the child's stderr.
