@@ -36,6 +36,16 @@ impl Block {
     }
 }
 
+/// Starts to fetch the block that is handed out next, which is often cold or in another core's cache.
+#[inline(always)]
+fn prefetch(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and never faults.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// Free blocks of one span. Only the thread that holds the span's heap touches it.
 #[repr(transparent)]
 pub(crate) struct FreeList(Solo<usize>);
@@ -74,6 +84,7 @@ impl FreeList {
             super::label::check_link(head.get(), next);
         }
         self.0.set(next);
+        prefetch(next);
         Some(Block(head))
     }
 

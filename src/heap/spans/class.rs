@@ -51,11 +51,12 @@ static SHAPES: PerClass<Shape> = {
     PerClass(shapes)
 };
 
-static SMALL: [Class; MAX_SMALL / 8] = {
-    let mut table = [Class(0); MAX_SMALL / 8];
+/// By the offset of the last byte. A coarser table would cost the fast path a shift.
+static SMALL: [Class; MAX_SMALL] = {
+    let mut table = [Class(0); MAX_SMALL];
     let mut index = 0;
     while index < table.len() {
-        table[index] = Class::holding(index * 8);
+        table[index] = Class::holding(index);
         index += 1;
     }
     table
@@ -83,7 +84,7 @@ impl Class {
     #[inline(always)]
     pub(crate) fn small(layout: Layout) -> Option<Class> {
         let last = last_byte(layout);
-        if last < MAX_SMALL { Some(SMALL[last / 8]) } else { None }
+        if last < MAX_SMALL { Some(SMALL[last]) } else { None }
     }
 
     #[inline]

@@ -30,11 +30,12 @@ use super::{Cgroup, Owner, Resident, files};
 use crate::Error;
 
 pub(super) fn measure() -> Result<Resident, Error> {
+    // The mappings come first: reading them allocates, and may commit what the claims must cover.
+    let mappings = read_mappings(Path::new("/proc/self/smaps"))?;
     let mut ledger = Ledger::new();
     let mut claims = Claims::default();
     tags::claim(&mut claims, &mut ledger);
 
-    let mappings = read_mappings(Path::new("/proc/self/smaps"))?;
     let mut notes = Vec::new();
     let mut pages = Pages::open(&mut notes);
     let threads = stacks::claim(&mut claims, &mappings, &mut pages)?;
