@@ -3,7 +3,7 @@
 # (benches/src/counts.rs). Nothing is timed. jemalloc and snmalloc are not built.
 set -euo pipefail
 
-apt-get install -y --no-install-recommends gcc libc6-dev valgrind
+# Debian packages: gcc libc6-dev valgrind
 cd benches
 
 # The runner must have the library's version. It only starts valgrind, so a debug build will do.

@@ -3,5 +3,5 @@
 # The test of a missing /proc runs here too, since it needs root.
 set -euo pipefail
 
-apt-get install -y --no-install-recommends binutils gdb linux-perf
+# Debian packages: binutils gdb linux-perf
 cargo test --all-features --test address_space -- --ignored

@@ -2,6 +2,6 @@
 # Opens heap profiles with the real pprof, and has a real Prometheus scrape the example server.
 set -euo pipefail
 
-apt-get install -y --no-install-recommends binutils golang-go prometheus
+# Debian packages: binutils golang-go prometheus
 
 cargo test --all-features --test profile --test metrics -- --ignored

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 # libFuzzer is C++.
-apt-get install -y --no-install-recommends g++
+# Debian packages: g++
 cd fuzz
 
 rustfmt --check --edition 2024 fuzz_targets/*.rs

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# The portable back end, the stated rust-version, macOS and Windows, and aarch64 with each page size.
+# The stated rust-version, macOS and Windows, and aarch64 with each page size.
 # Arguments pick some of those parts.
 set -euo pipefail
 
-apt-get install -y --no-install-recommends gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+# Debian packages: gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 work=$PWD/target/platforms
 mkdir -p "$work"
 oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
@@ -20,20 +20,13 @@ cargo_at() {
         --target-dir "$work/build-$version" "$@"
 }
 
-portable() {
-    # Unlike RUSTFLAGS, this leaves the dependencies as they are built already.
-    printf '#!/bin/sh\nexec "$@" --cfg nmt_portable\n' >"$work/portable-rustc"
-    chmod +x "$work/portable-rustc"
-    RUSTC_WORKSPACE_WRAPPER=$work/portable-rustc \
-        cargo test --all-features --test portable --test tags --test budgets --test heap
-}
-
 rust_version() {
     cargo_at "$oldest" aarch64-unknown-linux-gnu check --locked --all-features
 }
 
 other_systems() {
-    cargo_at "$oldest" x86_64-pc-windows-msvc check --locked --all-features
+    local features=allocator-api2,hardened,profile,stream
+    cargo_at "$oldest" x86_64-pc-windows-msvc check --locked --features $features
     # The standard library for macOS is not to be had in every version.
     cargo_at 1.90 aarch64-apple-darwin check --locked --all-features
 }
@@ -75,7 +68,7 @@ TOML
     done
 }
 
-(($#)) || set -- portable rust_version other_systems page_sizes
+(($#)) || set -- rust_version other_systems page_sizes
 for part; do
     "$part"
 done

@@ -19,7 +19,7 @@ git push -q "$scratch/nmt.git" HEAD:refs/heads/main
 git -C "$scratch/nmt.git" symbolic-ref HEAD refs/heads/main
 
 for feature in "" $(sed -n '/^\[features\]/,/^\[/s/^\([a-z0-9-]*\) = .*/\1/p' Cargo.toml); do
-    cargo check --locked --no-default-features --features "$feature"
+    cargo check --target-dir target/lints --locked --no-default-features --features "$feature"
 done
 
 # The two sources share their builds of the dependencies.

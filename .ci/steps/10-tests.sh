@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# The README's test command, and the tests of the features.
+set -euo pipefail
+
+cargo test --workspace
+# This includes `hardened`, under which every block takes the general paths. The sweep of failing
+# system calls has run above, and the thousand forks run again in 85-faults.sh.
+cargo test --all-features -- --skip syscalls:: --skip forks::
