@@ -70,6 +70,12 @@ macro_rules! solo {
 solo!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64, usize: AtomicUsize);
 
 impl Solo<usize> {
+    /// For `require!`.
+    #[cfg(not(all(target_arch = "x86_64", not(loom))))]
+    pub(crate) fn word(&self) -> usize {
+        self.get()
+    }
+
     /// A plain read, which the compiler can fold into its use.
     ///
     /// # Safety
@@ -111,6 +117,12 @@ impl<T> Link<T> {
         let pointer = target.map_or(ptr::null(), ptr::from_ref);
         // Pairs with the `Acquire` in `get`.
         self.0.store(pointer.cast_mut(), Release);
+    }
+
+    /// For `require!`: the target's address, which orders nothing.
+    #[cfg(not(all(target_arch = "x86_64", not(loom))))]
+    pub(crate) fn word(&self) -> usize {
+        self.0.load(Relaxed).addr()
     }
 
     /// Follows a list from here, through the link that `next` picks in each element.

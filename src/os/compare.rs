@@ -13,7 +13,7 @@ macro_rules! require {
     };
     ($value:ident == $owner:ident: $type:ident.$field:ident, $rare:block) => {
         $crate::os::require!(@"r", "jne", $value, $owner, $type.$field, $rare,
-            $value != $owner.$field.get())
+            $value != $owner.$field.word())
     };
     ($value:ident > $owner:ident: $type:ident.$field:ident, $rare:block) => {
         $crate::os::require!(@"e", "jbe", $value, $owner, $type.$field, $rare,

@@ -68,6 +68,11 @@ impl Shard {
         self.allocated_bytes.get()
     }
 
+    /// Whether the thread has freed at least half as many blocks as it has allocated.
+    pub(crate) fn frees_most(&self) -> bool {
+        self.frees.get() >= self.allocations.get() / 2
+    }
+
     #[inline(always)]
     pub(crate) fn can_allocate(&self, size: usize) -> bool {
         self.allocated_bytes.get() + size as u64 <= self.allocation_limit.get()

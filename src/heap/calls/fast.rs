@@ -34,6 +34,21 @@ fn take(account: &Account, layout: Layout) -> Option<*mut u8> {
     Some(account.bins[class].pop_if(|| account.shard.try_allocate(layout.size()))?.into_ptr())
 }
 
+/// # Safety
+/// The caller gives up the block at `address` in `span`, which is dedicated to `account`, and holds
+/// their heap.
+#[inline(always)]
+unsafe fn free_own(address: usize, size: usize, span: &'static Span, account: &Account) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        if !account.shard.try_free(size) {
+            medium::free(address, size, span, account.heap());
+        } else if span.free_local(Block::at(address)) {
+            span.settle();
+        }
+    }
+}
+
 // SAFETY: each block is at least as large and as aligned as its layout, and is handed out once until
 // it is freed. Every path that is not inlined here is `extern "C"`, so none unwinds.
 unsafe impl GlobalAlloc for Nmt {
@@ -60,15 +75,18 @@ unsafe impl GlobalAlloc for Nmt {
             // SAFETY: by the caller's promise.
             return unsafe { super::general::free(pointer.addr(), layout.into()) };
         }
-        // SAFETY: the caller gives up a block of ours. If its span is dedicated in this thread's
-        // heap, this thread holds that heap.
+        let (address, size) = (pointer.addr(), layout.size());
+        // SAFETY: the caller gives up a block of ours. The current account, and those of the spans
+        // in this thread's heap, are this thread's.
         unsafe {
-            let (span, heap) = (Span::at(pointer.addr()), thread().heap.get());
-            if !(span.is_dedicated_in(heap) && span.account().shard.try_free(layout.size())) {
-                return medium::free(pointer.addr(), layout.size(), span, heap);
-            }
-            if span.free_local(Block::at(pointer.addr())) {
-                span.settle();
+            let (span, current) = (Span::at(address), thread().account.get());
+            // The second arm covers the first, which finds the counters one load sooner.
+            if span.is_dedicated_to(current) {
+                free_own(address, size, span, current);
+            } else if span.is_dedicated_in(thread().heap.get()) {
+                free_own(address, size, span, span.account());
+            } else {
+                medium::free(address, size, span, thread().heap.get());
             }
         }
     }

@@ -13,9 +13,10 @@ use crate::tracker::{Tag, TagId, space};
 /// what a heap can waste on nearly empty spans, however many tags there are.
 const MAX_HOT: u32 = 512;
 
-/// A busy class gets spans of its own if its blocks are this small, since a label is then a large
-/// part of the cost, or if its tag holds this much, since a span's spare room is then a small part.
-const ALWAYS_WORTH_IT: usize = 128;
+/// A busy class gets spans of its own if its blocks are this small and the thread frees them itself,
+/// since a label is then a large part of the cost.
+const TINY: usize = 128;
+/// So does any busy class of a tag that holds this much, since a span's spare room is then little.
 const LARGE_TAG: u64 = 4 << 20;
 
 const PAGE: usize = 256;
@@ -256,7 +257,8 @@ impl Heap {
     #[inline(never)]
     extern "C" fn promote(&self, account: &Account, class: Class) {
         let large = account.shard.node().is_some_and(|node| node.gauges.charged() >= LARGE_TAG);
-        let wanted = !account.shard.tag().is_nmt() && (large || class.size() <= ALWAYS_WORTH_IT);
+        let churns = class.size() <= TINY && account.shard.frees_most();
+        let wanted = !account.shard.tag().is_nmt() && (large || churns);
         let hot = wanted && self.hot.get() < MAX_HOT;
         account.set_hot(class, hot);
         self.hot.add(hot.into());

@@ -133,6 +133,14 @@ impl Span {
         self.role.release(role as u8);
     }
 
+    /// Whether it is one of `account`'s own spans.
+    #[inline(always)]
+    pub(crate) fn is_dedicated_to(&self, account: &Account) -> bool {
+        let account = std::ptr::from_ref(account).addr();
+        require!(account == self: Span.account, { return false });
+        true
+    }
+
     /// Whether it is one of `heap`'s spans, and holds blocks of one tag.
     #[inline(always)]
     pub(crate) fn is_dedicated_in(&self, heap: &Heap) -> bool {
@@ -167,7 +175,7 @@ impl Span {
     /// The caller holds a block of this span, which has a class.
     #[inline(always)]
     pub(crate) unsafe fn account(&self) -> &'static Account {
-        // SAFETY: it is set before a block is carved, and never cleared.
+        // SAFETY: it is set before a block is carved, and cleared when the last one is free.
         unsafe { self.account.get().unwrap_unchecked() }
     }
 
@@ -286,6 +294,7 @@ impl Span {
             }
         }
         self.heap.set(0);
+        self.account.set(None);
         self.set_role(Role::Unused);
         extent
     }
