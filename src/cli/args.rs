@@ -99,7 +99,7 @@ pub(super) struct Style {
 pub(super) struct Export {
     /// A pid, a recording or a folder
     pub source: PathBuf,
-    /// Where to write, or - [default: standard output, or on a terminal a new file nmt-<pid>.*]
+    /// Where to write, or - [default: standard output, or on a terminal a new file nmt-PID.*]
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
 }

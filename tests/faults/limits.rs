@@ -20,7 +20,7 @@ fn limit_address_space() -> usize {
 
 /// Allocates until the system refuses, and returns how many bytes that were.
 fn exhaust(size: usize, blocks: &mut Vec<Block>) -> usize {
-    while let Some(block) = TAG.scope(|| Block::new(size, 8, blocks.len() % 2 == 0, 9)) {
+    while let Some(block) = TAG.scope(|| Block::new(size, 8, blocks.len().is_multiple_of(2), 9)) {
         assert!(blocks.len() < blocks.capacity());
         blocks.push(block);
     }
@@ -111,8 +111,8 @@ scenario! {
     fn a_hundred_thousand_untouched_blocks_of_1_mib_need_few_mappings() {
         // Should they be touched after all, the test ends before the machine's memory does.
         let untouched = |count: usize| {
-            assert!(count % 1000 != 0 || process::resident_bytes() < 1024 * MIB);
-            black_box(if count % 2 == 0 { vec![0u8; MIB] } else { Vec::with_capacity(MIB) })
+            assert!(!count.is_multiple_of(1000) || process::resident_bytes() < 1024 * MIB);
+            black_box(if count.is_multiple_of(2) { vec![0u8; MIB] } else { Vec::with_capacity(MIB) })
         };
         let (mut blocks, before) = (Vec::with_capacity(100_000), process::mappings());
         TAG.scope(|| blocks.extend((0..100_000).map(untouched)));

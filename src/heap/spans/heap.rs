@@ -17,7 +17,7 @@ const MAX_HOT: u32 = 512;
 /// since a label is then a large part of the cost.
 const TINY: usize = 128;
 /// So does any busy class of a tag that holds this much, since a span's spare room is then little.
-const LARGE_TAG: u64 = 4 << 20;
+const LARGE_TAG: u64 = 16 << 20;
 
 const PAGE: usize = 256;
 type DirectoryPage = [Link<Account>; PAGE];
