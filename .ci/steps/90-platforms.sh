@@ -61,10 +61,16 @@ TOML
         runner="qemu-aarch64 -p $size -L $libraries"
         # Newer versions of qemu ignore -p.
         $runner -E LD_SHOW_AUXV=1 $libraries/lib/libc.so.6 | grep "^AT_PAGESZ: *$size$"
-        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
-            CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
-            cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path "$work/heap/Cargo.toml" \
-            -- "${skip[@]}"
+        for tries_left in 2 1 0; do
+            CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+                CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
+                cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path "$work/heap/Cargo.toml" \
+                -- "${skip[@]}" 2>&1 | tee "$work/run.log" && break
+            # With pages larger than the host's, qemu now and then refuses the standard library the
+            # stack of a new thread. Only that failure gets another try.
+            ((size > 4096 && tries_left > 0)) || exit 1
+            grep -Eq 'failed to (allocate an alternative stack|spawn thread)' "$work/run.log" || exit 1
+        done
     done
 }
 
