@@ -193,9 +193,13 @@ fn rows_show_pinned_pages_and_untouched_reservations() {
         let (pinned, committed) =
             (row("sparse").resident_bytes, row("sparse").usage.unwrap().committed_bytes);
         assert_within_2_percent(pinned, committed as usize);
-        assert!(
-            pinned > 25_600_000 * 3 / 4 && pinned + row("nmt/heap").resident_bytes >= 25_600_000
-        );
+        assert!(pinned + row("nmt/heap").resident_bytes >= 25_600_000);
+        if cfg!(feature = "hardened") {
+            // There every page is shared.
+            assert_within_2_percent(pinned, 2_560_000);
+        } else {
+            assert!(pinned > 25_600_000 * 3 / 4);
+        }
         assert_eq!(row("idle").resident_bytes, 0);
         let text = resident.to_string();
         let line = text.lines().find(|line| line.ends_with(" idle")).unwrap();

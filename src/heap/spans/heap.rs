@@ -16,8 +16,11 @@ const MAX_HOT: u32 = 512;
 /// A busy class gets spans of its own if its blocks are this small and the thread frees them itself,
 /// since a label is then a large part of the cost.
 const TINY: usize = 128;
-/// So does any busy class of a tag that holds this much, since a span's spare room is then little.
-const LARGE_TAG: u64 = 16 << 20;
+/// So does any busy class of a tag that holds enough for a span's spare room to be little. Larger
+/// blocks leave more of it, and ask for more.
+fn large_tag(class: Class) -> u64 {
+    (class.size() as u64 * (16 << 10)).clamp(4 << 20, 16 << 20)
+}
 
 const PAGE: usize = 256;
 type DirectoryPage = [Link<Account>; PAGE];
@@ -256,7 +259,8 @@ impl Heap {
     #[cold]
     #[inline(never)]
     extern "C" fn promote(&self, account: &Account, class: Class) {
-        let large = account.shard.node().is_some_and(|node| node.gauges.charged() >= LARGE_TAG);
+        let large =
+            account.shard.node().is_some_and(|node| node.gauges.charged() >= large_tag(class));
         let churns = class.size() <= TINY && account.shard.frees_most();
         let wanted = !account.shard.tag().is_nmt() && (large || churns);
         let hot = wanted && self.hot.get() < MAX_HOT;
