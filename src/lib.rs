@@ -21,6 +21,10 @@
 //! ```
 
 #![deny(unsafe_code)]
+#![cfg_attr(
+    any(not(target_os = "linux"), nmt_portable),
+    allow(dead_code, unused_imports, reason = "the readers that use these hooks need Linux")
+)]
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("nmt needs a 64-bit target");

@@ -35,6 +35,8 @@ page_sizes() {
     local libraries=/usr/aarch64-linux-gnu runner
     # qemu ignores RLIMIT_AS, and takes minutes over the forks.
     local skip=(--skip address_space_limit --skip the_child_of_a_fork)
+    # With larger pages, qemu 7.2 crashes any Rust program that prints a backtrace.
+    export RUST_BACKTRACE=0
     # A package of its own spares the cross build the other tests' dependencies.
     mkdir -p "$work/heap"
     cp Cargo.lock "$work/heap"
