@@ -33,9 +33,16 @@ static CONSTRUCTOR: extern "C" fn() = {
 };
 
 extern "C" fn prepare() {
-    let observer = OBSERVER.get();
-    observer.inspect(|it| (it.before_fork)());
+    // The observer is installed under the registry's lock, so whether there is one is settled here.
+    // Its own lock comes first in the order, which is why the registry's is let go in between.
     REGISTRY.hold_for_fork();
+    let observer = OBSERVER.get();
+    if let Some(observer) = observer {
+        // SAFETY: it was taken just now.
+        unsafe { REGISTRY.release_after_fork() };
+        (observer.before_fork)();
+        REGISTRY.hold_for_fork();
+    }
     roster::before_fork();
     PAGES.hold_for_fork();
     SPACE.hold_for_fork();

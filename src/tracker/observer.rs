@@ -19,7 +19,8 @@ pub(crate) struct Observer {
     pub after_fork: fn(in_child: bool),
 }
 
-/// Set once, and never cleared.
+/// Set once, under the registry's lock and before the observer takes a lock of its own, so that a
+/// `fork` cannot miss that lock. It is never cleared.
 pub(crate) static OBSERVER: Link<Observer> = Link::none();
 
 #[inline]

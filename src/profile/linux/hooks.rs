@@ -8,6 +8,7 @@ use crate::Tag;
 use crate::heap::sampling;
 use crate::os::{Link, Lock, Solo};
 use crate::tracker::observer::{OBSERVER, Observer};
+use crate::tracker::tags::registry;
 
 /// It is taken before any lock of the allocator's.
 pub(super) static STORE: Lock<Store> = Lock::new(Store::new());
@@ -22,7 +23,7 @@ static HOOKS: Observer = Observer { allocated, freed, reserved, released, before
 /// Allocates, the first time.
 pub(super) fn start(mean: usize) {
     // First of all, so that no fork from here on finds the lock held.
-    OBSERVER.set(Some(&HOOKS));
+    registry::locked(|_| OBSERVER.set(Some(&HOOKS)));
     // Not under the lock, since the thread that holds the loader's may be about to sample.
     let mut fresh = UNWINDER.get().is_none().then(|| Box::new(Unwinder::new()));
     let _store = STORE.lock();
