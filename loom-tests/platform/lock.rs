@@ -66,6 +66,11 @@ impl<T> Lock<T> {
         Guard { value: unsafe { &mut *self.value.get() }, held }
     }
 
+    /// It waits, since a caller that is turned away only puts its work off.
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        Some(self.lock())
+    }
+
     pub(crate) fn hold_for_fork(&self) {
         unreachable!("no model forks");
     }

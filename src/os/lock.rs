@@ -37,6 +37,10 @@ impl<T> Lock<T> {
         Guard(self, PhantomData)
     }
 
+    pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
+        try_take(&self.state).then(|| Guard(self, PhantomData))
+    }
+
     /// Takes the lock and keeps it, until [`Lock::release_after_fork`].
     pub(crate) fn hold_for_fork(&self) {
         std::mem::forget(self.lock());

@@ -105,7 +105,7 @@ pub(crate) fn revoke_credit() {
     registry::locked(|registry| {
         take(registry, &builtin::PROCESS, &mut |entry| {
             let _stripe = stripe(entry.node.id()).lock();
-            Shard::all_of(entry.node).for_each(|shard| shard.allow_until(0));
+            Shard::all_of(entry.node).for_each(Shard::revoke);
         })
     });
 }

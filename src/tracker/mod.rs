@@ -14,6 +14,7 @@ pub(crate) mod observer;
 pub(crate) mod shard;
 pub(crate) mod space;
 pub(crate) mod tags;
+mod tally;
 
 pub use budget::{Budget, Limit, Overrun};
 pub use charge::Charge;

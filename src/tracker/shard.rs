@@ -6,24 +6,20 @@
 
 use super::gauges::{self, Movement};
 use super::tags::{Node, stripe};
+use super::tally::{Tally, Urgency};
 use super::{Figures, TagId};
-use crate::os::{Link, Solo, require};
+use crate::os::{Link, Solo};
 
 /// The most by which a shard's published change lags its true one.
 pub(crate) const MAX_LAG: u64 = 64 << 10;
 
 #[repr(C)]
 pub(crate) struct Shard {
-    allocated_bytes: Solo<u64>,
-    /// The fast path may take `allocated_bytes` up to here. Any thread may set it to zero.
-    allocation_limit: Solo<u64>,
-    allocations: Solo<u64>,
-    freed_bytes: Solo<u64>,
-    free_limit: Solo<u64>,
-    frees: Solo<u64>,
+    allocated: Tally,
     /// Net bytes in pages that several tags share.
     lent: Solo<u64>,
     tag: Solo<u32>,
+    freed: Tally,
     published_live: Solo<u64>,
     published_lent: Solo<u64>,
     node: Link<Node>,
@@ -31,21 +27,17 @@ pub(crate) struct Shard {
     next: Link<Shard>,
 }
 
-// What the fast paths touch is one cache line.
-static_assertions::const_assert!(memoffset::offset_of!(Shard, tag) + 4 <= 64);
+// What the fast paths touch is one cache line: of a tally, that is the first two words.
+static_assertions::const_assert!(memoffset::offset_of!(Shard, freed) + 16 <= 64);
 
 impl Shard {
     /// A shard of no tag, without credit.
     pub(crate) const fn new() -> Shard {
         Shard {
-            allocated_bytes: Solo::<u64>::new(0),
-            allocation_limit: Solo::<u64>::new(0),
-            allocations: Solo::<u64>::new(0),
-            freed_bytes: Solo::<u64>::new(0),
-            free_limit: Solo::<u64>::new(0),
-            frees: Solo::<u64>::new(0),
+            allocated: Tally::new(),
             lent: Solo::<u64>::new(0),
             tag: Solo::<u32>::new(0),
+            freed: Tally::new(),
             published_live: Solo::<u64>::new(0),
             published_lent: Solo::<u64>::new(0),
             node: Link::none(),
@@ -65,58 +57,46 @@ impl Shard {
 
     #[inline]
     pub(crate) fn allocated_bytes(&self) -> u64 {
-        self.allocated_bytes.get()
+        self.allocated.bytes()
     }
 
     /// Whether the thread has freed at least half as many blocks as it has allocated.
     pub(crate) fn frees_most(&self) -> bool {
-        self.frees.get() >= self.allocations.get() / 2
+        self.freed.read().1 >= self.allocated.read().1 / 2
     }
 
     #[inline(always)]
     pub(crate) fn can_allocate(&self, size: usize) -> bool {
-        self.allocated_bytes.get() + size as u64 <= self.allocation_limit.get()
+        self.allocated.has_credit_for(size)
     }
 
     #[inline(always)]
     pub(crate) fn can_free(&self, size: usize) -> bool {
-        self.freed_bytes.get() + size as u64 <= self.free_limit.get()
+        self.freed.has_credit_for(size)
     }
 
-    /// Counts an allocation, unless that needs more credit.
+    /// Counts the allocation of a block with a size class, unless that needs more credit.
     #[inline(always)]
     pub(crate) fn try_allocate(&self, size: usize) -> bool {
-        let total = self.allocated_bytes.get() + size as u64;
-        require!(total <= self: Shard.allocation_limit, { return false });
-        self.allocated_bytes.set(total);
-        self.allocations.add(1);
-        true
+        self.allocated.try_count(size)
     }
 
-    /// Counts a free, unless that needs more credit.
+    /// Counts the free of a block with a size class, unless that needs more credit.
     #[inline(always)]
     pub(crate) fn try_free(&self, size: usize) -> bool {
-        let total = self.freed_bytes.get() + size as u64;
-        require!(total <= self: Shard.free_limit, { return false });
-        // Both pair with `freed`: whoever sees the free sees the allocation before it.
-        self.freed_bytes.release(total);
-        self.frees.release(self.frees.get() + 1);
-        true
+        self.freed.try_count(size)
     }
 
     /// Counts an allocation for which `can_allocate` held.
     #[inline(always)]
     pub(crate) fn count_allocation(&self, size: usize) {
-        self.allocated_bytes.add(size as u64);
-        self.allocations.add(1);
+        self.allocated.count(size);
     }
 
     /// Counts a free for which `can_free` held.
     #[inline(always)]
     pub(crate) fn count_free(&self, size: usize) {
-        // As in `try_free`.
-        self.freed_bytes.release(self.freed_bytes.get() + size as u64);
-        self.frees.release(self.frees.get() + 1);
+        self.freed.count(size);
     }
 
     /// Counts a block's bytes as taken from a shared page. Goes with `try_allocate`.
@@ -134,17 +114,14 @@ impl Shard {
     /// Counts a change of any size. The caller then calls `renew`.
     #[inline]
     pub(crate) fn add(&self, change: &Figures) {
-        self.allocated_bytes.add(change.allocated_bytes);
-        self.allocations.add(change.allocations);
+        self.allocated.add(change.allocated_bytes, change.allocations);
         self.lent.add(change.lent);
-        // As in `try_free`.
-        self.freed_bytes.release(self.freed_bytes.get() + change.freed_bytes);
-        self.frees.release(self.frees.get() + change.frees);
+        self.freed.add(change.freed_bytes, change.frees);
     }
 
     #[inline]
     fn unpublished(&self) -> Movement {
-        let live = self.allocated_bytes.get().wrapping_sub(self.freed_bytes.get());
+        let live = self.allocated.bytes().wrapping_sub(self.freed.bytes());
         Movement {
             live: live.wrapping_sub(self.published_live.get()),
             lent: self.lent.get().wrapping_sub(self.published_lent.get()),
@@ -178,23 +155,43 @@ impl Shard {
             self.publish();
             lag = 0;
         }
+        let urgency = self.allocated.urgency().max(self.freed.urgency());
+        if urgency != Urgency::Later {
+            self.fold(urgency);
+        }
         let credit = MAX_LAG - lag;
-        self.free_limit.set(self.freed_bytes.get() + credit);
-        self.allow_until(self.allocation_limit.get().min(self.allocated_bytes.get() + credit));
+        self.freed.grant(credit);
+        self.allocated.cap(credit);
         credit
     }
 
-    /// Lets the fast path allocate until `allocated_bytes` reaches `limit`.
+    /// Readers hold the stripe. Unless it is urgent, this does not wait for one.
+    #[cold]
+    fn fold(&self, urgency: Urgency) {
+        let stripe = stripe(self.tag());
+        let held = if urgency == Urgency::Now { Some(stripe.lock()) } else { stripe.try_lock() };
+        if held.is_some() {
+            self.allocated.fold();
+            self.freed.fold();
+        }
+    }
+
+    /// Lets the fast path allocate `credit` bytes, at most what `renew` returned.
     #[inline]
-    pub(crate) fn allow_until(&self, limit: u64) {
-        self.allocation_limit.set(limit);
+    pub(crate) fn allow(&self, credit: u64) {
+        self.allocated.grant(credit);
+    }
+
+    /// Sends the next allocation to the slow path. Any thread.
+    pub(crate) fn revoke(&self) {
+        self.allocated.revoke();
     }
 
     /// Starts counting for `node`, which the caller keeps open until `detach`.
     pub(crate) fn attach(&'static self, node: &'static Node) {
         self.tag.set(node.id().bits());
         self.node.set(Some(node));
-        self.free_limit.set(MAX_LAG);
+        self.freed.grant(MAX_LAG);
         let _stripe = stripe(node.id()).lock();
         node.shards.push(self, |shard| &shard.next);
     }
@@ -212,19 +209,20 @@ impl Shard {
         }
         self.node.set(None);
         self.tag.set(0);
-        let totals = [&self.allocated_bytes, &self.allocations, &self.freed_bytes, &self.frees];
-        let rest = [&self.lent, &self.published_live, &self.published_lent, &self.allocation_limit];
-        totals.into_iter().chain(rest).for_each(|counter| counter.set(0));
+        self.allocated.clear();
+        self.freed.clear();
+        [&self.lent, &self.published_live, &self.published_lent].iter().for_each(|it| it.set(0));
     }
 
+    /// The caller holds the tag's stripe.
     pub(super) fn freed(&self) -> Figures {
-        // Both pair with the stores in `try_free` and `add`.
-        let (freed_bytes, frees) = (self.freed_bytes.acquire(), self.frees.acquire());
+        let (freed_bytes, frees) = self.freed.read();
         Figures { freed_bytes, frees, ..Figures::ZERO }
     }
 
+    /// The caller holds the tag's stripe.
     pub(super) fn allocated(&self) -> Figures {
-        let (allocated_bytes, allocations) = (self.allocated_bytes.get(), self.allocations.get());
+        let (allocated_bytes, allocations) = self.allocated.read();
         Figures { allocated_bytes, allocations, lent: self.lent.get(), ..Figures::ZERO }
     }
 

@@ -75,7 +75,7 @@ fn renew(account: &'static Account) {
     let Some(node) = account.shard.node() else { return };
     let credit = account.shard.renew();
     if sampling::mean() == 0 && !budget::applies_to(node) {
-        account.shard.allow_until(account.shard.allocated_bytes() + credit);
+        account.shard.allow(credit);
     }
     upkeep::chores(account.heap());
 }

@@ -167,7 +167,7 @@ impl Heap {
         }
         for account in self.lasting.iter(|it| &it.next) {
             account.shard.publish();
-            account.shard.allow_until(0);
+            account.shard.revoke();
         }
     }
 

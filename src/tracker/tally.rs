@@ -1,0 +1,133 @@
+//! A number of blocks and their bytes, which one thread raises with a single store.
+//!
+//! Stores are what a fast path pays most for while its blocks miss the cache. So recent blocks are
+//! packed into one word, `bytes × BYTE + blocks`, and folded into plain totals long before either
+//! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
+
+use crate::os::{Solo, require};
+
+const BYTE: u64 = 1 << 30;
+/// From this many recent bytes on they should be folded. Models get there with one credit.
+const RIPE: u64 = if cfg!(loom) { 16 << 10 } else { 16 << 20 };
+/// From here on they must be.
+const OVERRIPE: u64 = BYTE / 2;
+
+/// How soon a tally needs [`Tally::fold`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Urgency {
+    Later,
+    Soon,
+    Now,
+}
+
+/// One thread writes it, and its figures only grow.
+#[repr(C)]
+pub(super) struct Tally {
+    recent: Solo<u64>,
+    /// The most that `recent` may become. Any thread may set it to zero.
+    limit: Solo<u64>,
+    bytes: Solo<u64>,
+    blocks: Solo<u64>,
+}
+
+impl Tally {
+    /// Zero, and without credit.
+    pub(super) const fn new() -> Tally {
+        Tally {
+            recent: Solo::<u64>::new(0),
+            limit: Solo::<u64>::new(0),
+            bytes: Solo::<u64>::new(0),
+            blocks: Solo::<u64>::new(0),
+        }
+    }
+
+    /// Whether a block of `size` bytes, which may be any, is within the credit.
+    #[inline(always)]
+    pub(super) fn has_credit_for(&self, size: usize) -> bool {
+        self.recent.get() / BYTE + (size as u64) < self.limit.get().div_ceil(BYTE)
+    }
+
+    /// Counts a block of a size class, unless that needs more credit.
+    #[inline(always)]
+    pub(super) fn try_count(&self, size: usize) -> bool {
+        let recent = self.recent.plus_scaled::<{ BYTE as i32 }>(size as u64) + 1;
+        require!(recent <= self: Tally.limit, { return false });
+        // Pairs with `read`: whoever sees a free sees the allocation before it.
+        self.recent.release(recent);
+        true
+    }
+
+    /// Counts a block for which `has_credit_for` held.
+    #[inline(always)]
+    pub(super) fn count(&self, size: usize) {
+        // As in `try_count`.
+        self.recent.release(self.recent.get() + size as u64 * BYTE + 1);
+    }
+
+    /// Counts any amount. The caller then grants the credit anew.
+    #[inline]
+    pub(super) fn add(&self, bytes: u64, blocks: u64) {
+        // As in `try_count`.
+        self.bytes.release(self.bytes.get() + bytes);
+        self.blocks.release(self.blocks.get() + blocks);
+    }
+
+    /// For the writer.
+    #[inline]
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes.get() + self.recent.get() / BYTE
+    }
+
+    /// The bytes and the blocks. The caller keeps `fold` and `clear` from running.
+    pub(super) fn read(&self) -> (u64, u64) {
+        // These pair with the stores in `try_count` and `add`.
+        let recent = self.recent.acquire();
+        (self.bytes.acquire() + recent / BYTE, self.blocks.acquire() + recent % BYTE)
+    }
+
+    /// Sets the credit, which is at most [`MAX_LAG`](super::shard::MAX_LAG).
+    #[inline]
+    pub(super) fn grant(&self, credit: u64) {
+        self.limit.set(self.limit_for(credit));
+    }
+
+    /// Lowers the credit to at most `credit`.
+    #[inline]
+    pub(super) fn cap(&self, credit: u64) {
+        let limit = self.limit_for(credit);
+        if limit < self.limit.get() {
+            self.limit.set(limit);
+        }
+    }
+
+    #[inline]
+    fn limit_for(&self, credit: u64) -> u64 {
+        (self.recent.get() + credit * BYTE) | (BYTE - 1)
+    }
+
+    /// Takes the credit away. Any thread.
+    pub(super) fn revoke(&self) {
+        self.limit.set(0);
+    }
+
+    #[inline]
+    pub(super) fn urgency(&self) -> Urgency {
+        match self.recent.get() / BYTE {
+            ..RIPE => Urgency::Later,
+            RIPE..OVERRIPE => Urgency::Soon,
+            _ => Urgency::Now,
+        }
+    }
+
+    /// Moves the recent blocks to the totals, and takes the credit away. Nobody reads meanwhile.
+    pub(super) fn fold(&self) {
+        let (bytes, blocks) = self.read();
+        self.clear();
+        self.add(bytes, blocks);
+    }
+
+    /// Makes it as new. Nobody reads meanwhile.
+    pub(super) fn clear(&self) {
+        [&self.recent, &self.limit, &self.bytes, &self.blocks].iter().for_each(|word| word.set(0));
+    }
+}
