@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use nmt::Tag;
 use nmt::events::{self, EventKind, Filter, Subscription};
@@ -207,6 +208,25 @@ fn a_blocked_handler_stalls_nobody_and_then_gets_lost_and_a_replay() {
         assert!(slow.0.lock().unwrap().losses > 0);
         vm::record_commit(base, 10).unwrap();
         assert_exact(&slow);
+    });
+}
+
+#[test]
+fn a_drop_waits_for_the_replay_of_what_was_lost() {
+    alone(|| {
+        let (base, owner) = (unused_addresses(), tag("cut short"));
+        let (picture, subscription) = Picture::subscribe(ranges_of(&owner));
+        let blocked = picture.lock().unwrap();
+        (0..20_000).for_each(|index| vm::record_reserve(base + index * 2, 1, &owner).unwrap());
+        thread::scope(|scope| {
+            scope.spawn(move || drop(subscription));
+            // The outcome is the same if the drop has not begun by then.
+            thread::sleep(Duration::from_millis(100));
+            drop(blocked);
+        });
+        let picture = picture.lock().unwrap();
+        assert_eq!((picture.losses, picture.runs().len()), (1, 20_000));
+        assert_eq!(picture.faults, [""; 0]);
     });
 }
 

@@ -103,3 +103,28 @@ fn waking_a_subscriber() {
         assert_eq!(heard, 1);
     });
 }
+
+/// Were events let in after the close, a handler that causes them would keep the drop waiting.
+///
+/// Fails if `queue::offer` does not look at `closing`.
+#[test]
+fn a_close_against_a_recovery() {
+    check(3, || {
+        let pool = pool();
+        let [listener] = settled_threads(&pool);
+        let (subscriber, closer) = listener.run(|| join(&pool, 1));
+        storm(&pool);
+        let (closed, mut late) = (AtomicBool::new(false), 0);
+        let close = || {
+            closer.close();
+            closed.store(true, Relaxed);
+        };
+        let handler = |event: &Event| match event.kind {
+            EventKind::Lost { .. } if closed.load(Relaxed) => vm::record_commit(LAST, LEN).unwrap(),
+            EventKind::Committed { start: LAST, .. } => late += 1,
+            _ => {}
+        };
+        race(|| listener.run(|| subscriber.deliver(handler)), close);
+        assert_eq!(late, 0);
+    });
+}

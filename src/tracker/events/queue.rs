@@ -138,7 +138,7 @@ pub(super) fn offer(notice: &Notice, also: Audience) {
     let time = Instant::now();
     for (seat, queue) in queues.iter_mut().enumerate() {
         let Some(queue) = queue else { continue };
-        if !queue.filter.passes(notice, also.0 >> seat & 1 == 1) {
+        if queue.closing || !queue.filter.passes(notice, also.0 >> seat & 1 == 1) {
             continue;
         }
         queue.offered += 1;
@@ -193,8 +193,8 @@ impl Seat {
         loop {
             let step = self.with(|queue| match queue.waiting.pop_front() {
                 Some(event) => Ok(Step::Deliver(event)),
-                None if queue.closing => Ok(Step::Stop),
                 None if queue.lost > 0 => Ok(Step::Recover),
+                None if queue.closing => Ok(Step::Stop),
                 None => {
                     queue.asleep = true;
                     Err(BELLS[self.0].load(Relaxed))
@@ -217,10 +217,10 @@ impl Seat {
         self.with(|queue| queue.offered).unwrap_or(0)
     }
 
-    /// Lets no more events in, and makes `next` say `Stop` once the queue is drained.
+    /// Lets no more events in, and makes `next` say `Stop` after the queue and any recovery.
     pub(crate) fn close(self) {
         self.with(|queue| {
-            (queue.closing, queue.lost) = (true, queue.lost.max(1));
+            queue.closing = true;
             self.ring(queue);
         });
     }
