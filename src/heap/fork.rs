@@ -5,7 +5,7 @@
 use super::pages::PAGES;
 use super::spans::roster;
 use crate::os::{self, ForkHooks, Link, Solo};
-use crate::tracker::budget;
+use crate::tracker::budget::{self, BUDGETS};
 use crate::tracker::events::queue;
 use crate::tracker::observer::{OBSERVER, Observer};
 use crate::tracker::space::SPACE;
@@ -47,6 +47,7 @@ extern "C" fn prepare() {
     PAGES.hold_for_fork();
     SPACE.hold_for_fork();
     tags::before_fork();
+    BUDGETS.hold_for_fork();
     queue::before_fork();
     os::before_fork();
     TOLD.set(observer);
@@ -58,6 +59,7 @@ extern "C" fn resume<const IN_CHILD: bool>() {
     unsafe {
         os::after_fork();
         queue::after_fork(IN_CHILD);
+        BUDGETS.release_after_fork();
         tags::after_fork();
         SPACE.release_after_fork();
         PAGES.release_after_fork();

@@ -6,6 +6,7 @@
 use super::events::{self, Notice};
 use super::tags::{Node, builtin};
 use super::{Tag, alarm, census, space};
+use crate::os::Lock;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed, Release};
 use crate::os::atomic::{AtomicU8, AtomicU64};
 use crate::units::Bytes;
@@ -113,14 +114,17 @@ impl fmt::Display for Overrun {
     }
 }
 
-/// A node's budget. Any thread reads and writes it; only `claimed` orders anything.
+/// Held to replace a budget or to tell of a crossing, so that each is one step.
+pub(crate) static BUDGETS: Lock<()> = Lock::new(());
+
+/// A node's budget. Any thread reads and writes it; only `claimed` and `announced` order anything.
 pub(crate) struct Limits {
     lowest: AtomicU64,
     bytes: [AtomicU64; 3],
     /// Bytes that were admitted under the hard limit and are not counted yet.
     claimed: AtomicU64,
     refusals: AtomicU64,
-    /// One bit for each limit that subscribers were told is passed.
+    /// One bit for each limit that subscribers were told is passed. It changes under [`BUDGETS`].
     announced: AtomicU8,
 }
 
@@ -211,18 +215,46 @@ pub(super) fn watch(node: &'static Node) {
     }
 }
 
-fn announce(node: &'static Node) {
-    let charged_bytes = charged(node);
+/// One bit for each limit of `node` that `charged_bytes` is past.
+fn passed(node: &Node, charged_bytes: u64) -> u8 {
     let bit = |kind: Limit| u8::from(charged_bytes > node.limits.of(kind)) << kind as u8;
-    let passed = bit(Limit::Soft) | bit(Limit::Hard) | bit(Limit::Fatal);
-    if node.limits.announced.load(Relaxed) == passed {
-        return;
+    bit(Limit::Soft) | bit(Limit::Hard) | bit(Limit::Fatal)
+}
+
+fn announce(node: &'static Node) {
+    // A write, so that it pairs with itself and with the swap in `announce_changes`: of two threads,
+    // the later one sees what the earlier one did to the gauges.
+    let announced = node.limits.announced.fetch_or(0, AcqRel);
+    if announced != passed(node, charged(node)) {
+        announce_changes(node);
     }
-    let changed = node.limits.announced.swap(passed, Relaxed) ^ passed;
-    for limit in Limit::ALL.into_iter().filter(|kind| changed >> *kind as u8 & 1 == 1) {
-        let (limit_bytes, over) = (node.limits.of(limit), bit(limit) != 0);
-        events::emit(Notice::Budget { node, limit, limit_bytes, charged_bytes, over });
+}
+
+#[cold]
+fn announce_changes(node: &'static Node) {
+    let _budgets = BUDGETS.lock();
+    // A thread that crossed back just before the swap found nothing to tell, so this looks again.
+    loop {
+        let charged_bytes = charged(node);
+        let passed = passed(node, charged_bytes);
+        // Pairs with `announce`.
+        let changed = node.limits.announced.swap(passed, AcqRel) ^ passed;
+        if changed == 0 {
+            return;
+        }
+        for limit in Limit::ALL.into_iter().filter(|kind| changed >> *kind as u8 & 1 == 1) {
+            let (limit_bytes, over) = (node.limits.of(limit), passed >> limit as u8 & 1 == 1);
+            events::emit(Notice::Budget { node, limit, limit_bytes, charged_bytes, over });
+        }
     }
+}
+
+fn replace(node: &'static Node, budget: Budget) {
+    {
+        let _budgets = BUDGETS.lock();
+        node.limits.set(budget);
+    }
+    announce(node);
 }
 
 /// The exact charged bytes of `node`, if `more` on top would pass its limit of that kind.
@@ -300,8 +332,7 @@ impl Drop for Claim {
 /// Sets the budget of the whole process.
 pub fn set_budget(budget: Budget) {
     space::catch_up();
-    builtin::PROCESS.limits.set(budget);
-    announce(&builtin::PROCESS);
+    replace(&builtin::PROCESS, budget);
 }
 
 impl Tag {
@@ -312,8 +343,7 @@ impl Tag {
         space::catch_up();
         let node = self.node();
         if !node.id().is_nmt() && node.name() == self.name() {
-            node.limits.set(budget);
-            announce(node);
+            replace(node, budget);
         }
     }
 

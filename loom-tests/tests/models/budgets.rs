@@ -1,8 +1,10 @@
-//! Two requests under one hard limit.
+//! Two threads at one budget.
 
 use crate::scene::tag;
+use nmt_loom::events::{EventKind, Filter, Topic};
+use nmt_loom::model::internals::Subscriber;
 use nmt_loom::model::{check, race};
-use nmt_loom::{Budget, Tag};
+use nmt_loom::{Budget, Tag, vm};
 
 fn limited_to(bytes: u64) -> Tag {
     let tenant = tag("tenant");
@@ -27,5 +29,65 @@ fn an_oversized_request_harms_no_other() {
         let tenant = limited_to(1000);
         let (oversized, modest) = race(|| tenant.try_charge(5000), || tenant.try_charge(100));
         assert!(oversized.is_err() && modest.is_ok());
+    });
+}
+
+/// Whose limit was crossed while `f` ran, and whether upwards, as a subscriber hears it.
+fn crossings(f: impl FnOnce()) -> Vec<(String, bool)> {
+    let (subscriber, closer) = Subscriber::join(Filter::all().topics(&[Topic::BudgetCrossed]), 8);
+    f();
+    closer.close();
+    let mut heard = Vec::new();
+    subscriber.deliver(|event| match &event.kind {
+        EventKind::BudgetCrossed { tag: Some(tag), over, .. } => {
+            heard.push((tag.name().to_owned(), *over));
+        }
+        _ => panic!("nothing causes {event:?}"),
+    });
+    heard
+}
+
+/// The subscriber hears of both crossings in their order, or of neither.
+///
+/// Fails if `budget::announce_changes` goes without its lock or does not look again, or if
+/// `announced` is `Relaxed`.
+#[test]
+fn crossing_a_limit_in_both_directions() {
+    check(3, || {
+        let tenant = limited_to(1000);
+        let (held, other) = (tag("tenant/one").charge(2000), tag("tenant/other"));
+        let mut next = other.charge(0);
+        let heard = crossings(|| _ = race(|| drop(held), || next.resize(2000)));
+        let directions: Vec<_> = heard.iter().map(|crossing| crossing.1).collect();
+        assert!(tenant.over_budget() && matches!(directions[..], [] | [false, true]), "{heard:?}");
+    });
+}
+
+/// Fails if `budget::replace` goes without its lock.
+#[test]
+fn one_of_two_budgets_stands_whole() {
+    check(3, || {
+        let tenant = tag("tenant");
+        let (tight, none) = (Budget::unlimited().hard(1000), Budget::unlimited());
+        race(|| tenant.set_budget(tight), || tenant.set_budget(none));
+        let refuses = tenant.try_charge(2000).is_err();
+        let _forced = tenant.charge(2000);
+        assert_eq!(tenant.over_budget(), refuses);
+    });
+}
+
+/// A tag falls back under its limit just as its last handle goes.
+///
+/// Fails if `Waiting::new` names the nearest open tag for a crossing.
+#[test]
+fn a_closing_tags_crossing_is_not_its_parents() {
+    check(3, || {
+        let request = tag("server").transient("request").unwrap();
+        request.set_budget(Budget::unlimited().soft(1000));
+        vm::record_reserve(0x1000, 2000, &request).unwrap();
+        vm::record_commit(0x1000, 2000).unwrap();
+        let uncommit = || vm::record_uncommit(0x1000, 2000).unwrap();
+        let heard = crossings(|| _ = race(|| drop(request), uncommit));
+        assert!(heard.iter().all(|crossing| crossing.0 == "server/request"), "{heard:?}");
     });
 }

@@ -41,7 +41,8 @@ impl Waiting {
         Event { time: self.time, kind }
     }
 
-    fn new(time: Instant, notice: &Notice) -> Waiting {
+    /// `None` for a crossing of a tag that is about to close, since its limit is not its parent's.
+    fn new(time: Instant, notice: &Notice) -> Option<Waiting> {
         let kind = match *notice {
             Notice::Range { effect, extent, node } => {
                 let (start, len, tag) = (extent.start, extent.len(), Tag::nearest(node));
@@ -61,7 +62,7 @@ impl Waiting {
             }
             Notice::CodeAdded { extent, code } => {
                 let kind = WaitingKind::CodeAdded(extent, code.name.share(), code.kind);
-                return Waiting { time, kind };
+                return Some(Waiting { time, kind });
             }
             Notice::CodeMoved { from, to, .. } => {
                 EventKind::CodeMoved { from: from.start, to, len: from.len() }
@@ -73,14 +74,15 @@ impl Waiting {
                 EventKind::CacheReset { thread, reason, bytes }
             }
             Notice::Budget { node, limit, limit_bytes, charged_bytes, over } => {
-                let tag = (!node.is(&builtin::PROCESS)).then(|| Tag::nearest(node));
+                let tag =
+                    if node.is(&builtin::PROCESS) { None } else { Some(Tag::try_share(node)?) };
                 EventKind::BudgetCrossed { tag, limit, limit_bytes, charged_bytes, over }
             }
             Notice::Failure { node, size, over_budget } => {
                 EventKind::AllocationFailed { size, tag: Tag::nearest(node), over_budget }
             }
         };
-        Waiting { time, kind: WaitingKind::Ready(kind) }
+        Some(Waiting { time, kind: WaitingKind::Ready(kind) })
     }
 }
 
@@ -141,13 +143,14 @@ pub(super) fn offer(notice: &Notice, also: Audience) {
         if queue.closing || !queue.filter.passes(notice, also.0 >> seat & 1 == 1) {
             continue;
         }
-        queue.offered += 1;
         if queue.lost > 0 || queue.waiting.len() == queue.waiting.capacity() {
             queue.lost += 1;
         } else {
-            queue.waiting.push_back(Waiting::new(time, notice));
+            let Some(event) = Waiting::new(time, notice) else { continue };
+            queue.waiting.push_back(event);
             Seat(seat).ring(queue);
         }
+        queue.offered += 1;
     }
 }
 
