@@ -1,6 +1,6 @@
 //! Memory that nmt cannot see, declared by the program.
 
-use super::{Figures, Tag, TagId, budget, tags};
+use super::{Figures, Tag, TagId, budget, space, tags};
 use crate::Error;
 
 /// No machine holds more, and the cap keeps sums of charges from wrapping.
@@ -39,6 +39,8 @@ impl Tag {
 
 impl Charge {
     fn empty(id: TagId) -> Charge {
+        // Earlier records must reach the peaks first.
+        space::catch_up();
         Charge { tag: Tag::of(id), bytes: 0 }
     }
 

@@ -51,6 +51,17 @@ fn early_records_are_replayed_once_and_in_order() {
 }
 
 #[test]
+fn early_records_and_charges_reach_the_peak_in_their_order() {
+    isolated(|| {
+        record_reserve(BASE, 600 << 20, &EARLY).unwrap();
+        record_commit(BASE, 600 << 20).unwrap();
+        record_release(BASE, 600 << 20).unwrap();
+        let _charge = EARLY.charge(500 << 20);
+        assert_eq!(EARLY.usage().peak_charged_bytes, 600 << 20);
+    });
+}
+
+#[test]
 fn a_full_ledger_brings_the_arena_up_and_loses_nothing() {
     isolated(|| {
         (0..1000).for_each(|index| record_reserve(BASE + 20 * index, 10, &EARLY).unwrap());
