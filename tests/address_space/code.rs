@@ -4,7 +4,7 @@ use nmt::code::{self, Kind};
 use nmt::events::{Filter, Topic};
 use nmt::vm::{self, Region};
 
-use crate::support::{Log, alone, pages, tag, unused_addresses};
+use crate::support::{Log, MIB, alone, pages, tag, unused_addresses};
 
 fn code_log() -> Log {
     Log::new(Filter::all().topics(Topic::CODE))
@@ -106,6 +106,20 @@ fn code_goes_with_recorded_memory_even_if_nobody_listens() {
         vm::record_release(base + 100, 1).unwrap();
         vm::record_reserve(base + 250, 1, &owner).unwrap();
         assert_eq!(starts.map(|start| name_at(start).is_some()), [false, false, false, true]);
+    });
+}
+
+#[test]
+fn stale_code_goes_when_a_huge_block_grows_over_it() {
+    alone(|| {
+        let mut block = Vec::<u8>::with_capacity(128 * MIB);
+        block.shrink_to(64 * MIB);
+        let start = block.as_ptr().addr();
+        code::add(start, 8, "inside", Kind::Function).unwrap();
+        code::add(start + 65 * MIB, 8, "stale", Kind::Function).unwrap();
+        block.reserve_exact(66 * MIB);
+        assert_eq!(block.as_ptr().addr(), start, "there is room to grow in place");
+        assert_eq!([start, start + 65 * MIB].map(name_at), [Some("inside".to_owned()), None]);
     });
 }
 

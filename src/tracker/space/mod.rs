@@ -110,8 +110,10 @@ impl Space {
     /// Records that the committed mapping `from` is now `to`. It follows `prepare`.
     pub(crate) fn record_remap(&mut self, from: Extent, to: Extent) {
         let Some((_, state)) = self.pieces(from).next() else { return };
-        let vacated = if from.start == to.start { Extent { start: to.end, ..from } } else { from };
-        code::evict(&mut self.code, vacated);
+        let kept = if from.start == to.start { from.len().min(to.len()) } else { 0 };
+        for extent in [from, to] {
+            code::evict(&mut self.code, Extent { start: extent.start + kept, ..extent });
+        }
         ranges::apply(&mut self.ranges, from, Change::Release, &mut |_, _, _| {});
         if self.pieces(to).next().is_some() {
             self.record(to, Change::Release);
