@@ -46,8 +46,15 @@ pub(crate) fn write_stderr(text: &str) {
 
 /// Has `hook` called when this thread exits. Every caller passes the same function.
 ///
-/// The C library may call malloc here, but never the Rust allocator.
+/// The C library may call malloc here, but never the Rust allocator. No lock is held then, since the
+/// fork handler of a replaced malloc may take its own locks before ours.
 pub(crate) fn on_thread_exit(hook: extern "C" fn(*mut c_void)) -> bool {
+    let Some(key) = exit_key(hook) else { return false };
+    // SAFETY: the key is never deleted. Any value but null arms the destructor.
+    unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) == 0 }
+}
+
+fn exit_key(hook: extern "C" fn(*mut c_void)) -> Option<libc::pthread_key_t> {
     let mut key = EXIT_KEY.lock();
     if key.is_none() {
         let mut created = 0;
@@ -56,8 +63,7 @@ pub(crate) fn on_thread_exit(hook: extern "C" fn(*mut c_void)) -> bool {
             *key = Some(created);
         }
     }
-    // SAFETY: the key is never deleted. Any value but null arms the destructor.
-    key.is_some_and(|key| unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) } == 0)
+    *key
 }
 
 static EXIT_KEY: Lock<Option<libc::pthread_key_t>> = Lock::new(None);
