@@ -26,7 +26,8 @@ use std::hash::{Hash, Hasher};
 pub struct Tag {
     /// `NONE` until a tag from [`Tag::new`] is first used. A transient id holds a reference.
     id: AtomicU32,
-    /// For a transient tag this lives only as long as the handle, which is all that `name` lends.
+    /// Empty for a transient tag. Its name's memory is reused after the close, which may come while
+    /// a function that was given the handle still runs, and with it any reference in here.
     name: &'static str,
 }
 
@@ -77,15 +78,15 @@ impl Tag {
 
     /// The whole name, such as `db/cache`.
     pub fn name(&self) -> &str {
-        self.name
+        self.transient_id().map_or(self.name, |id| directory::node(id).name())
     }
 
     fn parent_of(&self, part: &str) -> Result<&'static Node, Error> {
         let node = self.users_node()?;
-        if node.id() == TagId::OVERFLOW && self.name != node.name() {
+        if node.id() == TagId::OVERFLOW && self.name() != node.name() {
             return Err(Shortage::Tags.into());
         }
-        name::check_part(part, self.name.len(), node.depth.get().into())
+        name::check_part(part, node.name().len(), node.depth.get().into())
             .map_err(|flaw| flaw.error(part))?;
         Ok(node)
     }
@@ -97,7 +98,8 @@ impl Tag {
     /// Takes over a reference that the caller has, if the tag is transient.
     #[inline]
     pub(crate) fn adopt(node: &'static Node) -> Tag {
-        Tag { id: AtomicU32::new(node.id().bits()), name: node.name() }
+        let name = if node.id().is_transient() { "" } else { node.name() };
+        Tag { id: AtomicU32::new(node.id().bits()), name }
     }
 
     /// Another handle to a tag that the caller keeps open.
@@ -215,12 +217,12 @@ impl Hash for Tag {
 
 impl fmt::Debug for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Tag").field(&self.name).finish()
+        f.debug_tuple("Tag").field(&self.name()).finish()
     }
 }
 
 impl fmt::Display for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name)
+        f.pad(self.name())
     }
 }
