@@ -30,7 +30,6 @@
 compile_error!("nmt needs a 64-bit target");
 
 // The layers, from the bottom up. ARCHITECTURE.md describes them.
-mod error;
 mod os;
 mod units;
 
@@ -59,14 +58,13 @@ mod env;
 #[doc(hidden)]
 pub mod cli;
 
-pub use error::{Error, ErrorKind};
 pub use heap::{Nmt, trim};
 pub use report::{Diff, DiffRow, Report, Row, report};
 pub use resident::{Resident, resident};
 pub use scope::*;
 pub use tracker::alarm::set_oom_summary;
 pub use tracker::budget::set_budget;
-pub use tracker::{Budget, Charge, Limit, Overrun, Tag, Usage};
+pub use tracker::{Budget, Charge, Error, ErrorKind, Limit, Overrun, Tag, Usage};
 
 #[cfg(loom)]
 pub use os::model;

@@ -7,6 +7,7 @@ pub(crate) mod alarm;
 pub(crate) mod budget;
 pub(crate) mod census;
 mod charge;
+mod error;
 pub(crate) mod events;
 mod figures;
 mod gauges;
@@ -17,6 +18,7 @@ pub(crate) mod tags;
 
 pub use budget::{Budget, Limit, Overrun};
 pub use charge::Charge;
+pub use error::{Error, ErrorKind};
 pub(crate) use figures::Figures;
 pub use figures::Usage;
 pub use tags::Tag;

@@ -1,7 +1,7 @@
 //! The crate's one error type.
 
+use super::Overrun;
 use crate::os::Refusal;
-use crate::tracker::Overrun;
 use std::borrow::Cow;
 use std::{fmt, io};
 
