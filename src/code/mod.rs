@@ -44,9 +44,10 @@ pub struct CodeInfo {
 pub fn add(start: usize, len: usize, name: &str, kind: Kind) -> Result<(), Error> {
     let extent = extent(start, len)?;
     if name.len() > Text::MAX_LEN {
-        let message =
-            format!("a name for code has at most {} bytes, not {}", Text::MAX_LEN, name.len());
-        return Err(Error::new(ErrorKind::InvalidName, message));
+        return Err(Error::formatted(
+            ErrorKind::InvalidName,
+            format_args!("a name for code has at most {} bytes, not {}", Text::MAX_LEN, name.len()),
+        ));
     }
     space::catch_up();
     let result = SPACE.lock().add_code(extent, name, kind);
@@ -100,12 +101,13 @@ fn starting_at(space: &Space, start: usize) -> Option<(Extent, Code)> {
 
 fn extent(start: usize, len: usize) -> Result<Extent, Error> {
     Extent::checked(start, len).filter(|extent| !extent.is_empty()).ok_or_else(|| {
-        let message =
-            format!("{len} bytes of code at {start:#x} are an empty range, or one that wraps");
-        Error::new(ErrorKind::InvalidRange, message)
+        Error::formatted(
+            ErrorKind::InvalidRange,
+            format_args!("{len} bytes of code at {start:#x} are an empty range, or one that wraps"),
+        )
     })
 }
 
 fn not_found(start: usize) -> Error {
-    Error::new(ErrorKind::NotFound, format!("no code starts at {start:#x}"))
+    Error::formatted(ErrorKind::NotFound, format_args!("no code starts at {start:#x}"))
 }

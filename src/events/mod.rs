@@ -45,8 +45,10 @@ pub fn subscribe(
     let (existing, seat) =
         Snapshot::take(filter.replays().then_some(&filter), |space| Seat::join(space, &mut queue));
     let seat = seat.ok_or_else(|| {
-        let message = format!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already");
-        Error::new(ErrorKind::LimitReached, message)
+        Error::formatted(
+            ErrorKind::LimitReached,
+            format_args!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already"),
+        )
     })?;
     // The handler is boxed first, so that a failed spawn drops no user code under `nmt`.
     let (progress, handler) = as_reader(|| {

@@ -5,7 +5,7 @@
 
 use super::events::{self, Notice};
 use super::tags::{Node, builtin};
-use super::{Tag, alarm, census, space};
+use super::{Tag, alarm, census, error, space};
 use crate::os::Lock;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed, Release};
 use crate::os::atomic::{AtomicU8, AtomicU64};
@@ -306,6 +306,7 @@ pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim,
             would_pass(node, Limit::Hard, bytes.saturating_add(others), lag)
         });
         if let Some(exact) = refused_at
+            && !error::is_formatting()
             && let Some(overrun) = overrun(node, Limit::Hard, exact)
         {
             // A transient tag's refusals outlive it, in the counter of its lasting ancestor.

@@ -3,7 +3,15 @@
 use super::Overrun;
 use crate::os::Refusal;
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::{fmt, io};
+
+thread_local!(static FORMATTING: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this thread is making an error's message, which cannot take a refusal.
+pub(super) fn is_formatting() -> bool {
+    FORMATTING.get()
+}
 
 /// Why a call failed. Match on [`kind`](Error::kind); the message names the cause.
 #[derive(Debug)]
@@ -62,6 +70,14 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Error {
         Error { kind, cause: Cause::Message(message.into()) }
+    }
+
+    /// No hard limit refuses the memory for the message. Formatting it must run no user code.
+    pub(crate) fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Error {
+        FORMATTING.set(true);
+        let message = fmt::format(message);
+        FORMATTING.set(false);
+        Error::new(kind, message)
     }
 
     /// `what` reads "cannot ...".

@@ -6,9 +6,9 @@ use crate::{Error, ErrorKind, Tag};
 
 pub(crate) fn record(start: usize, len: usize, change: Change) -> Result<(), Error> {
     let invalid = |why| {
-        Error::new(
+        Error::formatted(
             ErrorKind::InvalidRange,
-            format!("cannot record {len} bytes at {start:#x}: {why}"),
+            format_args!("cannot record {len} bytes at {start:#x}: {why}"),
         )
     };
     let extent = Extent::checked(start, len).ok_or_else(|| invalid("the range wraps around"))?;

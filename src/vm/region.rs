@@ -8,6 +8,7 @@ use crate::tracker::budget::{self, Claim};
 use crate::tracker::space::{Change, Origin, SPACE, Space};
 use crate::tracker::{TagId, observer};
 use crate::{Error, ErrorKind, Tag};
+use std::fmt::Display;
 use std::ops::Range;
 
 /// A reservation of address space under a tag, for arenas, buffer pools and generated code.
@@ -38,12 +39,16 @@ impl Region {
         }
         let id = tag.users_node()?.id();
         if !align.is_power_of_two() {
-            let message = format!("cannot align a region to {align}: it is not a power of two");
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return Err(Error::formatted(
+                ErrorKind::InvalidInput,
+                format_args!("cannot align a region to {align}: it is not a power of two"),
+            ));
         }
         let Some(rounded @ 1..) = len.checked_next_multiple_of(os::page_size()) else {
-            let message = format!("cannot reserve a region of {len} bytes");
-            return Err(Error::new(ErrorKind::InvalidRange, message));
+            return Err(Error::formatted(
+                ErrorKind::InvalidRange,
+                format_args!("cannot reserve a region of {len} bytes"),
+            ));
         };
         let extent = Fresh::map(rounded, align, Purpose::Region)
             .and_then(|fresh| fresh.record(id, Origin::Region, false))
@@ -150,9 +155,12 @@ impl Region {
         if range.start > range.end {
             Err(invalid(&range, "it ends before it starts"))
         } else if range.end > self.len() {
-            Err(invalid(&range, &format!("the region is {} bytes long", self.len())))
+            Err(invalid(&range, format_args!("the region is {} bytes long", self.len())))
         } else if (range.start | range.end) & (page - 1) != 0 {
-            Err(invalid(&range, &format!("its ends must be multiples of the page size, {page}")))
+            Err(invalid(
+                &range,
+                format_args!("its ends must be multiples of the page size, {page}"),
+            ))
         } else {
             Ok(Extent::at(self.extent.start + range.start, range.len()))
         }
@@ -184,8 +192,11 @@ impl Drop for Region {
     }
 }
 
-fn invalid(range: &Range<usize>, why: &str) -> Error {
-    Error::new(ErrorKind::InvalidRange, format!("cannot use {range:?} of the region: {why}"))
+fn invalid(range: &Range<usize>, why: impl Display) -> Error {
+    Error::formatted(
+        ErrorKind::InvalidRange,
+        format_args!("cannot use {range:?} of the region: {why}"),
+    )
 }
 
 fn commit(space: &mut Space, extent: Extent) -> Result<(), Refusal> {

@@ -128,6 +128,25 @@ fn reports_and_refusals_need_no_room_inside_fallible() {
 }
 
 #[test]
+fn a_bad_argument_is_an_error_inside_fallible_at_the_limit() {
+    isolated(|| {
+        let query = limited("bad-arguments", NONE.hard(0));
+        let calls = || {
+            [
+                query.child("a/b").unwrap_err(),
+                nmt::vm::record_commit(usize::MAX, 2).unwrap_err(),
+                nmt::vm::Region::reserve(0, &query).unwrap_err(),
+                nmt::code::add(16, 0, "empty", nmt::code::Kind::Stub).unwrap_err(),
+                nmt::code::remove(16).unwrap_err(),
+            ]
+        };
+        let messages = |errors: [nmt::Error; 5]| errors.map(|error| error.to_string());
+        assert_eq!(messages(query.scope(|| nmt::fallible(calls))), messages(calls()));
+        assert!(try_block(&query, MIB).is_none(), "the limit still refuses");
+    });
+}
+
+#[test]
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 fn a_regions_commit_is_refused_and_a_record_is_not() {
     let pool = limited("commits", NONE.hard(2 * MIB));

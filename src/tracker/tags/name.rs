@@ -33,9 +33,9 @@ impl Flaw {
             Flaw::Reserved => ErrorKind::ReservedTag,
             _ => ErrorKind::InvalidName,
         };
-        let shown: String = name.chars().take(80).collect();
+        let shown = name.char_indices().nth(80).map_or(name, |(end, _)| &name[..end]);
         let more = if shown.len() < name.len() { "..." } else { "" };
-        Error::new(kind, format!("cannot use {shown:?}{more}: {}", self.rule()))
+        Error::formatted(kind, format_args!("cannot use {shown:?}{more}: {}", self.rule()))
     }
 }
 
