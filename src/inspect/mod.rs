@@ -73,6 +73,8 @@ pub(crate) fn merge(ranges: &mut Vec<RangeInfo>) {
 /// The range that holds `address`, as [`ranges`] would list it.
 ///
 /// In the heap's arenas it is the span or block there, under the tag that owns it.
+///
+/// It takes O(log n) among n ranges, for each adjacent region or mapping that is merged into the answer.
 pub fn lookup(address: usize) -> Option<RangeInfo> {
     space::catch_up();
     let (range, origin) = {
