@@ -5,7 +5,7 @@
 use super::SPACE;
 use super::arena::Plot;
 use crate::os::atomic::AtomicU32;
-use crate::os::atomic::Ordering::{AcqRel, Relaxed};
+use crate::os::atomic::Ordering::Relaxed;
 use crate::os::{Extent, Link, Refusal, Solo};
 use std::alloc::Layout;
 
@@ -85,8 +85,8 @@ impl Text {
 
     /// Drops a reference. The caller holds the space lock.
     pub(super) fn release_locked(&'static self) {
-        // `AcqRel` pairs with itself: the last holder's reads come before the next writes.
-        if self.references.fetch_sub(1, AcqRel) == 1 {
+        // Every release is under the space lock, which puts each holder's reads before the next writes.
+        if self.references.fetch_sub(1, Relaxed) == 1 {
             SPARE[self.buffer.len().ilog2() as usize].push(self, |text| &text.next);
         }
     }
