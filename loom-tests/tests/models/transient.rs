@@ -2,7 +2,7 @@
 
 use crate::scene::{Block, live, settled_threads, tag};
 use nmt_loom::Tag;
-use nmt_loom::model::{Thread, check, race};
+use nmt_loom::model::{Thread, check, race, touch};
 
 /// A request under `parent` that has left blocks of 100 bytes behind.
 fn request_with<const N: usize>(parent: &Tag) -> (Tag, [Block; N]) {
@@ -95,5 +95,32 @@ fn a_close_against_a_lookup() {
         assert_eq!(range.tag.usage().reserved_bytes, 100);
         drop(range);
         assert_eq!(nmt_loom::vm::lookup(0x1000).unwrap().tag, server);
+    });
+}
+
+/// Once the tag has closed, the memory of its name may be written again.
+///
+/// Fails if `Node::release` is only `Acquire` or only `Release`.
+#[test]
+fn a_close_comes_after_every_use_of_a_handle() {
+    check(3, || {
+        let server = tag("server");
+        let request = server.transient("request").unwrap();
+        let (other, name) = (request.clone(), request.name().as_ptr().addr());
+        let [reader] = settled_threads(&server);
+        let closed = || reader.run(|| nmt_loom::report().tag("server/request").is_none());
+        assert!(!closed());
+        let read_and_drop = || {
+            touch(name);
+            drop(other);
+        };
+        let drop_and_reuse = || {
+            drop(request);
+            if closed() {
+                touch(name);
+            }
+        };
+        race(read_and_drop, drop_and_reuse);
+        assert!(closed());
     });
 }
