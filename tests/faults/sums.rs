@@ -1,8 +1,9 @@
-//! What holds in every report. The soak uses it too.
+//! What holds in every report. The soak and the tests of tags use it too.
 
 use nmt::{Report, Usage};
 
-fn additive(it: Usage) -> [u64; 10] {
+/// Every figure but the peaks.
+pub fn additive(it: Usage) -> [u64; 10] {
     [
         it.live_bytes,
         it.live_blocks,

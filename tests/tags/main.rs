@@ -2,6 +2,8 @@
 
 #[path = "../heap/child.rs"]
 mod child;
+#[path = "../faults/sums.rs"]
+mod sums;
 
 mod futures;
 mod measure;

@@ -1,41 +1,27 @@
 //! The promises of docs/reports.md.
 
 use crate::child::isolated;
+use crate::sums::{self, additive};
 use crate::{KIB, MIB, SLACK, block, tag};
 use nmt::{Report, Usage};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-
-fn summable(it: Usage) -> [u64; 10] {
-    [
-        it.live_bytes,
-        it.live_blocks,
-        it.allocated_bytes,
-        it.allocations,
-        it.reserved_bytes,
-        it.committed_bytes,
-        it.mapped_reserved_bytes,
-        it.mapped_committed_bytes,
-        it.external_bytes,
-        it.charged_bytes,
-    ]
-}
 
 /// What holds in every report, at rest or not.
 fn check(report: &Report) {
     let sum_under = |prefix: &str| {
         let below =
             report.rows().iter().filter(|row| format!("{}/", row.name()).starts_with(prefix));
-        below.fold([0; 10], |sum, row| std::array::from_fn(|at| sum[at] + summable(row.own())[at]))
+        below.fold([0; 10], |sum, row| std::array::from_fn(|at| sum[at] + additive(row.own())[at]))
     };
-    assert_eq!(sum_under(""), summable(report.total()));
+    sums::check(report);
     for row in report.rows() {
-        assert_eq!(sum_under(&format!("{}/", row.name())), summable(row.total()), "{row:?}");
+        assert_eq!(sum_under(&format!("{}/", row.name())), additive(row.total()), "{row:?}");
         assert_eq!(report.tag(row.name()), Some(row.total()));
     }
     for it in report.rows().iter().flat_map(|row| [row.own(), row.total()]).chain([report.total()])
     {
-        assert!(summable(it).iter().all(|figure| *figure < 1 << 48), "wrapped: {it:?}");
+        assert!(additive(it).iter().all(|figure| *figure < 1 << 48), "wrapped: {it:?}");
         assert_eq!(it.charged_bytes, it.live_bytes + it.mapped_committed_bytes + it.external_bytes);
         assert!(it.peak_live_bytes >= it.live_bytes, "{it:?}");
         assert!(it.peak_committed_bytes >= it.committed_bytes, "{it:?}");
@@ -53,8 +39,9 @@ fn every_kind_of_memory_has_its_figure() {
         nmt::vm::record_commit(1 << 60, 400).unwrap();
         let report = nmt::report();
         check(&report);
+        sums::check_at_rest(&report);
         let expected = [1000, 1, 1200, 2, 6000, 1400, 5000, 400, 30, 1430];
-        assert_eq!(summable(report.tag("mixed").unwrap()), expected);
+        assert_eq!(additive(report.tag("mixed").unwrap()), expected);
         assert_eq!(report.tag("mixed"), Some(tag("mixed").usage()));
         assert_eq!(report.tag("mix"), None);
         assert!(report.counts_heap() && !report.to_string().contains("not being counted"));
