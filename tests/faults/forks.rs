@@ -137,3 +137,55 @@ scenario! {
         assert_eq!(BUSY.usage().allocations, 2);
     }
 }
+
+#[cfg(feature = "profile")]
+scenario! {
+    fn a_child_samples_though_the_profiler_started_in_the_midst_of_its_fork() {
+        use std::os::unix::thread::JoinHandleExt;
+        use std::thread::{sleep, spawn};
+
+        static STALLED: AtomicBool = AtomicBool::new(false);
+        extern "C" fn stall(_: libc::c_int) {
+            STALLED.store(true, Relaxed);
+            sleep(Duration::from_millis(600));
+        }
+        fn after_the_stall_began(millis: u64) {
+            while !STALLED.load(Relaxed) {
+                std::thread::yield_now();
+            }
+            sleep(Duration::from_millis(millis));
+        }
+        fn sample() {
+            nmt::profile::start(1).unwrap();
+            let _block = CHILD.scope(|| Block::new(4 * KIB, 8, false, 1)).unwrap();
+            assert!(nmt::profile::folded().unwrap().contains("[child];"));
+        }
+
+        // A reader of many tags nearly always holds the registry's lock. While it is stalled, first
+        // the fork and then the start queue up for that lock.
+        (0..2000).for_each(|number| drop(BUSY.child(&number.to_string()).unwrap()));
+        let starter = spawn(|| {
+            after_the_stall_began(200);
+            sample();
+        });
+        let reader = spawn(|| {
+            while !STALLED.load(Relaxed) {
+                std::hint::black_box(BUSY.usage());
+            }
+        });
+        sleep(Duration::from_millis(300));
+        // SAFETY: the handler only sleeps, and the thread runs until it has been called.
+        unsafe {
+            libc::signal(libc::SIGUSR1, stall as extern "C" fn(_) as usize);
+            assert_eq!(libc::pthread_kill(reader.as_pthread_t() as _, libc::SIGUSR1), 0);
+        }
+        after_the_stall_began(0);
+        let status = child::forked(|| {
+            // SAFETY: it has no preconditions.
+            unsafe { libc::alarm(20) };
+            sample();
+        });
+        assert_eq!(status, 0);
+        [starter, reader].into_iter().for_each(|thread| thread.join().unwrap());
+    }
+}
