@@ -13,6 +13,9 @@ mod rss;
 mod table;
 
 pub use cgroup::Cgroup;
+#[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
+#[allow(unused_imports, reason = "the profiler does not run on every architecture")]
+pub(crate) use linux::loader::for_each_loaded;
 pub use parse::cgroup::CgroupVersion;
 pub use rss::rss_bytes;
 pub use table::{Mapping, Owner, Resident, Row};

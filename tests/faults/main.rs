@@ -11,6 +11,8 @@ mod injection;
 mod library;
 mod lifetimes;
 mod limits;
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+mod loader;
 mod misuse;
 mod process;
 mod sums;

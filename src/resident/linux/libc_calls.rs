@@ -2,42 +2,24 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::ops::Range;
-use std::{ptr, slice};
+use std::ptr;
 
+use super::loader::for_each_loaded;
 use crate::resident::Owner;
-
-type Segments = Vec<(Owner, Range<usize>)>;
 
 /// The segments of the executable and of each library. Unlike smaps, these show where the
 /// zero-filled statics are.
-pub(super) fn loaded_segments() -> Segments {
-    unsafe extern "C" fn visit(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        out: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes one object for the length of this call, and `out` is the
-        // vector below, which nothing else uses meanwhile.
-        let (object, segments) = unsafe { (&*object, &mut *out.cast::<Segments>()) };
-        if object.dlpi_phdr.is_null() {
-            return 0;
-        }
-        // SAFETY: `dlpi_phdr` is not null, and points to `dlpi_phnum` headers.
-        let headers = unsafe { slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
-        // The executable is always visited first.
+pub(super) fn loaded_segments() -> Vec<(Owner, Range<usize>)> {
+    let mut segments = Vec::new();
+    for_each_loaded(&mut |bias, headers| {
         let owner = if segments.is_empty() { Owner::Executable } else { Owner::Libraries };
         for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
-            let start = object.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+            let start = bias.wrapping_add(header.p_vaddr as usize);
             segments.push((owner, start..start.wrapping_add(header.p_memsz as usize)));
         }
-        0
-    }
-
-    let mut segments = Segments::new();
-    // SAFETY: `visit` expects just this pointer, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut segments).cast()) };
+    });
     segments
 }
 

@@ -13,6 +13,7 @@ mod c_heap;
 mod claims;
 mod ledger;
 mod libc_calls;
+pub(super) mod loader;
 mod pages;
 mod split;
 mod stacks;

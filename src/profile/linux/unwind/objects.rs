@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::{mem, ptr, slice};
 
 use gimli::{BaseAddresses, EhFrameHdr, NativeEndian, Pointer};
-use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use crate::resident::for_each_loaded;
 
 /// A loaded ELF object. The tables are borrowed from its own mapping.
 pub(super) struct Object<'m> {
@@ -126,35 +128,20 @@ fn lasting_objects() -> Vec<Object<'static>> {
     // The loader lists the program first, and whatever `dlopen` added after everything that was
     // loaded at start-up, which includes the loader.
     // SAFETY: no preconditions.
-    let loader = unsafe { libc::getauxval(libc::AT_BASE) };
+    let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
     let mut biases = Vec::new();
-    for_each_loaded(&mut |info| biases.push(info.dlpi_addr));
+    for_each_loaded(&mut |bias, _| biases.push(bias));
     let last_initial = biases.iter().position(|&bias| bias == loader).unwrap_or(0);
 
     let (mut position, mut lasting) = (0, Vec::new());
-    for_each_loaded(&mut |info| {
+    for_each_loaded(&mut |bias, headers| {
         // SAFETY: the loader's lock keeps the object loaded during this call, and only an object
         // that is never unloaded is kept beyond it.
-        let object = unsafe {
-            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            Object::new(info.dlpi_addr as usize, headers)
-        };
+        let object = unsafe { Object::new(bias, headers) };
         // musl's `dlclose` unloads nothing.
         let stays = position <= last_initial || cfg!(target_env = "musl");
         lasting.extend(object.filter(|object| stays || object.is_ours()));
         position += 1;
     });
     lasting
-}
-
-type Visitor<'v> = &'v mut dyn FnMut(&dl_phdr_info);
-
-fn for_each_loaded(mut visitor: Visitor) {
-    unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and the pointer that it was given below.
-        unsafe { (*visitor.cast::<Visitor>())(&*info) };
-        0
-    }
-    // SAFETY: `visitor` outlives the call, and `visit` takes it as the type that it is.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
 }

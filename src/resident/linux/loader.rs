@@ -1,0 +1,54 @@
+//! Lists the executable and its libraries, for the resident table and the profiler.
+//!
+//! glibc holds a lock while it lists them, and does not reset that lock in the child of a `fork`.
+//! A child that inherited it would hang in `dlopen` or a backtrace, so a fork waits for the listing.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::slice;
+
+use libc::{Elf64_Phdr, dl_phdr_info};
+
+use crate::os::Lock;
+
+/// It comes before every other lock, and allocating under it is allowed.
+static LISTING: Lock<()> = Lock::new(());
+
+/// It runs just after the heap's, so a fork takes this lock just before the heap's locks.
+#[used]
+#[cfg_attr(not(loom), unsafe(link_section = ".init_array.00102"))]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn prepare() {
+        LISTING.hold_for_fork();
+    }
+    extern "C" fn resume() {
+        // SAFETY: the C library calls this after `prepare`, on the same thread.
+        unsafe { LISTING.release_after_fork() };
+    }
+    extern "C" fn constructor() {
+        // SAFETY: the handlers are plain functions, which the C library forgets if it unloads them.
+        unsafe { libc::pthread_atfork(Some(prepare), Some(resume), Some(resume)) };
+    }
+    constructor
+};
+
+type Visitor<'v> = &'v mut dyn FnMut(usize, &[Elf64_Phdr]);
+
+/// Passes on the load bias and the program headers of each object, the executable's first. The
+/// object stays loaded while `visitor` runs.
+pub(crate) fn for_each_loaded(mut visitor: Visitor) {
+    unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid description, and the pointer that it was given below.
+        let (info, visitor) = unsafe { (&*info, &mut *visitor.cast::<Visitor>()) };
+        if !info.dlpi_phdr.is_null() {
+            // SAFETY: `dlpi_phdr` is not null, and points to `dlpi_phnum` headers.
+            let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+            visitor(info.dlpi_addr as usize, headers);
+        }
+        0
+    }
+    let _listing = LISTING.lock();
+    // SAFETY: `visitor` outlives the call, and `visit` takes it as the type that it is.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
+}
