@@ -17,6 +17,10 @@ impl Registers {
     pub(super) fn call_site(self) -> usize {
         self.return_address.wrapping_sub(1)
     }
+
+    pub(super) fn to_framehop(self) -> framehop::UnwindRegsNative {
+        framehop::UnwindRegsNative::new(self.return_address as u64, self.sp as u64, self.fp as u64)
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -45,10 +49,6 @@ impl Registers {
             );
         }
         Registers { return_address, sp, fp }
-    }
-
-    pub(super) fn to_framehop(self) -> framehop::UnwindRegsNative {
-        framehop::UnwindRegsNative::new(self.return_address as u64, self.sp as u64, self.fp as u64)
     }
 
     pub(super) fn from_framehop(return_address: u64, from: &framehop::UnwindRegsNative) -> Self {
@@ -89,10 +89,6 @@ impl Registers {
             );
         }
         Registers { return_address, sp, fp }
-    }
-
-    pub(super) fn to_framehop(self) -> framehop::UnwindRegsNative {
-        framehop::UnwindRegsNative::new(self.return_address as u64, self.sp as u64, self.fp as u64)
     }
 
     pub(super) fn from_framehop(return_address: u64, from: &framehop::UnwindRegsNative) -> Self {
