@@ -245,3 +245,27 @@ fn a_frame_pointer_that_leads_off_the_stack_ends_the_walk() {
         );
     });
 }
+
+#[test]
+fn a_frame_pointer_that_leads_into_a_library_does_not_have_it_read() {
+    alone(|| {
+        profile::start(1).unwrap();
+        let (function, plugin) = (generate("wild"), Plugin::build(&[]));
+        let opened = plugin.open();
+        let stale = opened.function("plugin_plain") as usize + 4;
+        let record = black_box([0, stale]);
+        // SAFETY: `Dl_info` is plain data, and valid for a write.
+        let first_page = unsafe {
+            let mut library: libc::Dl_info = std::mem::zeroed();
+            assert_ne!(libc::dladdr(stale as *const _, &mut library), 0);
+            library.dli_fbase
+        };
+        // SAFETY: nothing calls or looks up the library while it is out of reach.
+        let protect = |access| assert_eq!(unsafe { libc::mprotect(first_page, 1, access) }, 0);
+        // This is how a walk finds a library that another thread has begun to close.
+        protect(libc::PROT_NONE);
+        function(callback, record.as_ptr().expose_provenance());
+        protect(libc::PROT_READ | libc::PROT_EXEC);
+        assert_stack(Profile::take().stack("callback"), &["allocate", "wild", "plugin_plain"]);
+    });
+}

@@ -83,12 +83,16 @@ impl Plugin {
 pub struct Opened(*mut c_void);
 
 impl Opened {
-    pub fn call(&self, function: &str, callback: extern "C" fn()) {
-        let name = CString::new(function).unwrap();
+    pub fn function(&self, name: &str) -> extern "C" fn(extern "C" fn()) {
+        let name = CString::new(name).unwrap();
         // SAFETY: every function that the fixture exports has this type.
         let function: Option<extern "C" fn(extern "C" fn())> =
             unsafe { std::mem::transmute(libc::dlsym(self.0, name.as_ptr())) };
-        function.unwrap()(callback);
+        function.unwrap()
+    }
+
+    pub fn call(&self, function: &str, callback: extern "C" fn()) {
+        self.function(function)(callback);
     }
 }
 

@@ -6,9 +6,11 @@
 //! 1. [`cached`]: framehop and its rule cache, in objects that are never unloaded.
 //! 2. [`tables`]: the object's `.eh_frame`, read afresh. This serves libraries opened with
 //!    `dlopen`, which framehop cannot learn of without allocating and whose rules can go stale.
+//!    Such a library is read only for a frame that is [`certain`].
 //! 3. The frame pointer, in code that has no tables, such as a JIT's.
 
 mod cached;
+mod certain;
 mod objects;
 mod registers;
 mod stack;
@@ -17,6 +19,7 @@ mod tables;
 use std::ops::Range;
 
 use cached::Cached;
+use certain::Certain;
 use objects::Objects;
 use registers::Registers;
 use stack::Stack;
@@ -68,21 +71,22 @@ impl Unwinder {
 
     /// Whether `pc` is in a file that is never unloaded, and so means the same later on.
     pub(super) fn is_lasting(&self, Pc(pc): Pc) -> bool {
-        self.objects.lasting().iter().any(|object| object.addresses.contains(&pc))
+        self.objects.lasting_at(pc).is_some()
     }
 
     /// Fills `buffer` with the callers of this function, innermost first.
     // The registers describe this function's frame, which has to outlast the walk.
     #[inline(never)]
     pub(super) fn trace<'b>(&self, buffer: &'b mut [Pc; MAX_DEPTH]) -> &'b mut [Pc] {
-        let mut registers = Registers::here();
+        let mut certain = Certain::here();
+        let mut registers = certain.registers();
         let mut stack = Stack::above(registers.sp);
         // framehop guesses where tables are missing, which is safe only within known bounds.
         let mut cache = stack.is_bounded().then(|| self.cached.claim()).flatten();
         let mut depth = 0;
         loop {
             let step = match cache.as_mut().map(|cache| cache.step(registers, &mut stack)) {
-                None | Some(Step::Unknown) => self.step_afresh(registers, &mut stack),
+                None | Some(Step::Unknown) => self.step_afresh(registers, &mut certain, &mut stack),
                 Some(step) => step,
             };
             let Step::Caller(caller) = step else { break };
@@ -102,15 +106,21 @@ impl Unwinder {
 
     // Out of line, so that only the walks that come here need stack for a table's rows.
     #[inline(never)]
-    fn step_afresh(&self, callee: Registers, stack: &mut Stack) -> Step {
-        let step = self
-            .objects
-            .with_object(callee.call_site(), |object| tables::step(object, callee, stack));
+    fn step_afresh(&self, callee: Registers, certain: &mut Certain, stack: &mut Stack) -> Step {
+        let lasting = self.objects.lasting_at(callee.call_site());
+        if lasting.is_none() && self.objects.is_loaded(callee.call_site()) {
+            certain.approach(callee, &self.objects, stack);
+        }
+        let step = if certain.is(callee) {
+            certain.step(&self.objects, stack)
+        } else {
+            lasting.map_or(Step::Unknown, |object| tables::step(object, callee, stack))
+        };
         match step {
-            None | Some(Step::Unknown) if stack.is_bounded() => {
+            Step::Unknown if stack.is_bounded() => {
                 follow_frame_pointer(callee, stack).map_or(Step::Unknown, Step::Caller)
             }
-            _ => step.unwrap_or(Step::Unknown),
+            _ => step,
         }
     }
 }

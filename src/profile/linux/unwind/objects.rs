@@ -92,19 +92,38 @@ impl Objects {
         &self.lasting
     }
 
-    /// Calls `f` on the object that holds `pc`, an address that this thread is going to return to.
-    pub(super) fn with_object<R>(&self, pc: usize, f: impl FnOnce(&Object) -> R) -> Option<R> {
-        if let Some(object) = self.lasting.iter().find(|o| o.addresses.contains(&pc)) {
+    pub(super) fn lasting_at(&self, pc: usize) -> Option<&Object<'static>> {
+        self.lasting.iter().find(|object| object.addresses.contains(&pc))
+    }
+
+    /// Whether the loader has an object at `pc` just now.
+    pub(super) fn is_loaded(&self, pc: usize) -> bool {
+        self.find(pc).is_some()
+    }
+
+    /// Calls `f` on the object that holds `pc`.
+    ///
+    /// # Safety
+    /// This thread is going to return to `pc`.
+    pub(super) unsafe fn with_object<R>(
+        &self,
+        pc: usize,
+        f: impl FnOnce(&Object) -> R,
+    ) -> Option<R> {
+        if let Some(object) = self.lasting_at(pc) {
             return Some(f(object));
         }
-        let find_object = self.find_object?;
-        let mut found = mem::MaybeUninit::<Found>::zeroed();
-        // SAFETY: the function accepts any address, and zeroes are a valid `Found`.
-        let found =
-            unsafe { (find_object(pc, found.as_mut_ptr()) == 0).then(|| found.assume_init())? };
+        let found = self.find(pc)?;
         // SAFETY: a program cannot unload a library that one of its threads has yet to return into.
         let object = unsafe { Object::new(*found.link_map, program_headers(found.map_start)?)? };
         Some(f(&object))
+    }
+
+    fn find(&self, pc: usize) -> Option<Found> {
+        let find_object = self.find_object?;
+        let mut found = mem::MaybeUninit::<Found>::zeroed();
+        // SAFETY: the function accepts any address, and zeroes are a valid `Found`.
+        unsafe { (find_object(pc, found.as_mut_ptr()) == 0).then(|| found.assume_init()) }
     }
 }
 
