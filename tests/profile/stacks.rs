@@ -269,3 +269,26 @@ fn a_frame_pointer_that_leads_into_a_library_does_not_have_it_read() {
         assert_stack(Profile::take().stack("callback"), &["allocate", "wild", "plugin_plain"]);
     });
 }
+
+#[test]
+fn the_child_of_any_thread_unwinds_generated_code() {
+    alone(|| {
+        let function = generate("generated");
+        let in_child = move || {
+            profile::start(1).unwrap();
+            outer(|| function(callback, 0));
+            let expected = ["allocate", "generated", "stacks::outer"];
+            assert_stack(Profile::take().stack("callback"), &expected);
+        };
+        // SAFETY: the child uses only nmt, which supports forks, and leaves with `_exit`.
+        let fork = move || unsafe {
+            let (child, mut status) = (libc::fork(), -1);
+            if child == 0 {
+                libc::_exit(std::panic::catch_unwind(in_child).is_err().into());
+            }
+            libc::waitpid(child, &mut status, 0);
+            status
+        };
+        assert_eq!(std::thread::spawn(fork).join().unwrap(), 0);
+    });
+}

@@ -21,7 +21,7 @@ const DEEPEST: usize = 256 << 20;
 /// What a thread has learnt about its own stack.
 #[derive(Clone, Copy)]
 struct Known {
-    /// No frame lies above this. Zero until the thread's first walk.
+    /// No frame lies above this. Zero until the thread's first walk or fork.
     top: usize,
     /// Everything from here to `top` is readable.
     readable_from: usize,
@@ -46,11 +46,7 @@ pub(super) enum Stack {
 impl Stack {
     /// The stack that holds the callers of the running function, whose stack pointer is `sp`.
     pub(super) fn above(sp: usize) -> Stack {
-        let mut known = KNOWN.get();
-        if known.top == 0 {
-            let top = top_of_own_stack();
-            known = Known { top, readable_from: top, floor: top.saturating_sub(DEEPEST) };
-        }
+        let mut known = known();
         if (known.floor..known.readable_from).contains(&sp) {
             // Upwards, because a probe just below the main thread's stack would make it grow.
             let start = sp & !(PAGE - 1);
@@ -91,6 +87,28 @@ impl Stack {
         allowed.then(|| unsafe { registers::load(address) })
     }
 }
+
+fn known() -> Known {
+    if KNOWN.get().top == 0 {
+        let top = top_of_own_stack();
+        KNOWN.set(Known { top, readable_from: top, floor: top.saturating_sub(DEEPEST) });
+    }
+    KNOWN.get()
+}
+
+/// In the child of a `fork` any thread has the main thread's id, so it learns its top beforehand.
+#[used]
+#[unsafe(link_section = ".init_array.00102")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn prepare() {
+        known();
+    }
+    extern "C" fn constructor() {
+        // SAFETY: the handler is a plain function, which the C library forgets if it unloads it.
+        unsafe { libc::pthread_atfork(Some(prepare), None, None) };
+    }
+    constructor
+};
 
 fn top_of_own_stack() -> usize {
     if rustix::thread::gettid() == rustix::process::getpid() {
