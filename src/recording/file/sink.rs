@@ -19,6 +19,8 @@ const MAX_RECORDERS: usize = 16;
 const MAX_REFUSALS_IN_A_ROW: u32 = 4;
 /// How long a failing thread waits for a recorder's write to return, in milliseconds.
 const PATIENCE: u32 = 500;
+/// The owner of a slot whose lock will never be released. It is no pid.
+const ABANDONED: u32 = u32::MAX;
 
 static SLOTS: [Slot; MAX_RECORDERS] =
     [const { Slot { owner: AtomicU32::new(0), sink: Mutex::new(None) } }; MAX_RECORDERS];
@@ -126,14 +128,13 @@ impl Drop for SharedSink {
     }
 }
 
-/// Closes the parent's files. One that was being written at the fork stays open and locked in its
-/// slot, under the parent's pid, where nothing in the child touches it.
+/// Closes the parent's files. A slot that was locked at the fork stays so, with any file in it, and
+/// nothing in the child touches it.
 extern "C" fn close_in_child() {
     for slot in &SLOTS {
-        if let Ok(mut sink) = slot.sink.try_lock() {
-            *sink = None;
-            slot.owner.store(0, Relaxed);
-        }
+        let is_free = slot.sink.try_lock().map(|mut sink| *sink = None).is_ok();
+        // Relaxed: the child has one thread.
+        slot.owner.store(if is_free { 0 } else { ABANDONED }, Relaxed);
     }
 }
 
