@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::{mem, ptr, slice};
 
 use gimli::{BaseAddresses, EhFrameHdr, NativeEndian, Pointer};
-use libc::{Elf64_Ehdr, Elf64_Phdr, dl_phdr_info};
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use crate::resident::for_each_loaded;
 
 /// A loaded ELF object. The tables are borrowed from its own mapping.
 pub(super) struct Object<'m> {
@@ -90,19 +92,38 @@ impl Objects {
         &self.lasting
     }
 
-    /// Calls `f` on the object that holds `pc`, an address that this thread is going to return to.
-    pub(super) fn with_object<R>(&self, pc: usize, f: impl FnOnce(&Object) -> R) -> Option<R> {
-        if let Some(object) = self.lasting.iter().find(|o| o.addresses.contains(&pc)) {
+    pub(super) fn lasting_at(&self, pc: usize) -> Option<&Object<'static>> {
+        self.lasting.iter().find(|object| object.addresses.contains(&pc))
+    }
+
+    /// Whether the loader has an object at `pc` just now.
+    pub(super) fn is_loaded(&self, pc: usize) -> bool {
+        self.find(pc).is_some()
+    }
+
+    /// Calls `f` on the object that holds `pc`.
+    ///
+    /// # Safety
+    /// This thread is going to return to `pc`.
+    pub(super) unsafe fn with_object<R>(
+        &self,
+        pc: usize,
+        f: impl FnOnce(&Object) -> R,
+    ) -> Option<R> {
+        if let Some(object) = self.lasting_at(pc) {
             return Some(f(object));
         }
-        let find_object = self.find_object?;
-        let mut found = mem::MaybeUninit::<Found>::zeroed();
-        // SAFETY: the function accepts any address, and zeroes are a valid `Found`.
-        let found =
-            unsafe { (find_object(pc, found.as_mut_ptr()) == 0).then(|| found.assume_init())? };
+        let found = self.find(pc)?;
         // SAFETY: a program cannot unload a library that one of its threads has yet to return into.
         let object = unsafe { Object::new(*found.link_map, program_headers(found.map_start)?)? };
         Some(f(&object))
+    }
+
+    fn find(&self, pc: usize) -> Option<Found> {
+        let find_object = self.find_object?;
+        let mut found = mem::MaybeUninit::<Found>::zeroed();
+        // SAFETY: the function accepts any address, and zeroes are a valid `Found`.
+        unsafe { (find_object(pc, found.as_mut_ptr()) == 0).then(|| found.assume_init()) }
     }
 }
 
@@ -126,35 +147,20 @@ fn lasting_objects() -> Vec<Object<'static>> {
     // The loader lists the program first, and whatever `dlopen` added after everything that was
     // loaded at start-up, which includes the loader.
     // SAFETY: no preconditions.
-    let loader = unsafe { libc::getauxval(libc::AT_BASE) };
+    let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
     let mut biases = Vec::new();
-    for_each_loaded(&mut |info| biases.push(info.dlpi_addr));
+    for_each_loaded(&mut |bias, _| biases.push(bias));
     let last_initial = biases.iter().position(|&bias| bias == loader).unwrap_or(0);
 
     let (mut position, mut lasting) = (0, Vec::new());
-    for_each_loaded(&mut |info| {
+    for_each_loaded(&mut |bias, headers| {
         // SAFETY: the loader's lock keeps the object loaded during this call, and only an object
         // that is never unloaded is kept beyond it.
-        let object = unsafe {
-            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            Object::new(info.dlpi_addr as usize, headers)
-        };
+        let object = unsafe { Object::new(bias, headers) };
         // musl's `dlclose` unloads nothing.
         let stays = position <= last_initial || cfg!(target_env = "musl");
         lasting.extend(object.filter(|object| stays || object.is_ours()));
         position += 1;
     });
     lasting
-}
-
-type Visitor<'v> = &'v mut dyn FnMut(&dl_phdr_info);
-
-fn for_each_loaded(mut visitor: Visitor) {
-    unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and the pointer that it was given below.
-        unsafe { (*visitor.cast::<Visitor>())(&*info) };
-        0
-    }
-    // SAFETY: `visitor` outlives the call, and `visit` takes it as the type that it is.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
 }
