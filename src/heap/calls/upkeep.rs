@@ -22,7 +22,9 @@ fn trim_for(reason: ResetReason) {
 
 /// Gives back what has been idle for about three seconds. Call it about once a second.
 pub(crate) fn decay() {
-    pages::decay();
+    if pages::is_decay_due() && pages::decay() {
+        roster::all().for_each(Heap::retire_spares);
+    }
 }
 
 /// Makes room after the system refused `size` bytes, unless all that the heap has would not help.
@@ -42,7 +44,7 @@ pub(super) fn chores(heap: &Heap) {
     if !heap.calls.get().is_multiple_of(16) {
         return;
     }
-    pages::decay();
+    decay();
     if heap.crowded.get() != 0 {
         let now = os::coarse_time().as_secs();
         if now != heap.reset_at.get() {

@@ -71,24 +71,32 @@ fn huge_pages_fit() -> bool {
     os::page_size() == 4096
 }
 
-/// Gives back what has been idle for too long. It costs a look at the clock, most times.
-pub(super) fn decay() {
-    let epoch = os::coarse_time().as_millis() as u64 / EPOCH.as_millis() as u64;
-    if epoch <= EPOCH_NOW.get() {
-        return;
-    }
+fn epoch() -> u64 {
+    os::coarse_time().as_millis() as u64 / EPOCH.as_millis() as u64
+}
+
+/// Whether [`decay`] has work to do. It costs a look at the clock.
+pub(super) fn is_decay_due() -> bool {
+    epoch() > EPOCH_NOW.get()
+}
+
+/// Gives back what has been idle for too long, and says whether this call began a new epoch.
+pub(super) fn decay() -> bool {
+    let epoch = epoch();
     let mut pages = PAGES.lock();
-    if epoch > EPOCH_NOW.get() {
-        let epochs = u32::try_from(epoch - EPOCH_NOW.get()).unwrap_or(u32::MAX);
-        EPOCH_NOW.set(epoch);
-        let idle = pages.idle + pages.kept.bytes();
-        let expired = pages.retention.expire(idle, epochs);
-        let purged = pages.purge(expired, false);
-        // Huge pages are not given up for a few stray slices.
-        if expired.saturating_sub(purged) > 2 * HUGE_PAGE {
-            pages.purge(expired - purged, true);
-        }
+    if epoch <= EPOCH_NOW.get() {
+        return false;
     }
+    let epochs = u32::try_from(epoch - EPOCH_NOW.get()).unwrap_or(u32::MAX);
+    EPOCH_NOW.set(epoch);
+    let idle = pages.idle + pages.kept.bytes();
+    let expired = pages.retention.expire(idle, epochs);
+    let purged = pages.purge(expired, false);
+    // Huge pages are not given up for a few stray slices.
+    if expired.saturating_sub(purged) > 2 * HUGE_PAGE {
+        pages.purge(expired - purged, true);
+    }
+    true
 }
 
 impl Pages {

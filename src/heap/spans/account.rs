@@ -2,6 +2,7 @@
 
 use super::block::FreeList;
 use super::class::PerClass;
+use super::list::SpanList;
 use super::{Class, Heap, NO_HEAP, Span};
 use crate::os::{Link, Solo};
 use crate::tracker::shard::Shard;
@@ -34,7 +35,7 @@ static_assertions::const_assert!(memoffset::offset_of!(Account, bins) <= 128);
 /// The spans of an account. Written under the heap's lock.
 pub(super) struct Pool {
     pub current: PerClass<Link<Span>>,
-    pub partial: PerClass<Link<Span>>,
+    pub partial: PerClass<SpanList>,
     /// How many there are in any role.
     pub spans: PerClass<Solo<u32>>,
 }
@@ -43,7 +44,7 @@ impl Pool {
     pub(super) const fn new() -> Pool {
         Pool {
             current: PerClass([const { Link::none() }; Class::COUNT]),
-            partial: PerClass([const { Link::none() }; Class::COUNT]),
+            partial: PerClass([const { SpanList::new() }; Class::COUNT]),
             spans: PerClass([const { Solo::<u32>::new(0) }; Class::COUNT]),
         }
     }

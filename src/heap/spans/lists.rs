@@ -6,34 +6,21 @@
 #![allow(unsafe_code)]
 
 use super::account::Pool;
+use super::list::SpanList;
+use super::spares::Spares;
 use super::{Account, Class, Heap, Role, Span, roster};
 use crate::heap::pages::PAGES;
-use crate::os::{self, Link, Refusal};
+use crate::os::{self, Refusal};
 use crate::tracker::{Figures, TagId, space, tags};
 
 /// Whoever holds it may also change the pools of the heap's accounts.
 pub(crate) struct Lists {
-    full: Link<Span>,
+    full: SpanList,
+    spares: Spares,
     /// Whether the heap is in the roster's idle list.
     pub(super) idle: bool,
     /// New spans to take before idle heaps are searched again.
     searches_to_skip: u8,
-}
-
-fn link(list: &Link<Span>, span: &'static Span) {
-    if let Some(first) = list.get() {
-        first.previous.set(Some(span));
-    }
-    span.previous.set(None);
-    list.push(span, |span| &span.next);
-}
-
-fn unlink(list: &Link<Span>, span: &Span) {
-    let (previous, next) = (span.previous.get(), span.next.get());
-    previous.map_or(list, |it| &it.next).set(next);
-    if let Some(next) = next {
-        next.previous.set(previous);
-    }
 }
 
 /// Counts a span's bytes for `tag`, or no longer. Shared spans stay under `nmt/heap`.
@@ -43,27 +30,37 @@ fn lend(tag: TagId, change: Figures) {
     }
 }
 
+/// Ends an empty span that is in no list. The caller holds its heap's lock.
+fn retire(span: &'static Span) {
+    let class = span.class();
+    span.pool().inspect(|pool| pool.spans[class].sub(1));
+    lend(span.owner().tag(), -Figures::lent(class.span_len()));
+    let mut pages = PAGES.lock();
+    // SAFETY: every block is free, and nothing leads to the span.
+    unsafe { pages.give_back(span.close()) };
+}
+
 impl Lists {
     pub(super) const fn new() -> Lists {
-        Lists { full: Link::none(), idle: false, searches_to_skip: 0 }
+        Lists { full: SpanList::new(), spares: Spares::new(), idle: false, searches_to_skip: 0 }
     }
 
     /// Puts a span that was current in the list for `role`.
     fn shelve(&mut self, pool: &Pool, span: &'static Span, role: Role) {
         pool.current[span.class()].set(None);
         span.change_role(role);
-        link(if role == Role::Full { &self.full } else { &pool.partial[span.class()] }, span);
+        if role == Role::Full { &self.full } else { &pool.partial[span.class()] }.push(span);
         self.settle(span);
     }
 
     /// Does whatever is due for one of this heap's spans.
     fn settle(&mut self, span: &'static Span) {
-        let Some(pool) = span.account.get().and_then(|account| account.pool.get()) else { return };
+        let Some(pool) = span.pool() else { return };
         let class = span.class();
         if span.role() == Role::Full && span.is_due() {
-            unlink(&self.full, span);
+            self.full.remove(span);
             span.change_role(Role::Partial);
-            link(&pool.partial[class], span);
+            pool.partial[class].push(span);
             if self.idle {
                 roster::advertise(class);
             }
@@ -75,25 +72,41 @@ impl Lists {
             ));
         }
         if span.role() == Role::Partial && span.is_due() {
-            unlink(&pool.partial[class], span);
-            pool.spans[class].sub(1);
-            lend(span.owner().tag(), -Figures::lent(class.span_len()));
-            let mut pages = PAGES.lock();
-            // SAFETY: every block is free, and the span is in no list.
-            unsafe { pages.give_back(span.close()) };
+            pool.partial[class].remove(span);
+            if self.spares.offer(span) { span.change_role(Role::Spare) } else { retire(span) }
         }
     }
 
     /// Takes a partial span out of its list, as a current one.
     fn take_partial(&mut self, pool: &Pool, class: Class) -> Option<&'static Span> {
-        let span = pool.partial[class].get()?;
-        unlink(&pool.partial[class], span);
+        let span = pool.partial[class].first()?;
+        pool.partial[class].remove(span);
         span.change_role(Role::Current);
         Some(span)
+    }
+
+    /// Gives back as many spares as a new span of `len` bytes takes, so that they add to no peak.
+    fn make_room(&mut self, len: usize) {
+        self.spares.note_need(len);
+        let mut room = 0;
+        while room < len
+            && let Some(span) = self.spares.take_oldest()
+        {
+            room += span.class().span_len();
+            retire(span);
+        }
+    }
+
+    fn retire_spares(&mut self) {
+        self.spares.clear().iter().for_each(retire);
     }
 }
 
 impl Span {
+    fn pool(&self) -> Option<&'static Pool> {
+        self.account.get()?.pool.get()
+    }
+
     /// For a freer that found the span due. By now it may be gone, or another heap's.
     #[cold]
     #[inline(never)]
@@ -128,7 +141,10 @@ impl Heap {
         if let Some(span) = pool.current[class].get() {
             lists.shelve(pool, span, Role::Full);
         }
-        if let Some(span) = lists.take_partial(pool, class) {
+        let spare = |lists: &mut Lists| {
+            lists.spares.take(account, class).inspect(|span| span.change_role(Role::Current))
+        };
+        if let Some(span) = lists.take_partial(pool, class).or_else(|| spare(&mut lists)) {
             pool.current[class].set(Some(span));
             return Ok(());
         }
@@ -147,6 +163,7 @@ impl Heap {
         let span = match orphan {
             Some(span) => span,
             None => {
+                lists.make_room(class.span_len());
                 let run = PAGES.lock().take(class.span_len())?;
                 lend(account.shard.tag(), Figures::lent(class.span_len()));
                 // SAFETY: the run was taken just now.
@@ -176,7 +193,7 @@ impl Heap {
 
     /// Whether any account has a partial span of `class`. A hint, unless the caller holds the lock.
     pub(super) fn has_partial(&'static self, class: Class) -> bool {
-        self.accounts().any(|(_, pool)| pool.partial[class].get().is_some())
+        self.accounts().any(|(_, pool)| pool.partial[class].first().is_some())
     }
 
     /// Lets go of every current span, and returns their size. Classes without spans turn cold.
@@ -185,6 +202,7 @@ impl Heap {
     /// The calling thread holds this heap.
     pub(crate) unsafe fn reset(&'static self) -> usize {
         let (mut lists, mut bytes) = (self.lists.lock(), 0);
+        lists.retire_spares();
         for (account, pool) in self.accounts() {
             for class in Class::all() {
                 if let Some(span) = pool.current[class].get() {
@@ -206,15 +224,18 @@ impl Heap {
         bytes
     }
 
-    /// Settles every span that is due, for frees that raced and both missed it. Any thread.
+    /// Gives back the spare spans. Any thread.
+    pub(crate) fn retire_spares(&self) {
+        self.lists.lock().retire_spares();
+    }
+
+    /// Gives back every empty span, also where frees raced and both missed it. Any thread.
     pub(crate) fn sweep(&'static self) {
         let mut lists = self.lists.lock();
-        let partial = self.accounts().flat_map(|(_, pool)| pool.partial.0.iter().map(Link::get));
-        for mut cursor in [lists.full.get()].into_iter().chain(partial) {
-            while let Some(span) = cursor {
-                cursor = span.next.get();
-                lists.settle(span);
-            }
+        lists.retire_spares();
+        let partial = self.accounts().flat_map(|(_, pool)| pool.partial.0.iter());
+        for span in lists.full.iter().chain(partial.flat_map(SpanList::iter)) {
+            lists.settle(span);
         }
     }
 }

@@ -5,9 +5,11 @@ mod block;
 mod class;
 mod heap;
 mod label;
+mod list;
 mod lists;
 pub(super) mod roster;
 mod span;
+mod spares;
 
 pub(super) use account::{Account, NO_ACCOUNT, STARVED};
 pub(super) use block::Block;

@@ -47,6 +47,8 @@ pub(crate) enum Role {
     Large,
     /// One block in a mapping of its own.
     Huge,
+    /// An empty span that its heap keeps. It is never due.
+    Spare,
 }
 
 /// Zeroes are an unused descriptor.
@@ -124,6 +126,7 @@ impl Span {
             4 => Full,
             5 => Large,
             6 => Huge,
+            7 => Spare,
             _ => Unused,
         }
     }
@@ -412,7 +415,7 @@ impl Span {
         }
     }
 
-    /// Changes between current, partial and full. The caller holds the heap's lock.
+    /// Changes between current, partial, full and spare. The caller holds the heap's lock.
     pub(super) fn change_role(&self, role: Role) {
         let shift =
             u64::from(self.threshold(role)).wrapping_sub(self.threshold(self.role()).into());
