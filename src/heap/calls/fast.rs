@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::medium::{self, Request};
-use crate::heap::spans::{Account, Block, Class, Span};
+use crate::heap::spans::{Account, Block, Class, Heap, Owner, Span};
 use crate::heap::thread;
 use crate::os::NATIVE;
 use std::alloc::{GlobalAlloc, Layout};
@@ -31,7 +31,38 @@ impl Nmt {
 #[inline(always)]
 fn take(account: &Account, layout: Layout) -> Option<*mut u8> {
     let class = Class::small(layout).filter(|_| SHORTCUTS)?;
-    Some(account.bins[class].pop_if(|| account.shard.try_allocate(layout.size()))?.into_ptr())
+    let (shard, size) = (&account.shard, layout.size());
+    if let Some(first) = account.bins[class].first() {
+        return shard.try_allocate(size).then(|| first.take().into_ptr());
+    }
+    if account.is_hot(class) {
+        return None;
+    }
+    let owner = Owner::new(shard.tag(), false);
+    let block = thread().heap.get().pop_shared(class, owner, || shard.try_allocate(size))?;
+    shard.borrow(size);
+    Some(block.into_ptr())
+}
+
+/// # Safety
+/// The caller gives up the block at `address` in `span`, which is a shared span of a small class in
+/// `heap`, and holds that heap.
+#[inline(always)]
+unsafe fn free_shared(address: usize, size: usize, span: &'static Span, heap: &'static Heap) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        let label = span.small_label(address);
+        match heap.account_at_hand(label.get()) {
+            Some(account) if account.shard.try_free(size) => {
+                account.shard.repay(size);
+                label.set(Owner::NOBODY);
+                if span.free_local(Block::at(address)) {
+                    span.settle();
+                }
+            }
+            _ => medium::free(address, size, span, heap),
+        }
+    }
 }
 
 /// # Safety
@@ -80,9 +111,11 @@ unsafe impl GlobalAlloc for Nmt {
         // in this thread's heap, are this thread's.
         unsafe {
             let (span, current) = (Span::at(address), thread().account.get());
-            // The second arm covers the first, which finds the counters one load sooner.
+            // The third arm covers the first, which finds the counters one load sooner.
             if span.is_dedicated_to(current) {
                 free_own(address, size, span, current);
+            } else if span.is_small_shared_in(thread().heap.get()) {
+                free_shared(address, size, span, thread().heap.get());
             } else if span.is_dedicated_in(thread().heap.get()) {
                 free_own(address, size, span, span.account());
             } else {

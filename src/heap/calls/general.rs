@@ -108,7 +108,9 @@ impl Books {
                 sampling::rearm(account, mean);
             }
             let next_sample = if mean == 0 { u64::MAX } else { account.sample_at.get() };
-            account.shard.allow(credit.min(next_sample.saturating_sub(account.shard.allocated_bytes())));
+            account
+                .shard
+                .allow(credit.min(next_sample.saturating_sub(account.shard.allocated_bytes())));
         }
         if block.owner.is_sampled() {
             observer::notify(|it| {

@@ -34,25 +34,15 @@ impl Request {
     }
 }
 
-/// Takes a block that needs no more than a label, or a bin to be restocked from this thread's frees.
+/// Takes a block that needs no more than a bin to be restocked from this thread's frees.
 #[inline(never)]
 pub(super) extern "C" fn allocate(request: Request, account: &'static Account) -> *mut u8 {
-    let (shard, size) = (&account.shard, request.size);
-    if let Some(class) = Class::small(request.layout()).filter(|_| SHORTCUTS) {
-        if account.stays_cold(class) {
-            let owner = Owner::new(shard.tag(), false);
-            if let Some(block) =
-                account.heap().pop_shared(class, owner, || shard.try_allocate(size))
-            {
-                shard.borrow(size);
-                return block.into_ptr();
-            }
+    if let Some(class) = Class::small(request.layout()).filter(|_| SHORTCUTS)
         // SAFETY: the account is this thread's, or the sentinel, which has no spans.
-        } else if unsafe { Heap::restock(account, class) }
-            && let Some(block) = account.bins[class].pop_if(|| shard.try_allocate(size))
-        {
-            return block.into_ptr();
-        }
+        && unsafe { Heap::restock(account, class) }
+        && let Some(block) = account.bins[class].pop_if(|| account.shard.try_allocate(request.size))
+    {
+        return block.into_ptr();
     }
     refill(request, account)
 }
@@ -111,7 +101,7 @@ unsafe fn take(account: &'static Account, layout: Layout) -> Option<Block> {
         // SAFETY: by the caller's promise.
         let block = unsafe { heap.take_shared(class, Owner::new(shard.tag(), false)) }.ok()?;
         shard.borrow(size);
-        heap.warm(account, class);
+        heap.promotion.note(account, class);
         block
     };
     shard.count_allocation(size);
@@ -181,9 +171,11 @@ unsafe extern "C" fn free_on_new_credit(
     // SAFETY: by the caller's promise. On the native back end a free needs no alignment.
     unsafe {
         if span.has_class()
-            && let Some(account) = heap.account_at_hand(span.label(address).get())
+            && let Some(account) = heap.fetch_account(span.label(address).get())
         {
-            renew(account);
+            if !account.shard.can_free(size) {
+                renew(account);
+            }
             if account.shard.can_free(size) {
                 return free(address, size, span, heap);
             }
@@ -239,7 +231,8 @@ unsafe fn reallocate_small(
     unsafe {
         let span = Span::at(address);
         let (label, shared) = (span.label(address), span.is_shared());
-        let account = heap.account_at_hand(label.get())?;
+        let account =
+            heap.account_at_hand(label.get()).or_else(|| heap.fetch_account(label.get()))?;
         let shard = &account.shard;
         if !(shard.can_free(old.size) && shard.can_allocate(new.size)) {
             return None;

@@ -51,7 +51,7 @@ pub(super) unsafe fn place(
             _ => {
                 // SAFETY: by the caller's promise.
                 let block = unsafe { heap.take_shared(class, owner) }?;
-                account.filter(|it| !it.is_hot(class)).inspect(|it| heap.warm(it, class));
+                account.filter(|it| !it.is_hot(class)).inspect(|it| heap.promotion.note(it, class));
                 (block, size)
             }
         };

@@ -3,7 +3,6 @@
 use crate::heap::pages::{self, PAGES};
 use crate::heap::spans::{Heap, roster};
 use crate::heap::thread;
-use crate::os;
 use crate::tracker::events::ResetReason;
 
 /// Gives free pages back to the operating system now.
@@ -45,12 +44,7 @@ pub(super) fn chores(heap: &Heap) {
         return;
     }
     decay();
-    if heap.crowded.get() != 0 {
-        let now = os::coarse_time().as_secs();
-        if now != heap.reset_at.get() {
-            heap.reset_at.set(now);
-            heap.crowded.set(0);
-            thread().reset_cache(ResetReason::Crowded);
-        }
+    if heap.promotion.is_reset_due() {
+        thread().reset_cache(ResetReason::Crowded);
     }
 }

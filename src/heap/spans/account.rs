@@ -16,8 +16,8 @@ pub(crate) struct Account {
     heap: Link<Heap>,
     /// Made with its first span, under the heap's lock.
     pub(super) pool: Link<Pool>,
-    /// Each class's blocks from shared spans so far, or [`HOT`].
-    heat: PerClass<Solo<u16>>,
+    /// Each class's slow calls on shared spans since it was last considered, or [`HOT`].
+    heat: PerClass<Solo<u8>>,
     /// The next in the heap's list of lasting, attached or spare accounts.
     pub(super) next: Link<Account>,
     /// For a transient tag: the guards that will restore it, plus one if it is current.
@@ -51,9 +51,7 @@ impl Pool {
 }
 
 /// The class has spans of its own.
-const HOT: u16 = u16::MAX;
-/// A class may have spans of its own after this many blocks.
-const EARNED: u16 = 256;
+const HOT: u8 = u8::MAX;
 
 impl Account {
     pub(super) const fn new(heap: Link<Heap>) -> Account {
@@ -62,7 +60,7 @@ impl Account {
             bins: PerClass([const { FreeList::new() }; Class::COUNT]),
             heap,
             pool: Link::none(),
-            heat: PerClass([const { Solo::<u16>::new(0) }; Class::COUNT]),
+            heat: PerClass([const { Solo::<u8>::new(0) }; Class::COUNT]),
             next: Link::none(),
             holds: Solo::<u32>::new(0),
             sample_at: Solo::<u64>::new(0),
@@ -88,24 +86,10 @@ impl Account {
         self.heat[class].set(if hot { HOT } else { 0 });
     }
 
-    /// Whether the next block comes from a shared span and leaves the class cold. If so, it is noted.
-    #[inline(always)]
-    pub(crate) fn stays_cold(&self, class: Class) -> bool {
-        if self.shard.tag().is_transient() {
-            return true;
-        }
-        let heat = self.heat[class].get();
-        if heat < EARNED {
-            self.heat[class].set(heat + 1);
-        }
-        heat < EARNED
-    }
-
-    /// Notes a block from a shared span, and says whether the class has earned spans of its own.
-    #[inline(always)]
-    pub(super) fn warm(&self, class: Class) -> bool {
+    /// Notes a slow call for a cold class, and returns how many there have been.
+    pub(super) fn warm(&self, class: Class) -> u8 {
         self.heat[class].add(1);
-        self.heat[class].get() >= EARNED
+        self.heat[class].get()
     }
 }
 

@@ -74,18 +74,12 @@ impl FreeList {
     /// Takes the first block, if there is one and `admit` then agrees.
     #[inline(always)]
     pub(crate) fn pop_if(&self, admit: impl FnOnce() -> bool) -> Option<Block> {
-        let head = NonZeroUsize::new(self.0.get())?;
-        if !admit() {
-            return None;
-        }
-        // SAFETY: the list holds its blocks exclusively, and each was linked as it came in.
-        let next = unsafe { std::ptr::with_exposed_provenance::<usize>(head.get()).read() };
-        if cfg!(feature = "hardened") {
-            super::label::check_link(head.get(), next);
-        }
-        self.0.set(next);
-        prefetch(next);
-        Some(Block(head))
+        self.first().filter(|_| admit()).map(First::take)
+    }
+
+    #[inline(always)]
+    pub(crate) fn first(&self) -> Option<First<'_>> {
+        Some(First { list: self, head: NonZeroUsize::new(self.0.get())? })
     }
 
     /// Moves all of `other` into this list, which is empty.
@@ -100,5 +94,26 @@ impl FreeList {
     #[inline(always)]
     pub(super) unsafe fn replace(&self, head: usize) {
         self.0.set(head);
+    }
+}
+
+/// The first block of a list, which does not change until this is taken or dropped.
+pub(crate) struct First<'a> {
+    list: &'a FreeList,
+    head: NonZeroUsize,
+}
+
+impl First<'_> {
+    #[inline(always)]
+    pub(crate) fn take(self) -> Block {
+        let First { list, head } = self;
+        // SAFETY: the list holds its blocks exclusively, and each was linked as it came in.
+        let next = unsafe { std::ptr::with_exposed_provenance::<usize>(head.get()).read() };
+        if cfg!(feature = "hardened") {
+            super::label::check_link(head.get(), next);
+        }
+        list.0.set(next);
+        prefetch(next);
+        Block(head)
     }
 }

@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use super::label::Label;
+use super::label::{Label, Stride};
 use crate::heap::pages::SLICE;
 use std::alloc::Layout;
 use std::ops::Index;
@@ -25,16 +25,20 @@ struct Shape {
     size: u32,
     /// `offset * reciprocal >> 32` is `offset / size`, for the offset of a block.
     reciprocal: u32,
-    /// Where a shared span's labels start, after its blocks.
-    labels: u32,
+    /// The blocks in a dedicated span, and in a shared one.
+    capacity: [u16; 2],
     slices: u8,
 }
 
+const fn size_at(index: usize) -> usize {
+    if index < 8 { 8 * (index + 1) } else { (5 + index % 4) << (index / 4 + 2) }
+}
+
 static SHAPES: PerClass<Shape> = {
-    let mut shapes = [Shape { size: 0, reciprocal: 0, labels: 0, slices: 0 }; COUNT];
+    let mut shapes = [Shape { size: 0, reciprocal: 0, capacity: [0; 2], slices: 0 }; COUNT];
     let mut index = 0;
     while index < COUNT {
-        let size = if index < 8 { 8 * (index + 1) } else { (5 + index % 4) << (index / 4 + 2) };
+        let size = size_at(index);
         // The shortest span with four blocks, of which at most an eighth is left over.
         let mut len = SLICE;
         while len / size < 4 || len % size > len / 8 {
@@ -43,7 +47,7 @@ static SHAPES: PerClass<Shape> = {
         shapes[index] = Shape {
             size: size as u32,
             reciprocal: (u32::MAX / size as u32) + 1,
-            labels: (len / (size + Label::SIZE) * size) as u32,
+            capacity: [(len / size) as u16, (len / (size + Label::SIZE)) as u16],
             slices: (len / SLICE) as u8,
         };
         index += 1;
@@ -51,15 +55,24 @@ static SHAPES: PerClass<Shape> = {
     PerClass(shapes)
 };
 
-/// By the offset of the last byte. A coarser table would cost the fast path a shift.
-static SMALL: [Class; MAX_SMALL] = {
-    let mut table = [Class(0); MAX_SMALL];
-    let mut index = 0;
-    while index < table.len() {
-        table[index] = Class::holding(index);
-        index += 1;
+/// What the fast paths look up. It is one static, so that one register reaches both tables.
+#[repr(C)]
+struct Tables {
+    /// By the offset of the last byte. A coarser table would cost the fast path a shift.
+    small: [Class; MAX_SMALL],
+    strides: PerClass<Stride>,
+}
+
+static TABLES: Tables = {
+    let (mut small, mut strides) = ([Class(0); MAX_SMALL], [Stride::for_size(1); COUNT]);
+    let mut last_byte = 0;
+    while last_byte < MAX_SMALL {
+        small[last_byte] = Class::holding(last_byte);
+        let index = small[last_byte].0 as usize;
+        strides[index] = Stride::for_size(size_at(index));
+        last_byte += 1;
     }
-    table
+    Tables { small, strides: PerClass(strides) }
 };
 
 /// The offset of the last byte, with the size rounded up to the alignment.
@@ -84,7 +97,7 @@ impl Class {
     #[inline(always)]
     pub(crate) fn small(layout: Layout) -> Option<Class> {
         let last = last_byte(layout);
-        if last < MAX_SMALL { Some(SMALL[last]) } else { None }
+        if last < MAX_SMALL { Some(TABLES.small[last]) } else { None }
     }
 
     #[inline]
@@ -119,16 +132,21 @@ impl Class {
         usize::from(SHAPES[self].slices) * SLICE
     }
 
+    /// Whether it is one of those up to 8 KiB.
+    pub(super) fn is_small(self) -> bool {
+        self.size() <= MAX_SMALL
+    }
+
+    /// For a small class.
     #[inline(always)]
-    pub(super) fn labels_offset(self) -> usize {
-        SHAPES[self].labels as usize
+    pub(super) fn stride(self) -> Stride {
+        TABLES.strides[self]
     }
 
     /// How many blocks a span holds.
     #[inline]
     pub(super) fn capacity(self, shared: bool) -> usize {
-        (if shared { SHAPES[self].labels } else { self.span_len() as u32 } / SHAPES[self].size)
-            as usize
+        SHAPES[self].capacity[usize::from(shared)].into()
     }
 
     /// The index of the block that starts at `offset`.
@@ -181,7 +199,7 @@ mod tests {
                 class.size() <= MAX_SMALL && class.span_len() == SLICE
             );
             assert!(class.capacity(true) >= 3);
-            assert!(class.labels_offset() + class.capacity(true) * Label::SIZE <= class.span_len());
+            assert!(class.capacity(true) * (class.size() + Label::SIZE) <= class.span_len());
             for index in 0..class.capacity(false) {
                 assert_eq!(class.block_index(index * class.size()), index);
             }

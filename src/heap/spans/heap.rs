@@ -2,48 +2,29 @@
 
 #![allow(unsafe_code)]
 
+use super::directory::Directory;
 use super::lists::Lists;
+use super::promotion::Promotion;
 use super::{Account, Block, Class, Label, Owner, Span};
 use crate::heap::pages::SLICE;
 use crate::os::{Link, Lock, Refusal, Solo};
 use crate::tracker::tags::{Node, builtin};
 use crate::tracker::{Tag, TagId, space};
 
-/// How many pairs of a tag and a class may have spans of their own, besides `untagged`. It bounds
-/// what a heap can waste on nearly empty spans, however many tags there are.
-const MAX_HOT: u32 = 512;
-
-/// A busy class gets spans of its own if its blocks are this small and the thread frees them itself,
-/// since a label is then a large part of the cost.
-const TINY: usize = 128;
-/// So does any busy class of a tag that holds enough for a span's spare room to be little. Larger
-/// blocks leave more of it, and ask for more.
-fn large_tag(class: Class) -> u64 {
-    (class.size() as u64 * (16 << 10)).clamp(4 << 20, 16 << 20)
-}
-
-const PAGE: usize = 256;
-type DirectoryPage = [Link<Account>; PAGE];
-
 /// Unless a field says otherwise, only the thread that holds the heap writes it.
 #[repr(C, align(64))]
 pub(crate) struct Heap {
-    /// The lasting accounts by id, but not that of `nmt/readers`, which users must not enter.
-    directory: [Link<DirectoryPage>; TagId::FIRST_TRANSIENT as usize / PAGE],
     /// Holds the spans that tags share. It counts nothing.
     pub(super) shared: Account,
+    pub(super) directory: Directory,
     pub(super) lasting: Link<Account>,
     /// The transient tags that the thread has entered. Each holds a reference to its tag.
     attached: Link<Account>,
     spare: Link<Account>,
     readers: Link<Account>,
-    pub(super) hot: Solo<u32>,
-    /// Whether a class has earned spans and found `MAX_HOT` reached.
-    pub crowded: Solo<u8>,
+    pub promotion: Promotion,
     /// Slow calls so far, which pace the chores.
     pub calls: Solo<u32>,
-    /// When it was last reset for being crowded, in seconds.
-    pub reset_at: Solo<u64>,
     /// Any thread.
     pub(super) lists: Lock<Lists>,
     /// Under the roster's lock.
@@ -57,16 +38,14 @@ pub(crate) static NO_HEAP: Heap = Heap::new();
 impl Heap {
     pub(super) const fn new() -> Heap {
         Heap {
-            directory: [const { Link::none() }; TagId::FIRST_TRANSIENT as usize / PAGE],
             shared: Account::new(Link::none()),
+            directory: Directory::new(),
             lasting: Link::none(),
             attached: Link::none(),
             spare: Link::none(),
             readers: Link::none(),
-            hot: Solo::<u32>::new(0),
-            crowded: Solo::<u8>::new(0),
+            promotion: Promotion::new(),
             calls: Solo::<u32>::new(0),
-            reset_at: Solo::<u64>::new(0),
             lists: Lock::new(Lists::new()),
             next: Link::none(),
             next_idle: Link::none(),
@@ -81,17 +60,24 @@ impl Heap {
     /// The account for a lasting tag, if there is one yet.
     #[inline(always)]
     pub(crate) fn find(&self, id: TagId) -> Option<&'static Account> {
-        let index = id.bits() as usize;
-        self.directory.get(index / PAGE)?.get()?[index % PAGE].get()
+        self.directory.find(id)
     }
 
-    /// Like `account_for`, but it makes none, and knows only the latest transient tag.
+    /// The account for a block of `owner`, if it was needed lately and the block is no sample.
     #[inline(always)]
     pub(crate) fn account_at_hand(&self, owner: Owner) -> Option<&'static Account> {
+        self.directory.at_hand(owner)
+    }
+
+    /// Like `account_at_hand`, but it searches, and the account is at hand from then on.
+    pub(crate) fn fetch_account(&self, owner: Owner) -> Option<&'static Account> {
         // The flag of a sampled block makes it look transient, and match no tag.
-        let id = owner.as_id();
+        self.search(owner.as_id()).inspect(|account| self.directory.remember(account))
+    }
+
+    fn search(&self, id: TagId) -> Option<&'static Account> {
         if id.is_transient() {
-            self.attached.get().filter(|it| it.shard.tag() == id)
+            self.attached.iter(|it| &it.next).find(|account| account.shard.tag() == id)
         } else {
             self.find(id)
         }
@@ -99,11 +85,8 @@ impl Heap {
 
     /// The account that a block of `id` is counted in, unless the tag must be told directly.
     pub(crate) fn account_for(&'static self, id: TagId) -> Option<&'static Account> {
-        if id.is_transient() {
-            self.attached.iter(|it| &it.next).find(|account| account.shard.tag() == id)
-        } else {
-            self.find(id).or_else(|| self.open(Tag::of(id).node()))
-        }
+        let lasting = || (!id.is_transient()).then(|| self.open(Tag::of(id).node()))?;
+        self.search(id).or_else(lasting)
     }
 
     /// The account for `node`, with one more hold on it if it is transient.
@@ -114,15 +97,8 @@ impl Heap {
             account.holds.add(1);
             return Some(account);
         }
-        let link = if node.is(&builtin::READERS) {
-            &self.readers
-        } else {
-            let page = self.directory.get(id.bits() as usize / PAGE)?;
-            if page.get().is_none() {
-                page.set(Some(space::keep([const { Link::none() }; PAGE])?));
-            }
-            &page.get()?[id.bits() as usize % PAGE]
-        };
+        let link =
+            if node.is(&builtin::READERS) { &self.readers } else { self.directory.entry(id)? };
         if link.get().is_none() {
             let account = self.new_account()?;
             account.shard.attach(node);
@@ -145,6 +121,7 @@ impl Heap {
         account.shard.attach(node);
         account.sample_setting.set(0);
         self.attached.push(account, |it| &it.next);
+        self.directory.remember(account);
         Some(account)
     }
 
@@ -242,32 +219,7 @@ impl Heap {
             crate::os::die(format_args!("internal error: a long span on the short path"));
         }
         // SAFETY: the block is in a shared span of `class`, which is the block's slice.
-        unsafe { Label::of(address / SLICE * SLICE, class, address) }.set(owner);
+        unsafe { Label::in_slice(address, class.stride()) }.set(owner);
         Some(block)
-    }
-
-    /// Notes that `account` took a block of `class` from a shared span.
-    #[inline(always)]
-    pub(crate) fn warm(&self, account: &Account, class: Class) {
-        // One survivor would pin a whole span for a transient tag. A hardened build needs labels.
-        if !account.shard.tag().is_transient() && !cfg!(feature = "hardened") && account.warm(class)
-        {
-            self.promote(account, class);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    extern "C" fn promote(&self, account: &Account, class: Class) {
-        let large =
-            account.shard.node().is_some_and(|node| node.gauges.charged() >= large_tag(class));
-        let churns = class.size() <= TINY && account.shard.frees_most();
-        let wanted = !account.shard.tag().is_nmt() && (large || churns);
-        let hot = wanted && self.hot.get() < MAX_HOT;
-        account.set_hot(class, hot);
-        self.hot.add(hot.into());
-        if wanted && !hot {
-            self.crowded.set(1);
-        }
     }
 }

@@ -1,8 +1,9 @@
-//! The side table at the end of a shared span, which says whose each block is.
+//! The side table that says whose each block of a shared span is. It runs from the span's end down.
 
 #![allow(unsafe_code)]
 
 use super::{Class, Span};
+use crate::heap::pages::SLICE;
 use crate::os::{self, Solo};
 use crate::tracker::{Tag, TagId};
 
@@ -37,6 +38,22 @@ impl Owner {
     }
 }
 
+/// Leads from a block in a span of one slice to its label, without a division.
+#[derive(Clone, Copy)]
+pub(crate) struct Stride(i32);
+
+impl Stride {
+    pub(super) const fn for_size(size: usize) -> Stride {
+        Stride(-((SLICE / size) as i32))
+    }
+
+    /// The product is `index` slices below zero, plus `index × (SLICE % size)`, which is less than one.
+    #[inline(always)]
+    fn minus_index(self, address: usize) -> isize {
+        ((address % SLICE) as isize * self.0 as isize) >> SLICE.ilog2()
+    }
+}
+
 /// Holds an [`Owner`]. Whoever holds the block writes it; `lookup` and `resident` may read it.
 #[repr(transparent)]
 pub(crate) struct Label(Solo<u32>);
@@ -49,9 +66,21 @@ impl Label {
     /// at `address`.
     #[inline(always)]
     pub(crate) unsafe fn of<'a>(base: usize, class: Class, address: usize) -> &'a Label {
-        let label = base + class.labels_offset() + class.block_index(address - base) * Label::SIZE;
+        let label = base + class.span_len() - (class.block_index(address - base) + 1) * Label::SIZE;
         // SAFETY: the span keeps that aligned place for this block's label, and any bits are valid.
         unsafe { &*std::ptr::with_exposed_provenance(label) }
+    }
+
+    /// Like `of`, in a span of one slice.
+    ///
+    /// # Safety
+    /// A shared span of one slice, whose class has `stride`, has a block at `address` for as long as
+    /// the label is used.
+    #[inline(always)]
+    pub(crate) unsafe fn in_slice<'a>(address: usize, stride: Stride) -> &'a Label {
+        let last = std::ptr::with_exposed_provenance::<u8>(address | (SLICE - 1));
+        // SAFETY: as in `of`, since this is the same place.
+        unsafe { &*last.sub(Label::SIZE - 1).cast::<Label>().offset(stride.minus_index(address)) }
     }
 
     #[inline(always)]
@@ -62,6 +91,16 @@ impl Label {
     #[inline(always)]
     pub(crate) fn set(&self, owner: Owner) {
         self.0.set(owner.0);
+    }
+
+    /// A shared span has no owner, and keeps its stride in the place of one.
+    pub(super) fn set_stride(&self, stride: Stride) {
+        self.0.set(stride.0 as u32);
+    }
+
+    #[inline(always)]
+    pub(super) fn stride(&self) -> Stride {
+        Stride(self.0.get() as i32)
     }
 }
 

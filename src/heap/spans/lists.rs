@@ -34,7 +34,7 @@ fn lend(tag: TagId, change: Figures) {
 fn retire(span: &'static Span) {
     let class = span.class();
     span.pool().inspect(|pool| pool.spans[class].sub(1));
-    lend(span.owner().tag(), -Figures::lent(class.span_len()));
+    span.account.get().inspect(|it| lend(it.shard.tag(), -Figures::lent(class.span_len())));
     let mut pages = PAGES.lock();
     // SAFETY: every block is free, and nothing leads to the span.
     unsafe { pages.give_back(span.close()) };
@@ -216,8 +216,7 @@ impl Heap {
                 }
                 let cools = account.shard.tag() != TagId::UNTAGGED;
                 if cools && account.is_hot(class) && pool.spans[class].get() == 0 {
-                    account.set_hot(class, false);
-                    self.hot.sub(1);
+                    self.promotion.demote(account, class);
                 }
             }
         }

@@ -3,10 +3,12 @@
 mod account;
 mod block;
 mod class;
+mod directory;
 mod heap;
 mod label;
 mod list;
 mod lists;
+mod promotion;
 pub(super) mod roster;
 mod span;
 mod spares;

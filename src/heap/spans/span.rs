@@ -27,6 +27,11 @@ const BIAS: u32 = 1 << 20;
 /// How much of a span is linked up at a time, so that untouched pages stay so.
 const CARVE: usize = 4 << 10;
 
+/// Beside the heap's address: the span holds any tag's blocks.
+const SHARED: usize = 1;
+/// Beside [`SHARED`]: the class is not small, so the span may have several slices.
+const BULKY: usize = 2;
+
 /// Set while the span's blocks come straight from fresh pages, and none has been used twice.
 const PRISTINE: u8 = 1 << 7;
 
@@ -54,7 +59,7 @@ pub(crate) enum Role {
 /// Zeroes are an unused descriptor.
 #[repr(C, align(64))]
 pub(crate) struct Span {
-    /// The heap's address, plus one if the span is shared. Written under that heap's lock.
+    /// The heap's address, with [`SHARED`] and [`BULKY`]. Written under that heap's lock.
     heap: Solo<usize>,
     /// Written under the heap's lock.
     pub(super) account: Link<Account>,
@@ -67,7 +72,7 @@ pub(crate) struct Span {
     pub(super) previous: Link<Span>,
     /// Written by the heap's thread. For a large or huge block, its length in slices.
     used: Solo<u32>,
-    /// Unless the span is shared. It stays the same while a block is in use.
+    /// The owner, or a shared span's stride. It stays the same while a block is in use.
     label: Label,
     /// The number of the first slice.
     start: Solo<u32>,
@@ -152,20 +157,28 @@ impl Span {
         true
     }
 
+    /// Whether it is one of `heap`'s shared spans, and of a small class.
+    #[inline(always)]
+    pub(crate) fn is_small_shared_in(&self, heap: &Heap) -> bool {
+        let heap = heap.address() + SHARED;
+        require!(heap == self: Span.heap, { return false });
+        true
+    }
+
     #[inline(always)]
     pub(crate) fn belongs_to(&self, heap: &Heap) -> bool {
-        self.heap.get() & !1 == heap.address()
+        self.heap.get() & !(SHARED | BULKY) == heap.address()
     }
 
     /// Like `belongs_to`, for a caller that holds `heap`'s lock but no block of the span.
     pub(super) fn has_come_to(&self, heap: &Heap) -> bool {
         // Pairs with `assign`: an inherited span's role was changed under another heap's lock.
-        self.heap.acquire() & !1 == heap.address()
+        self.heap.acquire() & !(SHARED | BULKY) == heap.address()
     }
 
     #[inline(always)]
     pub(crate) fn is_shared(&self) -> bool {
-        self.heap.get() & 1 == 1
+        self.heap.get() & SHARED != 0
     }
 
     /// Whether it holds blocks of a class, for a caller that has one of them.
@@ -219,6 +232,16 @@ impl Span {
         }
     }
 
+    /// Like `label`, in a shared span of a small class.
+    ///
+    /// # Safety
+    /// As for `label`.
+    #[inline(always)]
+    pub(crate) unsafe fn small_label(&self, address: usize) -> &Label {
+        // SAFETY: the block keeps the span in being, and a small class has spans of one slice.
+        unsafe { Label::in_slice(address, self.label.stride()) }
+    }
+
     /// The owner of a span that is not shared.
     pub(crate) fn owner(&self) -> Owner {
         self.label.get()
@@ -268,7 +291,10 @@ impl Span {
         span.used.set(BIAS);
         span.carved.set(0);
         span.class.set(class.bits() | if run.stale.is_empty() { PRISTINE } else { 0 });
-        span.label.set(Owner::new(account.shard.tag(), false));
+        match account.shard.tag() {
+            TagId::NONE => span.label.set_stride(class.stride()),
+            tag => span.label.set(Owner::new(tag, false)),
+        }
         span.start.set((extent.start / SLICE) as u32);
         span.assign(account);
         for follower in (extent.start + SLICE..extent.end).step_by(SLICE).map(at) {
@@ -282,9 +308,13 @@ impl Span {
     /// Makes it `account`'s. The caller holds the lock of the heap that it was in, if any.
     pub(super) fn assign(&self, account: &'static Account) {
         self.account.set(Some(account));
-        let shared = account.shard.tag() == TagId::NONE;
+        let flags = match account.shard.tag() {
+            TagId::NONE if self.class().is_small() => SHARED,
+            TagId::NONE => SHARED | BULKY,
+            _ => 0,
+        };
         // Pairs with `has_come_to`.
-        self.heap.release(account.heap().address() + usize::from(shared));
+        self.heap.release(account.heap().address() + flags);
     }
 
     /// Makes the descriptors unused, before the memory is given back, and returns its extent.
