@@ -83,8 +83,29 @@ fn is_heap(start: usize, pages: &mut Pages) -> bool {
 }
 
 /// A block's mapping begins with a zero, and then its length in whole pages with one flag.
+/// Newer versions of glibc leave the size of those two words out of the length.
 fn block_len(start: usize, pages: &mut Pages) -> Option<usize> {
-    let [offset, size] = pages.peek(start)?;
-    let is_block = offset == 0 && size % pages.size() == IS_MAPPED && size > IS_MAPPED;
-    is_block.then(|| size - IS_MAPPED)
+    len_in_header(pages.peek(start)?, pages.size())
+}
+
+fn len_in_header(header @ [offset, size]: [usize; 2], page: usize) -> Option<usize> {
+    let stated = size.checked_sub(IS_MAPPED)?;
+    let len = stated.checked_next_multiple_of(page)?;
+    (offset == 0 && len > 0 && [0, size_of_val(&header)].contains(&(len - stated))).then_some(len)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_of_glibcs_block_headers_are_recognised() {
+        for size in [0x2_1002, 0x2_0ff2] {
+            assert_eq!(len_in_header([0, size], 4096), Some(0x2_1000));
+            assert_eq!(len_in_header([16, size], 4096), None);
+        }
+        for size in [0, 2, 0x2_1000, 0x2_1003, 0x2_0ff0, 0x2_0fe2, 0x2_1012, usize::MAX - 13] {
+            assert_eq!(len_in_header([0, size], 4096), None, "{size:#x}");
+        }
+    }
 }
