@@ -115,6 +115,8 @@ pub(crate) fn use_huge_pages(_: Extent, _: bool) -> Result<(), Refusal> {
     Ok(())
 }
 
+pub(crate) fn split_huge_page(_: usize) {}
+
 /// A mapping can shrink where it is, and must move to grow.
 pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
     if len > extent.len() {

@@ -19,7 +19,8 @@ pub use threads::{Thread, exit_thread};
 
 pub(crate) use lock::Lock;
 pub(crate) use memory::{
-    discard, map, page_size, protect, relocate, resize, revoke, unmap, use_huge_pages,
+    discard, map, page_size, protect, relocate, resize, revoke, split_huge_page, unmap,
+    use_huge_pages,
 };
 pub(crate) use threads::{
     LocalKey, model_thread_local as thread_local, on_thread_exit, thread_id, wait, wake_one,

@@ -59,6 +59,8 @@ pub(crate) fn use_huge_pages(_: Extent, wanted: bool) -> Result<(), Refusal> {
     if wanted { UNSUPPORTED } else { Ok(()) }
 }
 
+pub(crate) fn split_huge_page(_: usize) {}
+
 /// Naps while `word` holds `expected`: the standard library's parking may allocate.
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {
     for micros in [0, 0, 50, 200, 1000] {

@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{self, Extent, Protection, Refusal};
+use crate::os::{self, Extent, HUGE_PAGE, Protection, Refusal};
 use crate::tracker::TagId;
 use crate::tracker::space::{Change, Origin, SPACE};
 
@@ -100,12 +100,25 @@ pub(crate) fn is_committed(address: usize) -> bool {
 /// # Safety
 /// The caller owns `extent`, and nothing relies on its contents.
 pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
+    split_cut_huge_pages(extent);
     let mut space = SPACE.lock();
     space.prepare(extent, Change::Uncommit)?;
     // SAFETY: by the caller's promise.
     unsafe { os::discard(extent) }?;
     space.record(extent, Change::Uncommit);
     Ok(())
+}
+
+/// A part of a huge page that is discarded leaves the RSS, but the kernel keeps it, and charges the
+/// cgroup for it, until memory runs short. Small pages are freed at once.
+fn split_cut_huge_pages(extent: Extent) {
+    if !extent.start.is_multiple_of(HUGE_PAGE) {
+        os::split_huge_page(extent.start);
+    }
+    let last = extent.end / HUGE_PAGE * HUGE_PAGE;
+    if (extent.start..extent.end).contains(&last) {
+        os::split_huge_page(last);
+    }
 }
 
 /// # Safety

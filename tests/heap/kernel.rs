@@ -97,6 +97,32 @@ fn what_is_not_committed_is_not_resident() {
     });
 }
 
+/// Only a huge page that is split gives its free part back to the cgroup.
+#[test]
+fn trim_splits_the_huge_pages_that_it_frees_in_part() {
+    // An emulator has huge pages of its own, and need not pass advice on.
+    if std::env::var_os("NMT_TEST_RUNNER").is_some() {
+        return;
+    }
+    isolated(|| {
+        let figure = |path, key| {
+            let text = std::fs::read_to_string(path).unwrap_or_default();
+            let value = text.lines().find_map(|line| line.strip_prefix(key));
+            value.map_or(0, |it| it.trim_end_matches("kB").trim().parse::<usize>().unwrap())
+        };
+        let mut blocks: Vec<_> = (0..256).map(|_| Block::new(256 * KIB)).collect();
+        blocks.iter_mut().for_each(|it| it.fill(0..it.size(), 1));
+        let huge_pages = figure("/proc/self/smaps_rollup", "AnonHugePages:") * KIB / (2 * MIB);
+        // This counts for the whole system, so other processes can only raise it.
+        let splits = || figure("/proc/vmstat", "thp_split_page ");
+        let before = splits();
+        blocks.retain(|it| it.address() % (2 * MIB) / (256 * KIB) == 3);
+        nmt::trim();
+        let split = splits() - before;
+        assert!(split >= huge_pages / 2, "{split} of {huge_pages}");
+    });
+}
+
 #[test]
 fn alloc_zeroed_leaves_fresh_pages_untouched() {
     isolated(|| {

@@ -106,6 +106,15 @@ pub(crate) fn use_huge_pages(extent: Extent, wanted: bool) -> Result<(), Refusal
     }
 }
 
+/// Breaks up the huge page at the page `address`, if there is one and no other process shares it.
+pub(crate) fn split_huge_page(address: usize) {
+    // Linux splits a huge page of which only a part is called cold. Before 5.4 it refuses the advice.
+    // SAFETY: this advice changes neither contents nor access.
+    let _ = unsafe {
+        mm::madvise(ptr::without_provenance_mut(address), page_size(), Advice::LinuxCold)
+    };
+}
+
 /// Changes a mapping's length where it is.
 ///
 /// # Safety
