@@ -26,7 +26,7 @@ pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
     let process = PathBuf::from(format!("/proc/{pid}"));
     // A recorder that thins its file changes descriptors, and one pass could miss both.
     for _ in 0..2 {
-        if let Some(file) = search(&process).map_err(|error| explain(pid, &error))? {
+        if let Some(file) = search(&live_thread(&process)).map_err(|error| explain(pid, &error))? {
             return Ok(file);
         }
     }
@@ -35,6 +35,13 @@ pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
         format!("process {pid} ({}) is not recording", name.trim_end()),
         "If it has nmt as its allocator, restart it with NMT_RECORD=<file or folder> in its environment.",
     ))
+}
+
+/// A process's own folder lists no files once its main thread has ended.
+fn live_thread(process: &Path) -> PathBuf {
+    let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
+    let mut folders = [process.to_owned()].into_iter().chain(threads.map(|thread| thread.path()));
+    folders.find(|folder| folder.join("exe").exists()).unwrap_or_else(|| process.to_owned())
 }
 
 fn explain(pid: u32, error: &io::Error) -> Problem {
@@ -55,7 +62,7 @@ fn explain(pid: u32, error: &io::Error) -> Problem {
 fn search(process: &Path) -> io::Result<Option<File>> {
     let status = fs::read(process.join("status"))?;
     let own_pid =
-        field(&String::from_utf8_lossy(&status), "NSpid:").and_then(|pid| pid.parse().ok());
+        field(&String::from_utf8_lossy(&status), "NStgid:").and_then(|pid| pid.parse().ok());
     for entry in fs::read_dir(process.join("fd"))?.flatten() {
         let path = entry.path();
         let info =

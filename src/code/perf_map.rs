@@ -161,7 +161,8 @@ fn open(path: &Path) -> Result<File, Error> {
         } else if found.uid() != rustix::process::geteuid().as_raw() {
             return Err(refuse("it belongs to another user"));
         }
-        let descriptors = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+        let descriptors =
+            fs::read_dir(crate::resident::own_proc_entry("fd")).into_iter().flatten().flatten();
         let users = descriptors
             .filter_map(|descriptor| fs::metadata(descriptor.path()).ok())
             .filter(|other| (other.dev(), other.ino()) == (found.dev(), found.ino()));

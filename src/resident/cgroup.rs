@@ -55,9 +55,10 @@ impl Cgroup {
     /// If `proc/self/mountinfo` is missing, or a file is unreadable or malformed.
     pub fn read_under(root: impl AsRef<Path>) -> Result<Option<Cgroup>, Error> {
         let root = root.as_ref();
-        let mounts = files::read(&root.join("proc/self/mountinfo"))?;
+        let own = files::own_folder(root);
+        let mounts = files::read(&own.join("mountinfo"))?;
         // A kernel that was built without cgroups has no such file.
-        let groups = files::read_optional(&root.join("proc/self/cgroup"))?.unwrap_or_default();
+        let groups = files::read_optional(&own.join("cgroup"))?.unwrap_or_default();
         let Some(member) = parse::membership(&groups) else {
             return Ok(None);
         };

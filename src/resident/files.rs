@@ -1,6 +1,6 @@
 //! Reads the kernel's files, with errors that name the file and the cause.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::{Error, ErrorKind};
@@ -15,6 +15,22 @@ pub(super) fn require_linux(what: &str) -> Result<(), Error> {
 
 pub(super) fn needs_linux(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, format!("reading {what} needs Linux"))
+}
+
+/// The path of one of this process's entries in `/proc`.
+pub(crate) fn own(name: &str) -> PathBuf {
+    own_folder(Path::new("/")).join(name)
+}
+
+/// `self` describes the main thread, and is of no use once that has ended. It is still the first
+/// choice, since emulators answer for the program only there.
+pub(super) fn own_folder(root: &Path) -> PathBuf {
+    root.join(if main_thread_has_ended(root) { "proc/thread-self" } else { "proc/self" })
+}
+
+pub(super) fn main_thread_has_ended(root: &Path) -> bool {
+    matches!(root.join("proc/self/exe").try_exists(), Ok(false))
+        && root.join("proc/thread-self/exe").exists()
 }
 
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {

@@ -13,6 +13,7 @@ mod rss;
 mod table;
 
 pub use cgroup::Cgroup;
+pub(crate) use files::own as own_proc_entry;
 #[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use linux::loader::for_each_loaded;

@@ -1,7 +1,5 @@
 //! The kernel's running count of the process's resident memory.
 
-use std::path::Path;
-
 use super::files;
 use super::parse::cgroup::number;
 use crate::Error;
@@ -16,7 +14,7 @@ use crate::Error;
 /// If the system is not Linux, or `/proc` is missing.
 pub fn rss_bytes() -> Result<u64, Error> {
     files::require_linux("the resident set size")?;
-    let path = Path::new("/proc/self/statm");
+    let path = &files::own("statm");
     let text = files::read(path)?;
     let pages = text.split(|&byte| byte == b' ').nth(1).and_then(number);
     let pages = pages.ok_or_else(|| files::not_a_number(path, &text))?;

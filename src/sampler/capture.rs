@@ -87,7 +87,9 @@ fn figures(mut own: Usage, mut total: Usage) -> Figures {
 }
 
 pub(super) fn start(interval: Duration) -> Start {
-    let executable = std::env::current_exe().unwrap_or_default();
+    let executable = std::env::current_exe()
+        .or_else(|_| crate::resident::own_proc_entry("exe").read_link())
+        .unwrap_or_default();
     Start {
         wall_clock: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
         pid: std::process::id(),

@@ -13,6 +13,7 @@ mod lifetimes;
 mod limits;
 #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
 mod loader;
+mod main_thread;
 mod misuse;
 mod process;
 mod sums;

@@ -32,7 +32,7 @@ use crate::Error;
 
 pub(super) fn measure() -> Result<Resident, Error> {
     // The mappings come first: reading them allocates, and may commit what the claims must cover.
-    let mappings = read_mappings(Path::new("/proc/self/smaps"))?;
+    let mappings = read_mappings(&files::own("smaps"))?;
     let mut ledger = Ledger::new();
     let mut claims = Claims::default();
     tags::claim(&mut claims, &mut ledger);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::libc_calls;
+use crate::resident::files;
 
 /// How many pages one system call asks about.
 const WINDOW: usize = 2048;
@@ -42,11 +43,11 @@ impl Pages {
     /// A process that has changed its user, or lives in a sandbox, may be denied both files.
     /// System calls then stand in for them.
     pub(super) fn open(notes: &mut Vec<String>) -> Pages {
-        let pagemap = File::open("/proc/self/pagemap").inspect_err(|cause| {
+        let pagemap = File::open(files::own("pagemap")).inspect_err(|cause| {
             let consequence = "owners that share a mapping are estimated";
             notes.push(format!("cannot read /proc/self/pagemap: {cause}; {consequence}"));
         });
-        let memory = File::open("/proc/self/mem").inspect_err(|cause| {
+        let memory = File::open(files::own("mem")).inspect_err(|cause| {
             if !libc_calls::read_memory(std::ptr::from_ref(cause).addr(), &mut [0]) {
                 let consequence = "part of the C heap may be unexplained";
                 notes.push(format!("cannot read /proc/self/mem: {cause}; {consequence}"));

@@ -50,7 +50,10 @@ pub(super) fn claim(
 fn thread_ids() -> Result<Vec<c_int>, Error> {
     let path = Path::new("/proc/self/task");
     let entries = fs::read_dir(path).map_err(|cause| files::unreadable(path, cause))?;
-    Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+    let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    // The main thread stays listed until the process ends.
+    let ended = files::main_thread_has_ended(Path::new("/")).then(|| std::process::id() as c_int);
+    Ok(ids.filter(|&id| Some(id) != ended).collect())
 }
 
 fn stack_of(thread: c_int, mappings: &[Mapping], pages: &mut Pages) -> Option<Range<usize>> {

@@ -10,9 +10,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::elf;
+use crate::resident::own_proc_entry;
 
-pub(super) const MAPS: &str = "/proc/self/maps";
-const PROGRAM: &str = "/proc/self/exe";
+pub(super) const MAPS: &str = "maps";
+const PROGRAM: &str = "exe";
 const DELETED: &[u8] = b" (deleted)";
 
 /// Machine code that is mapped from a file.
@@ -41,7 +42,7 @@ impl Mapping {
     /// The very file that is mapped, if it can still be reached.
     pub(super) fn open(&self) -> Option<File> {
         if self.is_program {
-            File::open(PROGRAM).ok()
+            File::open(own_proc_entry(PROGRAM)).ok()
         } else if self.replaced {
             None
         } else {
@@ -53,7 +54,7 @@ impl Mapping {
     /// thread does no harm.
     pub(super) fn build_id_from_memory(&self) -> Option<String> {
         let mut first_page = vec![0; 4096];
-        let memory = File::open("/proc/self/mem").ok()?;
+        let memory = File::open(own_proc_entry("mem")).ok()?;
         memory.read_exact_at(&mut first_page, self.header? as u64).ok()?;
         elf::build_id(&first_page)
     }
@@ -61,8 +62,8 @@ impl Mapping {
 
 /// The program comes first, as pprof expects.
 pub(super) fn executable() -> io::Result<Vec<Mapping>> {
-    let program = fs::read_link(PROGRAM).unwrap_or_default();
-    Ok(parse(&fs::read(MAPS)?, &program))
+    let program = fs::read_link(own_proc_entry(PROGRAM)).unwrap_or_default();
+    Ok(parse(&fs::read(own_proc_entry(MAPS))?, &program))
 }
 
 fn parse(maps: &[u8], program: &Path) -> Vec<Mapping> {

@@ -42,8 +42,12 @@ pub(super) struct Symbols {
 
 impl Symbols {
     pub(super) fn resolve(pcs: impl IntoIterator<Item = Pc>) -> Result<Symbols, Error> {
-        let mut mappings = maps::executable()
-            .map_err(|cause| Error::io(format!("cannot read {}", maps::MAPS), cause))?;
+        let mut mappings = maps::executable().map_err(|cause| {
+            Error::io(
+                format!("cannot read {}", crate::resident::own_proc_entry(maps::MAPS).display()),
+                cause,
+            )
+        })?;
         let mut places = BTreeMap::<Pc, Place>::new();
         for pc in pcs {
             places.entry(pc).or_default();
