@@ -91,7 +91,8 @@ impl Region {
     /// No reference into `range` exists, and nothing touches it until it is committed again.
     ///
     /// # Errors
-    /// If the range is invalid, or the system refuses, as it does for locked memory.
+    /// If the range is invalid, or the system refuses, as it does for locked memory. A part of the
+    /// range may then have been zeroed all the same.
     pub unsafe fn discard(&self, range: Range<usize>) -> Result<(), Error> {
         // SAFETY: the pages are this region's, and the caller gives up their contents.
         self.change(range, "cannot discard", Change::Uncommit, |extent| unsafe {
@@ -110,7 +111,8 @@ impl Region {
     /// Sets what may be done with `range`, until it is uncommitted.
     ///
     /// # Errors
-    /// If the range is invalid or not wholly committed, or the system refuses.
+    /// If the range is invalid or not wholly committed, or the system refuses. After a refusal, a
+    /// part of the range may have the new protection.
     pub fn protect(&self, range: Range<usize>, protection: Protection) -> Result<(), Error> {
         let extent = self.locate(range.clone())?;
         let outcome = {
