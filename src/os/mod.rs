@@ -5,6 +5,7 @@
 mod cell;
 mod compare;
 mod extent;
+mod prefetch;
 mod text;
 
 #[cfg(not(loom))]
@@ -31,6 +32,7 @@ pub(crate) use model::*;
 pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;
 pub(crate) use extent::Extent;
+pub(crate) use prefetch::{prefetch, prefetch_last};
 pub(crate) use text::{Line, die};
 
 /// The size of a transparent huge page, where the heap uses them.

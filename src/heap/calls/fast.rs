@@ -5,7 +5,7 @@
 use super::medium::{self, Request};
 use crate::heap::spans::{Account, Block, Class, Heap, Owner, Span};
 use crate::heap::thread;
-use crate::os::NATIVE;
+use crate::os::{NATIVE, prefetch};
 use std::alloc::{GlobalAlloc, Layout};
 
 /// Whether blocks can be handled without the general paths. A hardened build checks each one there.
@@ -33,13 +33,13 @@ fn take(account: &Account, layout: Layout) -> Option<*mut u8> {
     let class = Class::small(layout).filter(|_| SHORTCUTS)?;
     let (shard, size) = (&account.shard, layout.size());
     if let Some(first) = account.bins[class].first() {
-        return shard.try_allocate(size).then(|| first.take().into_ptr());
+        return shard.try_allocate(size).then(|| first.take(size).into_ptr());
     }
     if account.is_hot(class) {
         return None;
     }
     let owner = Owner::new(shard.tag(), false);
-    let block = thread().heap.get().pop_shared(class, owner, || shard.try_allocate(size))?;
+    let block = thread().heap.get().pop_shared(class, owner, size, || shard.try_allocate(size))?;
     shard.borrow(size);
     Some(block.into_ptr())
 }
@@ -110,6 +110,8 @@ unsafe impl GlobalAlloc for Nmt {
         // SAFETY: the caller gives up a block of ours. The current account, and those of the spans
         // in this thread's heap, are this thread's.
         unsafe {
+            // The block is about to be linked, and a store alone would fetch it only much later.
+            prefetch(address);
             let (span, current) = (Span::at(address), thread().account.get());
             // The third arm covers the first, which finds the counters one load sooner.
             if span.is_dedicated_to(current) {

@@ -40,9 +40,10 @@ pub(super) extern "C" fn allocate(request: Request, account: &'static Account) -
     if let Some(class) = Class::small(request.layout()).filter(|_| SHORTCUTS)
         // SAFETY: the account is this thread's, or the sentinel, which has no spans.
         && unsafe { Heap::restock(account, class) }
-        && let Some(block) = account.bins[class].pop_if(|| account.shard.try_allocate(request.size))
+        && let Some(first) = account.bins[class].first()
+        && account.shard.try_allocate(request.size)
     {
-        return block.into_ptr();
+        return first.take(request.size).into_ptr();
     }
     refill(request, account)
 }

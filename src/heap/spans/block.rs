@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::Solo;
+use crate::os::{Solo, prefetch, prefetch_last};
 use std::num::NonZeroUsize;
 
 /// A block that nobody uses, held exclusively. It is at least a word long, and aligned for one.
@@ -36,16 +36,6 @@ impl Block {
     }
 }
 
-/// Starts to fetch the block that is handed out next, which is often cold or in another core's cache.
-#[inline(always)]
-fn prefetch(_address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing and never faults.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-    }
-}
-
 /// Free blocks of one span. Only the thread that holds the span's heap touches it.
 #[repr(transparent)]
 pub(crate) struct FreeList(Solo<usize>);
@@ -68,13 +58,7 @@ impl FreeList {
 
     #[inline(always)]
     pub(crate) fn pop(&self) -> Option<Block> {
-        self.pop_if(|| true)
-    }
-
-    /// Takes the first block, if there is one and `admit` then agrees.
-    #[inline(always)]
-    pub(crate) fn pop_if(&self, admit: impl FnOnce() -> bool) -> Option<Block> {
-        self.first().filter(|_| admit()).map(First::take)
+        Some(self.first()?.take(1))
     }
 
     #[inline(always)]
@@ -104,8 +88,9 @@ pub(crate) struct First<'a> {
 }
 
 impl First<'_> {
+    /// `size` is what the next block is likely to be asked for, too.
     #[inline(always)]
-    pub(crate) fn take(self) -> Block {
+    pub(crate) fn take(self, size: usize) -> Block {
         let First { list, head } = self;
         // SAFETY: the list holds its blocks exclusively, and each was linked as it came in.
         let next = unsafe { std::ptr::with_exposed_provenance::<usize>(head.get()).read() };
@@ -113,7 +98,9 @@ impl First<'_> {
             super::label::check_link(head.get(), next);
         }
         list.0.set(next);
+        // The next block is often cold, or in another core's cache.
         prefetch(next);
+        prefetch_last(next, size);
         Block(head)
     }
 }

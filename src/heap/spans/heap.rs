@@ -211,9 +211,10 @@ impl Heap {
         &self,
         class: Class,
         owner: Owner,
+        size: usize,
         admit: impl FnOnce() -> bool,
     ) -> Option<Block> {
-        let block = self.shared.bins[class].pop_if(admit)?;
+        let block = self.shared.bins[class].first().filter(|_| admit())?.take(size);
         let address = block.address();
         if cfg!(debug_assertions) && class.span_len() != SLICE {
             crate::os::die(format_args!("internal error: a long span on the short path"));

@@ -12,7 +12,9 @@ use crate::os::{Link, Solo};
 const MAX_HOT: u32 = 512;
 /// A class is busy after this many slow calls.
 const BUSY: u8 = 4;
-/// Up to this size a label is a large part of a block's cost.
+/// Up to this size a label is a large part of a block's cost, and a span's spare room is little.
+const TINY: usize = 128;
+/// The same for the tag that leads, since few do.
 const LIGHT: usize = 1 << 10;
 
 /// A vote for the leader outweighs this many against, so it leads on over a quarter of the calls.
@@ -63,7 +65,8 @@ impl Promotion {
         if account.warm(class) < BUSY {
             return;
         }
-        let churns = leads && class.size() <= LIGHT && account.shard.frees_most();
+        let light = class.size() <= if leads { LIGHT } else { TINY };
+        let churns = light && account.shard.frees_most();
         let large =
             || account.shard.node().is_some_and(|node| node.gauges.charged() >= large_tag(class));
         let wanted = churns || large();
