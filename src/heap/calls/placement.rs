@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{hardened, medium, portable};
-use crate::heap::pages::{MAX_RUN, PAGES, SLICE, huge};
+use crate::heap::pages::{Fill, MAX_RUN, PAGES, SLICE, huge};
 use crate::heap::spans::{Account, Class, Heap, NO_HEAP, Owner, Role, Span};
 use crate::os::{Extent, NATIVE, Refusal};
 use std::alloc::Layout;
@@ -62,7 +62,7 @@ pub(super) unsafe fn place(
     } else {
         let large = size <= MAX_RUN && layout.align() <= SLICE;
         let run = if large {
-            PAGES.lock().take(size.next_multiple_of(SLICE))?
+            PAGES.lock().take(size.next_multiple_of(SLICE), Fill::Dense)?
         } else {
             huge::take(size, layout.align(), owner.tag(), zeroed)?
         };

@@ -25,6 +25,8 @@ pub(super) const SLICE: usize = 64 << 10;
 pub(super) const MAX_RUN: usize = arena::MAX_LEN / 2;
 /// The first arena has small pages, so that a small program does not pay for a huge one.
 const FIRST_ARENA: usize = 4 << 20;
+/// Further arenas with small pages are for [`Fill::Sparse`] runs.
+const SPARSE_ARENA: usize = 16 << 20;
 const MAX_ARENAS: usize = if cfg!(loom) { 4 } else { 1 << 16 };
 
 /// Slices that were taken into use.
@@ -34,8 +36,19 @@ pub(crate) struct Run {
     pub stale: Extent,
 }
 
+/// How much of a run is expected to be touched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fill {
+    /// All of it, so huge pages save faults.
+    Dense,
+    /// Perhaps little, so small pages save memory.
+    Sparse,
+}
+
 struct Entry {
     start: usize,
+    /// By [`Fill`]: whether its fresh pages are for such runs.
+    suits: [bool; 2],
     /// By [`Among`]: no run is longer than this many slices.
     longest: [u16; 2],
     arena: Option<&'static mut Arena>,
@@ -54,7 +67,8 @@ pub(super) struct Pages {
 }
 
 pub(super) static PAGES: Lock<Pages> = Lock::new(Pages {
-    entries: [const { Entry { start: 0, longest: [0; 2], arena: None } }; MAX_ARENAS],
+    entries: [const { Entry { start: 0, suits: [false; 2], longest: [0; 2], arena: None } };
+        MAX_ARENAS],
     count: 0,
     spare: None,
     idle: 0,
@@ -101,12 +115,17 @@ pub(super) fn decay() -> bool {
 
 impl Pages {
     /// Takes a run of `len` bytes: whole slices, and at most [`MAX_RUN`].
-    pub(super) fn take(&mut self, len: usize) -> Result<Run, Refusal> {
+    pub(super) fn take(&mut self, len: usize, fill: Fill) -> Result<Run, Refusal> {
         let slices = len / SLICE;
-        let idle = if self.idle >= len { self.find(slices, Among::Idle) } else { None };
-        let (index, slices) = match idle.or_else(|| self.find(slices, Among::All)) {
+        // The rest of the latest huge page is idle too, and is left for dense runs.
+        let choosy = Some(fill).filter(|_| fill == Fill::Sparse && self.idle <= HUGE_PAGE);
+        let idle = if self.idle >= len { self.find(slices, Among::Idle, choosy) } else { None };
+        let (index, slices) = match idle.or_else(|| self.find(slices, Among::All, Some(fill))) {
             Some(found) => found,
-            None => (self.add_arena(len)?, 0..slices),
+            None => match self.add_arena(len, fill) {
+                Ok(index) => (index, 0..slices),
+                Err(refusal) => self.find(slices, Among::All, None).ok_or(refusal)?,
+            },
         };
         self.take_slices(index, slices)
     }
@@ -176,9 +195,16 @@ impl Pages {
         self.entries[..self.count].partition_point(|entry| entry.start > address)
     }
 
-    fn find(&mut self, len: usize, among: Among) -> Option<(usize, Range<usize>)> {
+    /// With `fill`, it passes over the arenas that are meant for the other kind.
+    fn find(
+        &mut self,
+        len: usize,
+        among: Among,
+        fill: Option<Fill>,
+    ) -> Option<(usize, Range<usize>)> {
         for (index, entry) in self.entries[..self.count].iter_mut().enumerate() {
-            if usize::from(entry.longest[among as usize]) >= len {
+            let suits = fill.is_none_or(|fill| entry.suits[fill as usize]);
+            if suits && usize::from(entry.longest[among as usize]) >= len {
                 match entry.arena.as_ref()?.find(len, among) {
                     Ok(slices) => return Some((index, slices)),
                     Err(longest) => entry.longest[among as usize] = longest as u16,
@@ -204,13 +230,16 @@ impl Pages {
     }
 
     /// Adds an arena with room for `len` bytes, and returns its index.
-    fn add_arena(&mut self, len: usize) -> Result<usize, Refusal> {
+    fn add_arena(&mut self, len: usize, fill: Fill) -> Result<usize, Refusal> {
         if self.count == MAX_ARENAS {
             return Err(Refusal::NO_MEMORY);
         }
         let small = |len| Fresh::map(len, SLICE, Purpose::Arena { huge_pages: false });
-        let fresh = if self.count == 0 && len <= FIRST_ARENA / 2 {
+        let first = self.count == 0 && len <= FIRST_ARENA / 2;
+        let fresh = if first {
             small(FIRST_ARENA)
+        } else if fill == Fill::Sparse {
+            small(SPARSE_ARENA.max(len))
         } else {
             Fresh::map(arena::MAX_LEN, HUGE_PAGE, Purpose::Arena { huge_pages: huge_pages_fit() })
         };
@@ -225,7 +254,9 @@ impl Pages {
         let next_spare = std::mem::replace(*spare, Arena::new(extent, huge_pages)).next_spare;
         let arena = std::mem::replace(&mut self.spare, next_spare);
         let index = self.index_of(extent.start);
-        self.entries[self.count] = Entry { start: extent.start, longest: [u16::MAX; 2], arena };
+        let suits = [Fill::Dense, Fill::Sparse].map(|it| first || it == fill);
+        self.entries[self.count] =
+            Entry { start: extent.start, suits, longest: [u16::MAX; 2], arena };
         self.count += 1;
         self.entries[index..self.count].rotate_right(1);
         Ok(index)

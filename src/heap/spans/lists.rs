@@ -9,7 +9,7 @@ use super::account::Pool;
 use super::list::SpanList;
 use super::spares::Spares;
 use super::{Account, Class, Heap, Role, Span, roster};
-use crate::heap::pages::PAGES;
+use crate::heap::pages::{Fill, PAGES};
 use crate::os::{self, Refusal};
 use crate::tracker::{Figures, TagId, space, tags};
 
@@ -164,7 +164,8 @@ impl Heap {
             Some(span) => span,
             None => {
                 lists.make_room(class.span_len());
-                let run = PAGES.lock().take(class.span_len())?;
+                let fill = if pool.spans[class].get() == 0 { Fill::Sparse } else { Fill::Dense };
+                let run = PAGES.lock().take(class.span_len(), fill)?;
                 lend(account.shard.tag(), Figures::lent(class.span_len()));
                 // SAFETY: the run was taken just now.
                 unsafe { Span::open(run, class, account) }
