@@ -81,7 +81,7 @@ fn read(node: &Node) -> (Figures, u64) {
     // was preempted there, so another try helps. The last one errs low, to keep it out of peaks.
     for tries_left in (0..4).rev() {
         let freed_later = sum(Shard::freed);
-        if freed_later.freed_bytes - freed.freed_bytes <= MAX_LAG / 2 {
+        if freed_later.freed_bytes.wrapping_sub(freed.freed_bytes) <= MAX_LAG / 2 {
             break;
         }
         freed = freed_later;

@@ -133,7 +133,7 @@ impl Figures {
 
     /// What is shown, without peaks.
     pub(crate) fn usage(&self) -> Usage {
-        let live_bytes = self.allocated_bytes.saturating_sub(self.freed_bytes);
+        let live_bytes = not_negative(self.live_bytes());
         let lent = not_negative(self.lent);
         Usage {
             live_bytes,

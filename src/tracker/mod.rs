@@ -20,7 +20,7 @@ mod tally;
 pub use budget::{Budget, Limit, Overrun};
 pub use charge::Charge;
 pub use error::{Error, ErrorKind};
-pub(crate) use figures::Figures;
 pub use figures::Usage;
+pub(crate) use figures::{Figures, not_negative};
 pub use tags::Tag;
 pub(crate) use tags::TagId;

@@ -60,9 +60,10 @@ impl Shard {
         self.allocated.bytes()
     }
 
-    /// Whether the thread has freed at least half as many blocks as it has allocated.
-    pub(crate) fn frees_most(&self) -> bool {
-        self.freed.read().1 >= self.allocated.read().1 / 2
+    /// Whether the thread has allocated hundreds of blocks, and freed at least half as many.
+    pub(crate) fn churns(&self) -> bool {
+        let ((_, allocations), (_, frees)) = (self.allocated.read(), self.freed.read());
+        allocations >= 256 && frees >= allocations / 2
     }
 
     #[inline(always)]

@@ -20,7 +20,8 @@ pub(super) enum Urgency {
     Now,
 }
 
-/// One thread writes it, and its figures only grow.
+/// One thread writes it, and its figures only grow. Reallocating a huge block again and again can
+/// make the bytes wrap.
 #[repr(C)]
 pub(super) struct Tally {
     recent: Solo<u64>,
@@ -68,21 +69,21 @@ impl Tally {
     #[inline]
     pub(super) fn add(&self, bytes: u64, blocks: u64) {
         // As in `try_count`.
-        self.bytes.release(self.bytes.get() + bytes);
+        self.bytes.release(self.bytes.get().wrapping_add(bytes));
         self.blocks.release(self.blocks.get() + blocks);
     }
 
     /// For the writer.
     #[inline]
     pub(super) fn bytes(&self) -> u64 {
-        self.bytes.get() + self.recent.get() / BYTE
+        self.bytes.get().wrapping_add(self.recent.get() / BYTE)
     }
 
     /// The bytes and the blocks. The caller keeps `fold` and `clear` from running.
     pub(super) fn read(&self) -> (u64, u64) {
         // These pair with the stores in `try_count` and `add`.
         let recent = self.recent.acquire();
-        (self.bytes.acquire() + recent / BYTE, self.blocks.acquire() + recent % BYTE)
+        (self.bytes.acquire().wrapping_add(recent / BYTE), self.blocks.acquire() + recent % BYTE)
     }
 
     /// Sets the credit, which is at most [`MAX_LAG`](super::shard::MAX_LAG).
@@ -129,5 +130,34 @@ impl Tally {
     /// Makes it as new. Nobody reads meanwhile.
     pub(super) fn clear(&self) {
         [&self.recent, &self.limit, &self.bytes, &self.blocks].iter().for_each(|word| word.set(0));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_credit_is_exact_to_the_byte() {
+        let tally = Tally::new();
+        assert!(!tally.has_credit_for(1) && !tally.try_count(1));
+        tally.grant(100);
+        assert!(tally.try_count(1) && tally.try_count(39));
+        assert!(tally.has_credit_for(60) && !tally.has_credit_for(61) && !tally.try_count(61));
+        assert!(!tally.has_credit_for(isize::MAX as usize));
+        tally.cap(10);
+        assert!(!tally.try_count(11) && tally.try_count(10));
+        assert_eq!(tally.read(), (50, 3));
+    }
+
+    #[test]
+    fn bytes_wrap_and_folding_changes_no_figure() {
+        let tally = Tally::new();
+        tally.add(u64::MAX - 2, 1);
+        tally.grant(10);
+        tally.count(10);
+        assert_eq!((tally.bytes(), tally.read()), (7, (7, 2)));
+        tally.fold();
+        assert_eq!((tally.bytes(), tally.read()), (7, (7, 2)));
     }
 }

@@ -241,18 +241,57 @@ scenario! {
     }
 }
 
+/// Runs `work` while the metadata is used up and cannot grow.
+fn without_metadata<R>(work: impl FnOnce() -> R) -> R {
+    let filler = Tag::named("filler").unwrap();
+    injection::install();
+    injection::begin(Plan { only: Some(libc::SYS_mmap), skip: 0, count: u32::MAX });
+    // Separate records use it up.
+    let record = |index: usize| vm::record_reserve(ELSEWHERE + 2 * index, 1, &filler);
+    let refusal = (0..MIB).find_map(|index| record(index).err());
+    let result = work();
+    injection::end();
+    assert_eq!(refusal.unwrap().kind(), ErrorKind::Os);
+    result
+}
+
+fn small_block() -> Option<Block> {
+    Block::new(8, 8, false, 1)
+}
+
 scenario! {
     fn without_metadata_a_block_is_refused_rather_than_given_to_another_tag() {
         let (warm, cold) = (Tag::named("warm").unwrap(), Tag::named("cold").unwrap());
-        let _neighbour = warm.scope(|| Block::new(8, 8, false, 1));
-        injection::install();
-        injection::begin(Plan { only: Some(libc::SYS_mmap), skip: 0, count: u32::MAX });
-        // Separate records use up the metadata.
-        let record = |index: usize| vm::record_reserve(ELSEWHERE + 2 * index, 1, &warm);
-        let refusal = (0..MIB).find_map(|index| record(index).err());
-        let block = warm.scope(|| cold.scope(|| Block::new(8, 8, false, 1)));
-        injection::end();
-        assert_eq!(refusal.unwrap().kind(), ErrorKind::Os);
+        let _neighbour = warm.scope(small_block);
+        let block = without_metadata(|| warm.scope(|| cold.scope(small_block)));
         assert_eq!((warm.usage().live_blocks, cold.usage().live_blocks), (1, block.is_some().into()));
+    }
+}
+
+scenario! {
+    fn tags_that_were_entered_without_metadata_count_once_there_is_some() {
+        let lasting = Tag::named("lasting").unwrap();
+        let request = lasting.transient("request").unwrap();
+        let (inner, refused) = without_metadata(|| {
+            lasting.set_thread_default();
+            (request.enter(), small_block().is_none())
+        });
+        assert!(refused);
+        let _first = small_block().unwrap();
+        assert_eq!((lasting.usage().live_blocks, request.usage().live_blocks), (1, 1));
+        drop((inner, request));
+        let _second = small_block().unwrap();
+        assert_eq!(lasting.usage().live_blocks, 2);
+        assert!(nmt::report().tag("lasting/request").is_none());
+    }
+}
+
+scenario! {
+    fn a_guard_without_metadata_can_be_dropped_out_of_order() {
+        let (warm, cold) = (Tag::named("warm").unwrap(), Tag::named("cold").unwrap());
+        drop(warm.enter());
+        let guards = without_metadata(|| (cold.enter(), warm.enter()));
+        drop(guards);
+        assert!(small_block().is_some());
     }
 }

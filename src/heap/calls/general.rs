@@ -107,10 +107,8 @@ impl Books {
             if block.owner.is_sampled() {
                 sampling::rearm(account, mean);
             }
-            let next_sample = if mean == 0 { u64::MAX } else { account.sample_at.get() };
-            account
-                .shard
-                .allow(credit.min(next_sample.saturating_sub(account.shard.allocated_bytes())));
+            let next_sample = if mean == 0 { u64::MAX } else { sampling::distance(account) };
+            account.shard.allow(credit.min(next_sample));
         }
         if block.owner.is_sampled() {
             observer::notify(|it| {
@@ -133,10 +131,10 @@ fn forget_sample(block: &mut Placed) {
 pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
     let (layout, size) = (request.layout(), request.layout().size());
     let block = thread().with_heap(|heap| {
-        let account = heap.map(|_| thread().current());
+        let account = heap.and_then(|_| thread().account_to_allocate_in());
         let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
-        if thread().is_starved() {
-            alarm::refused(node, size, Refusal::NO_MEMORY);
+        if account.is_none() && thread().is_starved() {
+            alarm::refused(thread().current_tag().node(), size, Refusal::NO_MEMORY);
             return None;
         }
         let books = Books { heap, account, tag: node.id() };

@@ -5,6 +5,7 @@
 use crate::heap::spans::Account;
 use crate::heap::thread;
 use crate::os::{self, Solo};
+use crate::tracker::not_negative;
 
 /// The mean number of bytes between samples, or zero. A number on its own.
 static MEAN: Solo<u64> = Solo::<u64>::new(0);
@@ -25,18 +26,23 @@ pub(super) fn mean() -> u64 {
 #[inline]
 pub(super) fn picks(account: Option<&Account>, size: usize, mean: u64) -> bool {
     let Some(account) = account else { return mean != 0 && gap(mean) < size as u64 };
-    let now = account.shard.allocated_bytes();
     if account.sample_setting.get() != mean {
         account.sample_setting.set(mean);
         rearm(account, mean);
     }
-    mean != 0 && now + size as u64 > account.sample_at.get()
+    mean != 0 && size as u64 > distance(account)
+}
+
+/// How many bytes the account can allocate without a sample, while the profiler runs.
+#[inline]
+pub(super) fn distance(account: &Account) -> u64 {
+    not_negative(account.sample_at.get().wrapping_sub(account.shard.allocated_bytes()))
 }
 
 /// Draws where the account's next sample lies.
 pub(super) fn rearm(account: &Account, mean: u64) {
     if mean != 0 {
-        account.sample_at.set(account.shard.allocated_bytes().saturating_add(gap(mean)));
+        account.sample_at.set(account.shard.allocated_bytes().wrapping_add(gap(mean)));
     }
 }
 
@@ -51,5 +57,6 @@ fn gap(mean: u64) -> u64 {
     let wide = u128::from(state.get()) * u128::from(state.get() ^ 0xd6e8_feb8_6659_fd93);
     let bits = (wide >> 64) as u64 ^ wide as u64;
     let uniform = ((bits >> 11) + 1) as f64 / (1u64 << 53) as f64;
-    (-uniform.ln() * mean as f64) as u64
+    // It saturates below 2^63, where `distance` would take it for negative.
+    (-uniform.ln() * mean as f64) as i64 as u64
 }

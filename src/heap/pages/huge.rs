@@ -135,7 +135,7 @@ pub(crate) unsafe fn resize(
     // SAFETY: by the caller's promise.
     let resized = match unsafe { mapping::resize(extent, len) } {
         Ok(()) => in_place,
-        // Any other error says that the kernel sees several mappings here, and would not move them.
+        // After any other error, such as for several mappings or locked ones, a move would fail too.
         Err(Refusal::NO_MEMORY) if growth > 0 => {
             let target = map(len, align).ok()?;
             let moved = target.extent();

@@ -93,8 +93,8 @@ impl Account {
     }
 }
 
-/// Current in place of a tag for whose account there was no metadata. Nothing is allocated under it,
-/// since the block would count for the wrong tag, and escape its budget.
+/// Current in place of a tag for whose account there was no metadata. Nothing is allocated until
+/// there is, since the block would count for the wrong tag, and escape its budget.
 pub(crate) static STARVED: Account = Account::new(Link::to(&NO_HEAP));
 
 /// The account of a thread that must take the slow paths: it has no credit and no blocks.

@@ -98,7 +98,8 @@ impl Lists {
     }
 
     fn retire_spares(&mut self) {
-        self.spares.clear().iter().for_each(retire);
+        self.spares.forfeit();
+        std::iter::from_fn(|| self.spares.take_oldest()).for_each(retire);
     }
 }
 

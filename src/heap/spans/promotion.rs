@@ -5,21 +5,15 @@
 //! one comes with each batch of free blocks and each credit.
 
 use super::{Account, Class};
-use crate::os::{Link, Solo};
+use crate::os::{self, Solo};
 
 /// How many pairs of a tag and a class may have spans of their own, besides `untagged`. It bounds
 /// what a heap can waste on nearly empty spans, however many tags there are.
 const MAX_HOT: u32 = 512;
 /// A class is busy after this many slow calls.
 const BUSY: u8 = 4;
-/// Up to this size a label is a large part of a block's cost, and a span's spare room is little.
+/// Up to this size a label is a large part of a block's cost.
 const TINY: usize = 128;
-/// The same for the tag that leads, since few do.
-const LIGHT: usize = 1 << 10;
-
-/// A vote for the leader outweighs this many against, so it leads on over a quarter of the calls.
-const VOTE: u8 = 3;
-const CLEAR_LEAD: u8 = 48;
 
 /// A tag that holds this much can afford a span's spare room. Larger blocks leave more of it.
 fn large_tag(class: Class) -> u64 {
@@ -28,9 +22,6 @@ fn large_tag(class: Class) -> u64 {
 
 /// One heap's state. Only the thread that holds the heap writes it.
 pub(crate) struct Promotion {
-    /// The account that has made most of the recent slow calls on shared spans, if any has.
-    leader: Link<Account>,
-    lead: Solo<u8>,
     hot: Solo<u32>,
     /// Whether a class has earned spans and found `MAX_HOT` reached.
     crowded: Solo<u8>,
@@ -41,8 +32,6 @@ pub(crate) struct Promotion {
 impl Promotion {
     pub(super) const fn new() -> Promotion {
         Promotion {
-            leader: Link::none(),
-            lead: Solo::<u8>::new(0),
             hot: Solo::<u32>::new(0),
             crowded: Solo::<u8>::new(0),
             reset_at: Solo::<u64>::new(0),
@@ -51,7 +40,7 @@ impl Promotion {
 
     /// Notes that `account`, whose `class` is cold, took a shared block in a slow call.
     #[inline(always)]
-    pub(crate) fn note(&self, account: &'static Account, class: Class) {
+    pub(crate) fn note(&self, account: &Account, class: Class) {
         let tag = account.shard.tag();
         // One survivor would pin a whole span for a transient tag. A hardened build needs labels.
         if !tag.is_transient() && !tag.is_nmt() && !cfg!(feature = "hardened") {
@@ -60,13 +49,11 @@ impl Promotion {
     }
 
     #[inline(never)]
-    extern "C" fn consider(&self, account: &'static Account, class: Class) {
-        let leads = self.vote(account);
+    extern "C" fn consider(&self, account: &Account, class: Class) {
         if account.warm(class) < BUSY {
             return;
         }
-        let light = class.size() <= if leads { LIGHT } else { TINY };
-        let churns = light && account.shard.frees_most();
+        let churns = class.size() <= TINY && account.shard.churns();
         let large =
             || account.shard.node().is_some_and(|node| node.gauges.charged() >= large_tag(class));
         let wanted = churns || large();
@@ -76,17 +63,6 @@ impl Promotion {
         if wanted && !hot {
             self.crowded.set(1);
         }
-    }
-
-    /// Says whether `account` has a clear lead.
-    fn vote(&self, account: &'static Account) -> bool {
-        let lead = self.lead.get();
-        if lead == 0 {
-            self.leader.set(Some(account));
-        }
-        let leads = self.leader.get().is_some_and(|leader| std::ptr::eq(leader, account));
-        self.lead.set(if leads { (lead + VOTE).min(CLEAR_LEAD) } else { lead - 1 });
-        leads && self.lead.get() == CLEAR_LEAD
     }
 
     /// Sends a hot class back to shared spans.
@@ -102,7 +78,7 @@ impl Promotion {
         if self.crowded.get() == 0 {
             return false;
         }
-        let now = crate::os::coarse_time().as_secs();
+        let now = os::coarse_time().as_secs();
         let due = now != self.reset_at.get();
         if due {
             self.reset_at.set(now);

@@ -57,8 +57,8 @@ impl Spares {
         self.allowance = MAX_ALLOWANCE.min(self.allowance + missed);
     }
 
-    /// Returns the spans, and is then as new.
-    pub(super) fn clear(&mut self) -> SpanList {
-        std::mem::replace(self, Spares::new()).spans
+    /// Makes the heap earn its allowance anew. The caller then takes every span out.
+    pub(super) fn forfeit(&mut self) {
+        (self.allowance, self.turned_away) = (0, 0);
     }
 }

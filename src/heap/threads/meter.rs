@@ -14,7 +14,7 @@ impl Meter {
     /// One call, which allocated and freed blocks of these sizes. Zero is no block.
     pub(crate) fn count(mut self, allocated: usize, freed: usize) -> Meter {
         self.allocations += u64::from(allocated > 0);
-        self.allocated_bytes += allocated as u64;
+        self.allocated_bytes = self.allocated_bytes.saturating_add(allocated as u64);
         self.live_blocks += i64::from(allocated > 0) - i64::from(freed > 0);
         self.live_bytes += allocated as i64 - freed as i64;
         self.peak_bytes = self.peak_bytes.max(self.live_bytes);
@@ -25,7 +25,7 @@ impl Meter {
     pub(crate) fn followed_by(self, inner: Meter) -> Meter {
         Meter {
             allocations: self.allocations + inner.allocations,
-            allocated_bytes: self.allocated_bytes + inner.allocated_bytes,
+            allocated_bytes: self.allocated_bytes.saturating_add(inner.allocated_bytes),
             live_bytes: self.live_bytes + inner.live_bytes,
             live_blocks: self.live_blocks + inner.live_blocks,
             peak_bytes: self.peak_bytes.max(self.live_bytes + inner.peak_bytes),

@@ -14,6 +14,7 @@ pub(crate) use scope::Restore;
 
 use super::spans::{Account, Heap, NO_ACCOUNT, NO_HEAP, STARVED, roster};
 use crate::os;
+use crate::tracker::TagId;
 use crate::tracker::events::{self, Notice, ResetReason};
 use crate::tracker::tags::builtin;
 use slot::RefSlot;
@@ -35,6 +36,8 @@ pub(crate) struct Thread {
     home: Cell<Option<&'static Heap>>,
     /// The current account, while `account` is the sentinel.
     parked: RefSlot<Account>,
+    /// The tag that [`STARVED`] stands for, with a reference to it.
+    wanted: Cell<TagId>,
     exited: Cell<bool>,
     fallible: Cell<bool>,
     pub(super) meter: Cell<Option<Meter>>,
@@ -50,6 +53,7 @@ os::thread_local! {
             lease: Cell::new(DIVERTED),
             home: Cell::new(None),
             parked: RefSlot::new(&NO_ACCOUNT),
+            wanted: Cell::new(TagId::UNTAGGED),
             exited: Cell::new(false),
             fallible: Cell::new(false),
             meter: Cell::new(None),

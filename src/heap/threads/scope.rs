@@ -11,8 +11,10 @@ use std::marker::PhantomData;
 
 /// In a guard's lease: the heap was borrowed after the thread's exit, and goes back with the guard.
 const BORROWED: u64 = 2;
-/// In a guard's lease: the tag got no account, and the thread perhaps no heap.
+/// In a guard's lease: the tag got no account, and the thread perhaps no heap. The bits from
+/// [`WANTED_SHIFT`] on then hold the tag that the thread wanted before, with its reference.
 const UNSERVED: u64 = 4;
+const WANTED_SHIFT: u32 = 36;
 /// A guard's lease that no thread has.
 const INERT: u64 = u64::MAX;
 
@@ -48,18 +50,32 @@ impl Thread {
         let borrowed = self.settle_in().is_none() && self.move_in().is_some();
         let (previous, lease) = (self.current(), self.lease.get() & !DIVERTED);
         let account = self.home().and_then(|heap| heap.open(node));
-        let flags = match (borrowed, account) {
-            (true, _) => BORROWED,
-            (false, Some(_)) => 0,
-            // A report that is counted for its caller is better than none.
-            (false, None) if node.id().is_nmt() => return Restore::new(previous, INERT),
-            (false, None) => UNSERVED,
-        };
+        let mut flags = if borrowed { BORROWED } else { 0 };
+        if account.is_none() {
+            if node.id().is_nmt() && !borrowed {
+                // A report that is counted for its caller is better than none.
+                return Restore::new(previous, INERT);
+            }
+            std::mem::forget(Tag::share(node));
+            flags |= UNSERVED | u64::from(self.wanted.replace(node.id()).bits()) << WANTED_SHIFT;
+        }
         self.route(account.unwrap_or(&STARVED));
         Restore::new(previous, lease | flags)
     }
 
+    /// The current account, of a thread that has a heap. If its tag had none, it tries again.
+    #[inline]
+    pub(in crate::heap) fn account_to_allocate_in(&self) -> Option<&'static Account> {
+        if self.is_starved() {
+            self.route(self.home()?.open(Tag::of(self.wanted.get()).node())?);
+        }
+        Some(self.current())
+    }
+
     pub(crate) fn current_tag(&self) -> Tag {
+        if self.is_starved() {
+            return Tag::of(self.wanted.get());
+        }
         Tag::share(self.current().shard.node().unwrap_or(&builtin::UNTAGGED))
     }
 
@@ -88,8 +104,13 @@ impl Drop for Restore {
 }
 
 #[inline(never)]
-fn leave_slowly(previous: &'static Account, lease: u64) {
+fn leave_slowly(previous: &'static Account, mut lease: u64) {
     let thread = thread();
+    if lease != INERT && lease & UNSERVED != 0 {
+        let unwanted = thread.wanted.replace(TagId::from_bits((lease >> WANTED_SHIFT) as u32));
+        drop(Tag::adopt(Tag::of(unwanted).node()));
+        lease %= 1 << WANTED_SHIFT;
+    }
     if lease & !(BORROWED | UNSERVED) != thread.lease.get() & !DIVERTED {
         return;
     }
