@@ -69,31 +69,6 @@ macro_rules! solo {
 }
 solo!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64, usize: AtomicUsize);
 
-impl Solo<u64> {
-    /// `self.get() + amount * SCALE`, which must not overflow. The compiler would need twice the
-    /// instructions, since it folds no atomic load and prefers a copy and a shift.
-    #[inline(always)]
-    pub(crate) fn plus_scaled<const SCALE: i32>(&self, amount: u64) -> u64 {
-        #[cfg(all(target_arch = "x86_64", not(loom)))]
-        // SAFETY: it only reads this aligned atomic, which x86 does in one step.
-        unsafe {
-            let sum;
-            std::arch::asm!(
-                "imul {sum}, {amount}, {scale}",
-                "add {sum}, [{cell}]",
-                sum = out(reg) sum,
-                amount = in(reg) amount,
-                scale = const SCALE,
-                cell = in(reg) self.0.as_ptr(),
-                options(nostack, readonly, pure),
-            );
-            sum
-        }
-        #[cfg(not(all(target_arch = "x86_64", not(loom))))]
-        (self.get() + amount * SCALE as u64)
-    }
-}
-
 impl Solo<usize> {
     /// For `require!`.
     #[cfg(not(all(target_arch = "x86_64", not(loom))))]

@@ -7,19 +7,19 @@
 /// comparison holds. `<=` and `==` take 64 bits, and `>` a `u32` and the field's low half. The field
 /// is read as by a relaxed load, and the block must diverge.
 macro_rules! require {
-    ($value:ident <= $owner:ident: $type:ident.$field:ident, $rare:block) => {
-        $crate::os::require!(@"r", "ja", $value, $owner, $type.$field, $rare,
-            $value > $owner.$field.get())
+    ($value:ident <= $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
+        $crate::os::require!(@"r", "ja", $value, $owner, $type$(.$field)+, $rare,
+            $value > $owner$(.$field)+.get())
     };
-    ($value:ident == $owner:ident: $type:ident.$field:ident, $rare:block) => {
-        $crate::os::require!(@"r", "jne", $value, $owner, $type.$field, $rare,
-            $value != $owner.$field.word())
+    ($value:ident == $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
+        $crate::os::require!(@"r", "jne", $value, $owner, $type$(.$field)+, $rare,
+            $value != $owner$(.$field)+.word())
     };
-    ($value:ident > $owner:ident: $type:ident.$field:ident, $rare:block) => {
-        $crate::os::require!(@"e", "jbe", $value, $owner, $type.$field, $rare,
-            $value <= $owner.$field.load(std::sync::atomic::Ordering::Relaxed) as u32)
+    ($value:ident > $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
+        $crate::os::require!(@"e", "jbe", $value, $owner, $type$(.$field)+, $rare,
+            $value <= $owner$(.$field)+.load(std::sync::atomic::Ordering::Relaxed) as u32)
     };
-    (@$width:literal, $jump:literal, $value:ident, $owner:ident, $type:ident.$field:ident,
+    (@$width:literal, $jump:literal, $value:ident, $owner:ident, $type:ident$(.$field:ident)+,
         $rare:block, $in_plain_rust:expr) => {{
         #[cfg(all(target_arch = "x86_64", not(loom)))]
         #[allow(unsafe_code)]
@@ -30,7 +30,7 @@ macro_rules! require {
                 concat!($jump, " {rare}"),
                 value = in(reg) $value,
                 owner = in(reg) std::ptr::from_ref::<$type>($owner),
-                offset = const memoffset::offset_of!($type, $field),
+                offset = const std::mem::offset_of!($type, $($field).+),
                 rare = label {
                     $crate::os::rarely();
                     $rare

@@ -5,7 +5,7 @@
 mod cell;
 mod compare;
 mod extent;
-mod prefetch;
+mod processor;
 mod text;
 
 #[cfg(not(loom))]
@@ -32,7 +32,7 @@ pub(crate) use model::*;
 pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;
 pub(crate) use extent::Extent;
-pub(crate) use prefetch::{prefetch, prefetch_last};
+pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shift_and_scale};
 pub(crate) use text::{Line, die};
 
 /// The size of a transparent huge page, where the heap uses them.

@@ -8,7 +8,7 @@ use super::gauges::{self, Movement};
 use super::tags::{Node, stripe};
 use super::tally::{Tally, Urgency};
 use super::{Figures, TagId};
-use crate::os::{Link, Solo};
+use crate::os::{Link, Solo, require};
 
 /// The most by which a shard's published change lags its true one.
 pub(crate) const MAX_LAG: u64 = 64 << 10;
@@ -28,7 +28,7 @@ pub(crate) struct Shard {
 }
 
 // What the fast paths touch is one cache line: of a tally, that is the first two words.
-static_assertions::const_assert!(memoffset::offset_of!(Shard, freed) + 16 <= 64);
+static_assertions::const_assert!(std::mem::offset_of!(Shard, freed) + 16 <= 64);
 
 impl Shard {
     /// A shard of no tag, without credit.
@@ -79,13 +79,19 @@ impl Shard {
     /// Counts the allocation of a block with a size class, unless that needs more credit.
     #[inline(always)]
     pub(crate) fn try_allocate(&self, size: usize) -> bool {
-        self.allocated.try_count(size)
+        let recent = self.allocated.with_block(size);
+        require!(recent <= self: Shard.allocated.limit, { return false });
+        self.allocated.advance(recent);
+        true
     }
 
     /// Counts the free of a block with a size class, unless that needs more credit.
     #[inline(always)]
     pub(crate) fn try_free(&self, size: usize) -> bool {
-        self.freed.try_count(size)
+        let recent = self.freed.with_block(size);
+        require!(recent <= self: Shard.freed.limit, { return false });
+        self.freed.advance(recent);
+        true
     }
 
     /// Counts an allocation for which `can_allocate` held.

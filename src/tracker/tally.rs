@@ -4,7 +4,7 @@
 //! packed into one word, `bytes × BYTE + blocks`, and folded into plain totals long before either
 //! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
 
-use crate::os::{Solo, require};
+use crate::os::{Solo, add_scaled_and_one};
 
 const BYTE: u64 = 1 << 30;
 /// From this many recent bytes on they should be folded. Models get there with one credit.
@@ -26,7 +26,7 @@ pub(super) enum Urgency {
 pub(super) struct Tally {
     recent: Solo<u64>,
     /// The most that `recent` may become. Any thread may set it to zero.
-    limit: Solo<u64>,
+    pub limit: Solo<u64>,
     bytes: Solo<u64>,
     blocks: Solo<u64>,
 }
@@ -48,27 +48,29 @@ impl Tally {
         self.recent.get() / BYTE + (size as u64) < self.limit.get().div_ceil(BYTE)
     }
 
-    /// Counts a block of a size class, unless that needs more credit.
+    /// What [`Tally::advance`] takes to count a block of a size class. That is within the credit
+    /// if it is at most `limit`.
     #[inline(always)]
-    pub(super) fn try_count(&self, size: usize) -> bool {
-        let recent = self.recent.plus_scaled::<{ BYTE as i32 }>(size as u64) + 1;
-        require!(recent <= self: Tally.limit, { return false });
+    pub(super) fn with_block(&self, size: usize) -> u64 {
+        add_scaled_and_one::<{ BYTE as i32 }>(self.recent.get(), size as u64)
+    }
+
+    #[inline(always)]
+    pub(super) fn advance(&self, recent: u64) {
         // Pairs with `read`: whoever sees a free sees the allocation before it.
         self.recent.release(recent);
-        true
     }
 
     /// Counts a block for which `has_credit_for` held.
     #[inline(always)]
     pub(super) fn count(&self, size: usize) {
-        // As in `try_count`.
-        self.recent.release(self.recent.get() + size as u64 * BYTE + 1);
+        self.advance(self.with_block(size));
     }
 
     /// Counts any amount. The caller then grants the credit anew.
     #[inline]
     pub(super) fn add(&self, bytes: u64, blocks: u64) {
-        // As in `try_count`.
+        // As in `advance`.
         self.bytes.release(self.bytes.get().wrapping_add(bytes));
         self.blocks.release(self.blocks.get() + blocks);
     }
@@ -81,7 +83,7 @@ impl Tally {
 
     /// The bytes and the blocks. The caller keeps `fold` and `clear` from running.
     pub(super) fn read(&self) -> (u64, u64) {
-        // These pair with the stores in `try_count` and `add`.
+        // These pair with the stores in `advance` and `add`.
         let recent = self.recent.acquire();
         (self.bytes.acquire().wrapping_add(recent / BYTE), self.blocks.acquire() + recent % BYTE)
     }
@@ -140,14 +142,18 @@ mod tests {
     #[test]
     fn the_credit_is_exact_to_the_byte() {
         let tally = Tally::new();
-        assert!(!tally.has_credit_for(1) && !tally.try_count(1));
+        let admits = |size| {
+            let fits = tally.with_block(size) <= tally.limit.get();
+            assert_eq!(tally.has_credit_for(size), fits);
+            fits
+        };
+        assert!(!admits(1));
         tally.grant(100);
-        assert!(tally.try_count(1) && tally.try_count(39));
-        assert!(tally.has_credit_for(60) && !tally.has_credit_for(61) && !tally.try_count(61));
-        assert!(!tally.has_credit_for(isize::MAX as usize));
+        [1, 39].into_iter().for_each(|size| tally.count(size));
+        assert!(admits(60) && !admits(61) && !tally.has_credit_for(isize::MAX as usize));
         tally.cap(10);
-        assert!(!tally.try_count(11) && tally.try_count(10));
-        assert_eq!(tally.read(), (50, 3));
+        assert!(admits(10) && !admits(11));
+        assert_eq!(tally.read(), (40, 2));
     }
 
     #[test]

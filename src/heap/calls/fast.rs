@@ -38,10 +38,7 @@ fn take(account: &Account, layout: Layout) -> Option<*mut u8> {
     if account.is_hot(class) {
         return None;
     }
-    let owner = Owner::new(shard.tag(), false);
-    let block = thread().heap.get().pop_shared(class, owner, size, || shard.try_allocate(size))?;
-    shard.borrow(size);
-    Some(block.into_ptr())
+    thread().heap.get().pop_shared(class, size, shard).map(Block::into_ptr)
 }
 
 /// # Safety

@@ -17,11 +17,12 @@ const LEAF_LEN: usize = LEAF_SPAN / SLICE * DESCRIPTOR;
 /// Linux maps nothing above 2^48 unless it is asked to.
 const LEAVES: usize = 1 << 18;
 
-/// The address of each leaf, or zero. Written once, under the page lock.
+/// For each leaf: where descriptor zero would be if the leaf had them all, wrapping, which saves a
+/// free the masking. Zero is no leaf. Written once, under the page lock.
 static ROOT: [Solo<usize>; LEAVES] = [const { Solo::<usize>::new(0) }; LEAVES];
 
-const fn offset_in_leaf(address: usize) -> usize {
-    address % LEAF_SPAN / SLICE * DESCRIPTOR
+fn descriptor(origin: usize, address: usize) -> usize {
+    origin.wrapping_add(address / SLICE * DESCRIPTOR)
 }
 
 /// The address of the descriptor for `address`.
@@ -30,15 +31,16 @@ const fn offset_in_leaf(address: usize) -> usize {
 /// `address` was covered before the caller came to know of it.
 #[inline(always)]
 pub(crate) unsafe fn locate(address: usize) -> usize {
+    let (slice, offset) = os::shift_and_scale::<{ SLICE.ilog2() }, DESCRIPTOR>(address);
     // SAFETY: `cover` refuses addresses beyond the root, and its only write to the entry came before.
-    unsafe { ROOT.get_unchecked(address / LEAF_SPAN).settled() + offset_in_leaf(address) }
+    unsafe { ROOT.get_unchecked(slice / (LEAF_SPAN / SLICE)).settled() }.wrapping_add(offset)
 }
 
 /// Like [`locate`], for any address.
 pub(crate) fn find(address: usize) -> Option<usize> {
     // Pairs with the store in `cover`.
-    let leaf = ROOT.get(address / LEAF_SPAN)?.acquire();
-    (leaf != 0).then(|| leaf + offset_in_leaf(address))
+    let origin = ROOT.get(address / LEAF_SPAN)?.acquire();
+    (origin != 0).then(|| descriptor(origin, address))
 }
 
 /// Whether the descriptor for `address` is in a committed part of a leaf.
@@ -52,11 +54,18 @@ pub(super) fn cover(_: &mut Pages, extent: Extent) -> Result<(), Refusal> {
         let root = ROOT.get(index).ok_or(Refusal::NO_MEMORY)?;
         if root.get() == 0 {
             let leaf = Fresh::map(LEAF_LEN, 1, Purpose::Arena { huge_pages: false })?;
+            let origin = leaf.extent().start.wrapping_sub(index * LEAF_LEN);
+            if origin == 0 {
+                // It would look like no leaf. That needs one mapped a thousand times lower than
+                // what it covers, at exactly that address.
+                return Err(Refusal::NO_MEMORY);
+            }
+            leaf.record(TagId::METADATA, Origin::Private, false)?;
             // Pairs with the load in `find`.
-            root.release(leaf.record(TagId::METADATA, Origin::Private, false)?.start);
+            root.release(origin);
         }
         let part = extent.within(Extent::at(index * LEAF_SPAN, LEAF_SPAN));
-        let first = root.get() + offset_in_leaf(part.start);
+        let first = descriptor(root.get(), part.start);
         let descriptors = Extent::at(first, part.len() / SLICE * DESCRIPTOR);
         mapping::note(descriptors.widened(os::page_size()), Change::Commit)?;
     }

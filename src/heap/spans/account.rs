@@ -29,8 +29,8 @@ pub(crate) struct Account {
 }
 
 // The fast paths reach the counters and the bins from one register.
-static_assertions::const_assert_eq!(memoffset::offset_of!(Account, shard), 0);
-static_assertions::const_assert!(memoffset::offset_of!(Account, bins) <= 128);
+static_assertions::const_assert_eq!(std::mem::offset_of!(Account, shard), 0);
+static_assertions::const_assert!(std::mem::offset_of!(Account, bins) <= 128);
 
 /// The spans of an account. Written under the heap's lock.
 pub(super) struct Pool {

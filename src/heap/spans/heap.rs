@@ -8,6 +8,7 @@ use super::promotion::Promotion;
 use super::{Account, Block, Class, Label, Owner, Span};
 use crate::heap::pages::SLICE;
 use crate::os::{Link, Lock, Refusal, Solo};
+use crate::tracker::shard::Shard;
 use crate::tracker::tags::{Node, builtin};
 use crate::tracker::{Tag, TagId, space};
 
@@ -205,22 +206,19 @@ impl Heap {
         Ok(block)
     }
 
-    /// A block from a shared span of a class up to 8 KiB, if one is at hand and `admit` agrees.
+    /// A block of `size` bytes and a small class from a shared span, counted in `shard`, if one is
+    /// at hand and the credit allows.
     #[inline(always)]
-    pub(crate) fn pop_shared(
-        &self,
-        class: Class,
-        owner: Owner,
-        size: usize,
-        admit: impl FnOnce() -> bool,
-    ) -> Option<Block> {
-        let block = self.shared.bins[class].first().filter(|_| admit())?.take(size);
-        let address = block.address();
-        if cfg!(debug_assertions) && class.span_len() != SLICE {
+    pub(crate) fn pop_shared(&self, class: Class, size: usize, shard: &Shard) -> Option<Block> {
+        let block =
+            self.shared.bins[class].first().filter(|_| shard.try_allocate(size))?.take(size);
+        if cfg!(debug_assertions) && !class.is_small() {
             crate::os::die(format_args!("internal error: a long span on the short path"));
         }
+        shard.borrow(size);
         // SAFETY: the block is in a shared span of `class`, which is the block's slice.
-        unsafe { Label::in_slice(address, class.stride()) }.set(owner);
+        let label = unsafe { Label::in_slice(block.address(), class.stride()) };
+        label.set(Owner::new(shard.tag(), false));
         Some(block)
     }
 }

@@ -84,7 +84,7 @@ pub(crate) struct Span {
 }
 
 static_assertions::const_assert_eq!(size_of::<Span>(), page_map::DESCRIPTOR);
-static_assertions::const_assert_eq!(memoffset::offset_of!(Span, heap), 0);
+static_assertions::const_assert_eq!(std::mem::offset_of!(Span, heap), 0);
 
 impl Span {
     /// The descriptor of the slice that holds `address`.

@@ -1,0 +1,75 @@
+//! Instructions for the fast paths that the compiler does not choose. They are for x86-64, where
+//! they have been measured.
+
+#![allow(unsafe_code)]
+
+/// Starts to fetch memory that is about to be written. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and never faults.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Like [`prefetch`], for the last of the `len` bytes from `start`.
+#[inline(always)]
+pub(crate) fn prefetch_last(_start: usize, _len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        std::arch::asm!(
+            "prefetchw [{} + {} - 1]",
+            in(reg) _start,
+            in(reg) _len,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+}
+
+/// `sum + value × FACTOR + 1`, which must not overflow.
+#[inline(always)]
+pub(crate) fn add_scaled_and_one<const FACTOR: i32>(sum: u64, value: u64) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only computes.
+    unsafe {
+        let result;
+        std::arch::asm!(
+            "imul {result}, {value}, {factor}",
+            "lea {result}, [{sum} + {result} + 1]",
+            result = out(reg) result,
+            value = in(reg) value,
+            sum = in(reg) sum,
+            factor = const FACTOR,
+            options(nostack, nomem, pure),
+        );
+        result
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (sum + value * FACTOR as u64 + 1)
+}
+
+/// `value >> SHIFT`, and that times `FACTOR`, which must not overflow.
+#[inline(always)]
+pub(crate) fn shift_and_scale<const SHIFT: u32, const FACTOR: usize>(
+    value: usize,
+) -> (usize, usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only computes.
+    unsafe {
+        let (shifted, scaled);
+        std::arch::asm!(
+            "shr {shifted}, {shift}",
+            "imul {scaled}, {shifted}, {factor}",
+            shifted = inout(reg) value => shifted,
+            scaled = lateout(reg) scaled,
+            shift = const SHIFT,
+            factor = const FACTOR,
+            options(nostack, nomem, pure),
+        );
+        (shifted, scaled)
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (value >> SHIFT, (value >> SHIFT) * FACTOR)
+}
