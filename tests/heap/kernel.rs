@@ -138,6 +138,27 @@ fn alloc_zeroed_leaves_fresh_pages_untouched() {
 }
 
 #[test]
+fn spans_with_one_block_each_stay_mostly_out_of_memory() {
+    isolated(|| {
+        // Sizes this far apart are in different classes.
+        let one_of_each = || (6..14).map(|log| Block::new(1 << log)).collect::<Vec<_>>();
+        let (threads, step) = (30, std::sync::Barrier::new(31));
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| (one_of_each(), step.wait(), step.wait()).0.clear());
+            }
+            step.wait();
+            let arenas = nmt::vm::ranges().into_iter().filter(|it| it.tag.name() == "nmt/heap");
+            let resident: usize =
+                arenas.map(|it| resident_bytes(it.start..it.start + it.len)).sum();
+            step.wait();
+            let per_span = nmt::vm::page_size().max(16 * KIB);
+            assert!(resident <= threads * 8 * per_span, "{resident}");
+        });
+    });
+}
+
+#[test]
 fn a_huge_block_grows_without_being_copied() {
     isolated(|| {
         let mut block = Block::new(100 * MIB);

@@ -132,3 +132,69 @@ fn more_busy_tags_and_sizes_than_can_have_spans_stay_exact_and_bounded() {
         assert_eq!(heap_committed(), 0);
     });
 }
+
+#[test]
+fn churning_classes_get_spans_up_to_a_limit() {
+    isolated(|| {
+        let churn = |index| {
+            let _entered = tag(&format!("churn/{index}")).enter();
+            [80, 96, 112, 128].map(|size| {
+                (0..2000).for_each(|_| drop(Block::new(size)));
+                Block::new(size)
+            })
+        };
+        let _held: Vec<_> = (0..200).map(churn).collect();
+        assert_eq!(committed("churn/0"), 4 * 64 * KIB, "a span for each class");
+        assert!(committed("churn") <= 513 * 64 * KIB, "{}", nmt::report());
+    });
+}
+
+/// Allocates and frees `bytes` until the heap keeps empty spans for them. Once a second it may not.
+fn cycle_until_spans_are_kept(bytes: usize) {
+    let kept = (0..100).any(|_| {
+        drop(blocks(1000, bytes));
+        committed("untagged") >= MIB
+    });
+    assert!(kept, "{}", nmt::report());
+}
+
+#[test]
+fn a_thread_keeps_empty_spans_only_once_it_cycles_and_only_a_few() {
+    isolated(|| {
+        drop(blocks(1000, 8 * MIB));
+        assert_eq!(committed("untagged"), 64 * KIB);
+        cycle_until_spans_are_kept(8 * MIB);
+        assert!(committed("untagged") <= 2 * MIB + 64 * KIB, "{}", nmt::report());
+        let _another_class = blocks(2000, 4 * MIB);
+        assert!(committed("untagged") <= 4 * MIB + 256 * KIB, "{}", nmt::report());
+    });
+}
+
+#[test]
+fn a_trim_or_later_activity_takes_a_parked_threads_empty_spans() {
+    isolated(|| {
+        let later_activity = || {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            tag("other").scope(|| (0..100).for_each(|_| drop(Block::new(MIB))));
+        };
+        for reclaim in [nmt::trim as fn(), later_activity] {
+            cycle_until_spans_are_kept(2 * MIB);
+            on_a_thread(reclaim);
+            assert_eq!(committed("untagged"), 64 * KIB);
+        }
+    });
+}
+
+#[test]
+fn frees_find_their_tag_among_a_thousand() {
+    isolated(|| {
+        let tags: Vec<_> = (0..1000).map(|index| tag(&format!("many/{index}"))).collect();
+        let three = |(index, tag): (usize, &nmt::Tag)| tag.scope(|| [index + 1; 3].map(Block::new));
+        let mut held: Vec<_> = tags.iter().enumerate().flat_map(three).enumerate().collect();
+        fastrand::Rng::with_seed(1).shuffle(&mut held);
+        held.retain(|(number, _)| number % 3 == 0);
+        for (index, tag) in tags.iter().enumerate() {
+            assert_eq!((tag.usage().live_bytes, tag.usage().live_blocks), (index as u64 + 1, 1));
+        }
+    });
+}

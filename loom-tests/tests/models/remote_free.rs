@@ -86,6 +86,28 @@ fn settling_a_span_against_its_reuse() {
     });
 }
 
+/// The owner needs the empty span that it has kept, just as another thread gives it back.
+///
+/// Fails if `Heap::next_span` goes without the heap's lock.
+#[test]
+fn a_trim_against_the_reuse_of_a_spare() {
+    check(3, || {
+        let [owner, trimmer] = settled_threads(&untagged());
+        let kept = owner.run(|| {
+            let cycle = || {
+                let [first, second, third, fourth, kept @ ..] = Block::many::<8>(QUARTER);
+                [first, second, third, fourth].into_iter().for_each(Block::free);
+                kept
+            };
+            [cycle(), cycle()]
+        });
+        assert_eq!(untagged().usage().committed_bytes, 3 * 4 * QUARTER as u64, "no spare is kept");
+        let ((), taken) =
+            race(|| trimmer.run(nmt_loom::trim), || owner.run(|| Block::new(QUARTER)));
+        assert_heap_empties(kept.into_iter().flatten().chain([taken]), &[owner]);
+    });
+}
+
 /// By the time the first freer has the heap's lock, the second has ended the span and opened one of
 /// its own with the same descriptor, which it then fills and frees into.
 ///

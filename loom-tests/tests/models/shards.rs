@@ -1,11 +1,11 @@
 //! Reading a tag's figures while threads count in its shards, and recycle them.
 
-use crate::scene::{Block, live, tag};
+use crate::scene::{Block, QUARTER, live, tag};
 use nmt_loom::model::{Thread, check, race};
 
 /// A reader never sees a free without its allocation.
 ///
-/// Fails if a store in `Shard::try_free` or a load in `Shard::freed` is `Relaxed`.
+/// Fails if the store in `Tally::advance` or the first load in `Tally::read` is `Relaxed`.
 #[test]
 fn counting_against_a_reader() {
     check(2, || {
@@ -15,6 +15,21 @@ fn counting_against_a_reader() {
         let ((), (bytes, blocks)) =
             race(|| worker.run(|| cache.scope(|| Block::new(40).free())), || live(&cache));
         assert!(matches!((bytes, blocks), (100 | 140, 1 | 2)), "{bytes} bytes in {blocks} blocks");
+    });
+}
+
+/// The worker's credit ends, and it folds its recent counts into the totals.
+///
+/// Fails if `Shard::fold` goes without the tag's stripe.
+#[test]
+fn folding_against_a_reader() {
+    check(2, || {
+        let (cache, worker) = (tag("cache"), Thread::start());
+        let _kept = worker.run(|| cache.scope(|| Block::many::<4>(QUARTER)));
+        let (_kept, (bytes, blocks)) =
+            race(|| worker.run(|| cache.scope(|| Block::new(QUARTER))), || live(&cache));
+        let quarters = bytes / QUARTER as u64;
+        assert!(matches!((quarters, blocks), (4 | 5, 4 | 5)), "{bytes} bytes in {blocks} blocks");
     });
 }
 

@@ -88,12 +88,16 @@ unsafe impl GlobalAlloc for Nmt {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let account = thread().account.get();
-        let Some(block) = take(account, layout) else {
-            return medium::allocate_zeroed(layout.into(), account);
-        };
-        // SAFETY: the block is ours, and that long.
-        unsafe { block.write_bytes(0, layout.size()) };
+        // Larger blocks may be fresh pages, which the general path leaves untouched.
+        if Class::small(layout).is_none() || !SHORTCUTS {
+            return super::general::allocate(layout.into(), true);
+        }
+        // SAFETY: by the caller's promise.
+        let block = unsafe { self.alloc(layout) };
+        if !block.is_null() {
+            // SAFETY: the block is ours, and that long.
+            unsafe { block.write_bytes(0, layout.size()) };
+        }
         block
     }
 

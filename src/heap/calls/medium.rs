@@ -50,8 +50,8 @@ pub(super) extern "C" fn allocate(request: Request, account: &'static Account) -
 
 #[inline(never)]
 extern "C" fn refill(request: Request, account: &'static Account) -> *mut u8 {
-    if !account.shard.can_allocate(request.size) {
-        renew(account);
+    if !account.shard.can_allocate(request.size) && is_unwatched(account) {
+        renew(account, true);
     }
     // SAFETY: it is this thread's, or else the sentinel, which has no credit.
     match unsafe { take(account, request.layout()) } {
@@ -60,31 +60,20 @@ extern "C" fn refill(request: Request, account: &'static Account) -> *mut u8 {
     }
 }
 
-/// Gives new credit; for allocations only if no budget or profile has a say in them.
+/// Gives new credit for frees, and perhaps for allocations.
 #[inline(never)]
-fn renew(account: &'static Account) {
-    let Some(node) = account.shard.node() else { return };
+fn renew(account: &'static Account, may_allocate: bool) {
     let credit = account.shard.renew();
-    if sampling::mean() == 0 && !budget::applies_to(node) {
+    if may_allocate {
         account.shard.allow(credit);
     }
     upkeep::chores(account.heap());
 }
 
-#[inline(never)]
-pub(super) extern "C" fn allocate_zeroed(request: Request, account: &'static Account) -> *mut u8 {
-    // Larger blocks may be fresh pages, which the general path leaves untouched.
-    let small = Class::small(request.layout());
-    // SAFETY: as in `refill`.
-    match small.and_then(|_| unsafe { take(account, request.layout()) }) {
-        Some(block) => {
-            let pointer = block.into_ptr();
-            // SAFETY: the block is ours, and that long.
-            unsafe { pointer.write_bytes(0, request.size) };
-            pointer
-        }
-        None => general::allocate(request, true),
-    }
+/// Whether the account counts for a tag, and no budget or profile has a say in its allocations.
+#[inline]
+fn is_unwatched(account: &Account) -> bool {
+    account.shard.node().is_some_and(|node| sampling::mean() == 0 && !budget::applies_to(node))
 }
 
 /// Takes and counts a block, if it has a class and the credit allows.
@@ -175,7 +164,7 @@ unsafe extern "C" fn free_on_new_credit(
             && let Some(account) = heap.fetch_account(span.label(address).get())
         {
             if !account.shard.can_free(size) {
-                renew(account);
+                renew(account, is_unwatched(account));
             }
             if account.shard.can_free(size) {
                 return free(address, size, span, heap);

@@ -125,3 +125,18 @@ pub(super) fn check_link(address: usize, next: usize) {
         ));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stride_gives_the_index_of_every_block() {
+        for class in Class::all().filter(|class| class.is_small()) {
+            for index in 0..class.capacity(true) {
+                let address = 7 * SLICE + index * class.size();
+                assert_eq!(class.stride().minus_index(address), -(index as isize));
+            }
+        }
+    }
+}
