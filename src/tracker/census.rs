@@ -99,7 +99,7 @@ pub(crate) fn usage(node: &'static Node) -> Usage {
     registry::locked(|registry| take(registry, node, &mut |_| {}))
 }
 
-/// Sends the next allocation of every shard to the slow path.
+/// Takes away every shard's credit for allocations.
 #[cfg(feature = "profile")]
 pub(crate) fn revoke_credit() {
     registry::locked(|registry| {

@@ -1,7 +1,7 @@
 //! One thread's counters for one tag.
 //!
-//! Only the thread that holds the shard writes it. Totals only grow, and a reader takes the freed
-//! ones first, so it never sees a free without its allocation. The fast paths count against a
+//! Only the thread that holds the shard writes its counts. Totals only grow, and a reader takes the
+//! freed ones first, so it never sees a free without its allocation. The fast paths count against a
 //! credit; when that runs out, [`Shard::renew`] publishes the net change to the tag's gauges.
 
 use super::gauges::{self, Movement};
@@ -189,7 +189,8 @@ impl Shard {
         self.allocated.grant(credit);
     }
 
-    /// Sends the next allocation to the slow path. Any thread.
+    /// Sends the next allocation to the slow path. From another thread it may lose a race with a
+    /// renewal, and then leaves that one credit.
     pub(crate) fn revoke(&self) {
         self.allocated.revoke();
     }

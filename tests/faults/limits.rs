@@ -161,3 +161,36 @@ scenario! {
         }
     }
 }
+
+scenario! {
+    fn room_in_any_arena_is_used_before_the_last_address_space() {
+        let _dense = TAG.scope(|| Block::new(5 * MIB, 8, false, 1));
+        // Each class's first span would rather be in an arena with small pages.
+        let first_spans = |index: usize| {
+            let _entered = Tag::named(&format!("first/{index}")).unwrap().enter();
+            [80, 96, 112, 128].map(|size| {
+                (0..2000).for_each(|_| drop(Block::new(size, 8, false, 1)));
+                Block::new(size, 8, false, 1).unwrap()
+            })
+        };
+        let mut held = Vec::with_capacity(100);
+        let reserved = || nmt::report().total().reserved_bytes;
+        let before = reserved();
+        child::limit(libc::RLIMIT_AS as _, process::mapped_bytes() + 12 * MIB);
+        held.extend((0..100).map(first_spans));
+        assert!(reserved() <= before + 2 * MIB as u64, "{before}\n{}", nmt::report());
+    }
+}
+
+scenario! {
+    fn an_empty_arena_makes_way_for_a_new_tags_metadata() {
+        let late = Tag::named("late").unwrap();
+        drop(TAG.scope(|| Block::new(5 * MIB, 8, false, 1)));
+        child::limit(libc::RLIMIT_AS as _, process::mapped_bytes());
+        // Separate records, far from any mapping, use up the metadata.
+        let record = |index: usize| vm::record_reserve((1 << 60) + 2 * index, 1, &TAG);
+        assert!((0..MIB).any(|index| record(index).is_err()));
+        let block = late.scope(|| Block::new(8, 8, false, 1));
+        assert_eq!((block.is_some(), late.usage().live_blocks), (true, 1));
+    }
+}

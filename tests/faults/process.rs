@@ -46,8 +46,19 @@ pub fn unreported_bytes() -> u64 {
     }
 }
 
-pub fn resident_bytes() -> usize {
+fn statm_bytes(column: usize) -> usize {
     let mut pages = 0;
-    each_line("/proc/self/statm", |line| pages = line.split(' ').nth(1).unwrap().parse().unwrap());
+    each_line("/proc/self/statm", |line| {
+        pages = line.split(' ').nth(column).unwrap().parse().unwrap()
+    });
     pages * nmt::vm::page_size()
+}
+
+/// What `RLIMIT_AS` limits.
+pub fn mapped_bytes() -> usize {
+    statm_bytes(0)
+}
+
+pub fn resident_bytes() -> usize {
+    statm_bytes(1)
 }

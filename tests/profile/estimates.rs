@@ -200,3 +200,24 @@ fn a_transient_tag_labels_its_live_blocks_until_it_closes() {
         assert_eq!(closed.under("db/query").chain(closed.under("web/get")).count(), 0);
     });
 }
+
+#[test]
+fn what_was_allocated_while_stopped_makes_no_sample_after_a_restart() {
+    alone(|| {
+        const MEAN: usize = 512 << 10;
+        let tags: Vec<_> = (0..50).map(|index| tag(&format!("restarted {index}"))).collect();
+        let each = |size, times| {
+            tags.iter().for_each(|it| it.scope(|| (0..times).for_each(|_| drop(allocate(size)))));
+        };
+        profile::start(MEAN).unwrap();
+        each(8, 1);
+        profile::stop();
+        each(4096, 4 * MEAN / 4096);
+        profile::start(MEAN).unwrap();
+        each(8, 1);
+        let profile = Profile::take();
+        let sampled = tags.iter().filter(|it| profile.under(it.name()).count() > 0).count();
+        // Each has a chance of 1 in 32,768.
+        assert!(sampled <= 3, "{sampled} of 50 tags");
+    });
+}

@@ -4,6 +4,7 @@ use crate::child::isolated;
 use crate::sums::{self, additive};
 use crate::{KIB, MIB, SLACK, block, tag};
 use nmt::{Report, Usage};
+use std::hint::black_box;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -195,4 +196,25 @@ fn the_public_types_cross_threads() {
     shareable(&(tag("sendable").charge(1), report.diff(&report), tag("sendable"), error));
     let copy = report.clone();
     assert_eq!(std::thread::spawn(move || copy.total()).join().unwrap(), report.total());
+}
+
+#[test]
+fn a_report_takes_no_empty_span_from_a_tag() {
+    isolated(|| {
+        let cycling = tag("cycling");
+        let cycle =
+            || drop(black_box((0..16_000).map(|_| Box::new([0u8; 64])).collect::<Vec<_>>()));
+        let committed = || cycling.usage().committed_bytes;
+        // Once a second the heap gives its empty spans back, so it may take more than one try.
+        let kept = (0..100).any(|_| {
+            cycling.scope(cycle);
+            committed() > 512 << 10
+        });
+        assert!(kept || cfg!(any(nmt_portable, feature = "hardened", not(target_os = "linux"))));
+        let before = committed();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let reports: [_; 100] = std::array::from_fn(|_| nmt::report());
+        drop(reports);
+        assert_eq!(committed(), before);
+    });
 }

@@ -38,7 +38,8 @@ fn take(account: &Account, layout: Layout) -> Option<*mut u8> {
     if account.is_hot(class) {
         return None;
     }
-    thread().heap.get().pop_shared(class, size, shard).map(Block::into_ptr)
+    // SAFETY: it is this thread's heap or the sentinel, and the class is small.
+    unsafe { thread().heap.get().pop_shared(class, size, shard) }.map(Block::into_ptr)
 }
 
 /// # Safety

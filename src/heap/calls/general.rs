@@ -115,7 +115,7 @@ impl Books {
                 (it.allocated)(block.address, size, &Tag::of(self.tag), mean as usize)
             });
         }
-        self.heap.inspect(|heap| upkeep::chores(heap));
+        self.heap.inspect(|heap| upkeep::chores(heap, self.tag));
     }
 }
 
@@ -130,6 +130,9 @@ fn forget_sample(block: &mut Placed) {
 #[inline(never)]
 pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
     let (layout, size) = (request.layout(), request.layout().size());
+    if NATIVE && thread().lacks_metadata() {
+        upkeep::relieve(0);
+    }
     let block = thread().with_heap(|heap| {
         let account = heap.and_then(|_| thread().account_to_allocate_in());
         let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
@@ -159,10 +162,11 @@ pub(super) unsafe extern "C" fn free(address: usize, request: Request) {
     // SAFETY: by the caller's promise.
     let mut block = unsafe { Placed::at(address, layout) };
     forget_sample(&mut block);
-    Books::of(heap, block.owner.tag()).count(0, layout.size(), block.lent.wrapping_neg());
+    let tag = block.owner.tag();
+    Books::of(heap, tag).count(0, layout.size(), block.lent.wrapping_neg());
     // SAFETY: the heap is this thread's.
     unsafe { block.release(heap, layout) };
-    heap.inspect(|heap| upkeep::chores(heap));
+    heap.inspect(|heap| upkeep::chores(heap, tag));
 }
 
 /// # Safety

@@ -65,9 +65,11 @@ extern "C" fn refill(request: Request, account: &'static Account) -> *mut u8 {
 fn renew(account: &'static Account, may_allocate: bool) {
     let credit = account.shard.renew();
     if may_allocate {
+        // A profile that starts again must not find the old sample point passed.
+        account.sample_setting.set(0);
         account.shard.allow(credit);
     }
-    upkeep::chores(account.heap());
+    upkeep::chores(account.heap(), account.shard.tag());
 }
 
 /// Whether the account counts for a tag, and no budget or profile has a say in its allocations.

@@ -1,8 +1,8 @@
 //! The allocator's calls, in three tiers.
 //!
-//! `fast` handles a block that is at hand, within the counters' credit. `medium` refills bins, and
-//! handles shared spans and other threads' blocks. `general` does everything else: budgets, sampling,
-//! large blocks, refusals. Each tier is an optimisation of the next, and falls back on it.
+//! `fast` handles a small block that is at hand, within the counters' credit. `medium` refills bins,
+//! and handles other threads' blocks and reallocation. `general` does everything else: budgets,
+//! sampling, large blocks, refusals. Each tier is an optimisation of the next, and falls back on it.
 
 mod fast;
 mod general;

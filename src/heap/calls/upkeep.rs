@@ -3,6 +3,7 @@
 use crate::heap::pages::{self, PAGES};
 use crate::heap::spans::{Heap, roster};
 use crate::heap::thread;
+use crate::tracker::TagId;
 use crate::tracker::events::ResetReason;
 
 /// Gives free pages back to the operating system now.
@@ -20,6 +21,8 @@ fn trim_for(reason: ResetReason) {
 }
 
 /// Gives back what has been idle for about three seconds. Call it about once a second.
+///
+/// It also takes every heap's spare spans: a heap that still cycles soon earns them again.
 pub(crate) fn decay() {
     if pages::is_decay_due() && pages::decay() {
         roster::all().for_each(Heap::retire_spares);
@@ -36,9 +39,13 @@ pub(super) fn relieve(size: usize) -> bool {
     may_help
 }
 
-/// What a thread does now and then, between two calls.
+/// What a thread does now and then, after a call for `tag`. It can change any tag's committed bytes,
+/// so a reader's calls leave it out.
 #[inline]
-pub(super) fn chores(heap: &Heap) {
+pub(super) fn chores(heap: &Heap, tag: TagId) {
+    if tag.is_nmt() {
+        return;
+    }
     heap.calls.add(1);
     if !heap.calls.get().is_multiple_of(16) {
         return;

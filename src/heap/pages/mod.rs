@@ -1,7 +1,8 @@
 //! The page heap: runs of slices out of arenas, under one lock.
 //!
-//! A run is the first fit in arena order, among idle slices if possible. Free neighbours are one run
-//! by construction, so splitting and coalescing are bit operations.
+//! A run is the first fit in arena order, among idle slices if possible, else in the arenas that
+//! suit its [`Fill`]. Free neighbours are one run by construction, so splitting and coalescing are
+//! bit operations.
 
 #![allow(unsafe_code)]
 
@@ -122,10 +123,7 @@ impl Pages {
         let idle = if self.idle >= len { self.find(slices, Among::Idle, choosy) } else { None };
         let (index, slices) = match idle.or_else(|| self.find(slices, Among::All, Some(fill))) {
             Some(found) => found,
-            None => match self.add_arena(len, fill) {
-                Ok(index) => (index, 0..slices),
-                Err(refusal) => self.find(slices, Among::All, None).ok_or(refusal)?,
-            },
+            None => self.grow(len, fill)?,
         };
         self.take_slices(index, slices)
     }
@@ -229,11 +227,10 @@ impl Pages {
         Ok(run)
     }
 
-    /// Adds an arena with room for `len` bytes, and returns its index.
-    fn add_arena(&mut self, len: usize, fill: Fill) -> Result<usize, Refusal> {
-        if self.count == MAX_ARENAS {
-            return Err(Refusal::NO_MEMORY);
-        }
+    /// Finds room for `len` bytes in a new arena. If the address space is short, room that was meant
+    /// for other runs comes first.
+    fn grow(&mut self, len: usize, fill: Fill) -> Result<(usize, Range<usize>), Refusal> {
+        let slices = len / SLICE;
         let small = |len| Fresh::map(len, SLICE, Purpose::Arena { huge_pages: false });
         let first = self.count == 0 && len <= FIRST_ARENA / 2;
         let fresh = if first {
@@ -243,7 +240,22 @@ impl Pages {
         } else {
             Fresh::map(arena::MAX_LEN, HUGE_PAGE, Purpose::Arena { huge_pages: huge_pages_fit() })
         };
-        let fresh = fresh.or_else(|_| small(len.max(FIRST_ARENA))).or_else(|_| small(len))?;
+        let suits = [Fill::Dense, Fill::Sparse].map(|it| first || it == fill);
+        if let Ok(index) = fresh.and_then(|fresh| self.add_arena(fresh, suits)) {
+            return Ok((index, 0..slices));
+        }
+        if let Some(found) = self.find(slices, Among::All, None) {
+            return Ok(found);
+        }
+        let fresh = small(len.max(FIRST_ARENA)).or_else(|_| small(len))?;
+        Ok((self.add_arena(fresh, [true; 2])?, 0..slices))
+    }
+
+    /// Makes an arena of `fresh`, and returns its index.
+    fn add_arena(&mut self, fresh: Fresh, suits: [bool; 2]) -> Result<usize, Refusal> {
+        if self.count == MAX_ARENAS {
+            return Err(Refusal::NO_MEMORY);
+        }
         page_map::cover(self, fresh.extent())?;
         if self.spare.is_none() {
             self.spare = space::keep(Arena::new(Extent::EMPTY, false));
@@ -254,7 +266,6 @@ impl Pages {
         let next_spare = std::mem::replace(*spare, Arena::new(extent, huge_pages)).next_spare;
         let arena = std::mem::replace(&mut self.spare, next_spare);
         let index = self.index_of(extent.start);
-        let suits = [Fill::Dense, Fill::Sparse].map(|it| first || it == fill);
         self.entries[self.count] =
             Entry { start: extent.start, suits, longest: [u16::MAX; 2], arena };
         self.count += 1;

@@ -14,7 +14,7 @@ pub(crate) struct Account {
     /// Free blocks of each class's current span.
     pub bins: PerClass<FreeList>,
     heap: Link<Heap>,
-    /// Made with its first span, under the heap's lock.
+    /// Made with its first span. Any thread may read it.
     pub(super) pool: Link<Pool>,
     /// Each class's slow calls on shared spans since it was last considered, or [`HOT`].
     heat: PerClass<Solo<u8>>,

@@ -159,6 +159,19 @@ impl Heap {
         account: &'static Account,
         class: Class,
     ) -> Result<Block, Refusal> {
+        // SAFETY: by the caller's promise.
+        unsafe { self.take_for(account.shard.tag(), account, class) }
+    }
+
+    /// # Safety
+    /// As for `take`.
+    #[inline(always)]
+    unsafe fn take_for(
+        &'static self,
+        tag: TagId,
+        account: &'static Account,
+        class: Class,
+    ) -> Result<Block, Refusal> {
         let bin = &account.bins[class];
         loop {
             if let Some(block) = bin.pop() {
@@ -167,7 +180,7 @@ impl Heap {
             let current = account.pool.get().and_then(|pool| pool.current[class].get());
             // SAFETY: the span is current, and by the caller's promise this thread's.
             if !current.is_some_and(|span| unsafe { span.refill(bin) }) {
-                self.next_span(account, class)?;
+                self.next_span(account, class, tag)?;
             }
         }
     }
@@ -195,7 +208,7 @@ impl Heap {
         owner: Owner,
     ) -> Result<Block, Refusal> {
         // SAFETY: by the caller's promise.
-        let block = unsafe { self.take(&self.shared, class) }?;
+        let block = unsafe { self.take_for(owner.tag(), &self.shared, class) }?;
         let address = block.address();
         // SAFETY: the block is in a shared span of `class`, which starts on a slice.
         unsafe {
@@ -208,8 +221,16 @@ impl Heap {
 
     /// A block of `size` bytes and a small class from a shared span, counted in `shard`, if one is
     /// at hand and the credit allows.
+    ///
+    /// # Safety
+    /// The calling thread holds this heap, or it is the sentinel, and `class` is small.
     #[inline(always)]
-    pub(crate) fn pop_shared(&self, class: Class, size: usize, shard: &Shard) -> Option<Block> {
+    pub(crate) unsafe fn pop_shared(
+        &self,
+        class: Class,
+        size: usize,
+        shard: &Shard,
+    ) -> Option<Block> {
         let block =
             self.shared.bins[class].first().filter(|_| shard.try_allocate(size))?.take(size);
         if cfg!(debug_assertions) && !class.is_small() {

@@ -1,7 +1,7 @@
 //! Moving a heap's spans between roles, under the heap's lock.
 //!
-//! Any thread may settle a span that is not current, so a thread that sleeps pins only its current
-//! spans, and one that has exited pins none.
+//! Any thread may settle a span that is not current, or give back the spares. So a thread that
+//! sleeps pins only its current spans, and one that has exited pins none.
 
 #![allow(unsafe_code)]
 
@@ -85,7 +85,7 @@ impl Lists {
         Some(span)
     }
 
-    /// Gives back as many spares as a new span of `len` bytes takes, so that they add to no peak.
+    /// Gives back as many spares as a new span of `len` bytes takes, so that other classes reuse them.
     fn make_room(&mut self, len: usize) {
         self.spares.note_need(len);
         let mut room = 0;
@@ -126,13 +126,15 @@ impl Heap {
         all.filter_map(|account| Some((account, account.pool.get()?)))
     }
 
-    /// Replaces the exhausted current span of a class. The calling thread holds the heap.
+    /// Replaces the exhausted current span of a class, for a block of `tag`. The calling thread holds
+    /// the heap.
     #[cold]
     #[inline(never)]
     pub(super) fn next_span(
         &'static self,
         account: &'static Account,
         class: Class,
+        tag: TagId,
     ) -> Result<(), Refusal> {
         if account.pool.get().is_none() {
             account.pool.set(space::keep(Pool::new()).map(|pool| &*pool));
@@ -164,7 +166,10 @@ impl Heap {
         let span = match orphan {
             Some(span) => span,
             None => {
-                lists.make_room(class.span_len());
+                // Spares count for their tags, whose figures a reader must not change.
+                if !tag.is_nmt() {
+                    lists.make_room(class.span_len());
+                }
                 let fill = if pool.spans[class].get() == 0 { Fill::Sparse } else { Fill::Dense };
                 let run = PAGES.lock().take(class.span_len(), fill)?;
                 lend(account.shard.tag(), Figures::lent(class.span_len()));

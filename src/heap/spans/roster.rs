@@ -1,6 +1,6 @@
 //! Every heap, and those that no thread holds.
 //!
-//! Heaps are never destroyed, so a thread's exit moves no figure, and a span's heap can always be
+//! Heaps are never destroyed, so a thread's exit moves no count, and a span's heap can always be
 //! locked. A new thread takes an idle heap whole; a running one takes partial spans from idle heaps.
 
 #![allow(unsafe_code)]

@@ -105,6 +105,15 @@ impl Thread {
         self.home.get().or_else(|| self.first_call())
     }
 
+    /// Whether the thread can get no heap, or its tag no account.
+    #[inline]
+    pub(super) fn lacks_metadata(&self) -> bool {
+        match self.settle_in() {
+            Some(_) => self.account_to_allocate_in().is_none(),
+            None => !self.exited.get(),
+        }
+    }
+
     #[cold]
     fn first_call(&self) -> Option<&'static Heap> {
         if self.exited.get() {
@@ -126,7 +135,7 @@ impl Thread {
             return f(self.home.get());
         }
         let heap = self.settle_in();
-        let borrowed = if heap.is_none() { self.move_in() } else { None };
+        let borrowed = if heap.is_none() && self.exited.get() { self.move_in() } else { None };
         let result = f(heap.or(borrowed));
         if borrowed.is_some() {
             self.move_out();

@@ -47,7 +47,7 @@ impl Thread {
     }
 
     fn enter_node(&self, node: &'static Node) -> Restore {
-        let borrowed = self.settle_in().is_none() && self.move_in().is_some();
+        let borrowed = self.settle_in().is_none() && self.exited.get() && self.move_in().is_some();
         let (previous, lease) = (self.current(), self.lease.get() & !DIVERTED);
         let account = self.home().and_then(|heap| heap.open(node));
         let mut flags = if borrowed { BORROWED } else { 0 };

@@ -32,7 +32,7 @@ pub(crate) enum Role {
     Follower,
     /// A span that its heap allocates from. It is never due.
     Current,
-    /// A span with room, in its class's list. It is due when it is empty.
+    /// A span that may have room, in its class's list. It is due when it is empty.
     Partial,
     /// A span in the heap's list of full ones. It is due when an eighth of it is free.
     Full,
