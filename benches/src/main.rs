@@ -5,6 +5,7 @@ mod cargo;
 mod chart;
 mod contender;
 mod counts;
+mod method;
 mod options;
 mod race;
 mod scenarios;
@@ -48,7 +49,7 @@ fn run() -> Result<()> {
 fn race(options: &Options) -> Result<()> {
     let field = Field::build(&options.contenders)?;
     let workloads = field.pick(&options.names)?;
-    let results = field.race(workloads, options.rounds)?;
+    let results = field.race(workloads, options.method)?;
 
     let mut verdicts = targets::judge(&results);
     if options.is_full_race() {
@@ -57,7 +58,7 @@ fn race(options: &Options) -> Result<()> {
             Err(error) => eprintln!("instructions were not counted: {error:#}"),
         }
         verdicts
-            .extend(scenarios::run(&["barely", "report-cost", "report-stalls"], options.rounds)?);
+            .extend(scenarios::run(&["barely", "report-cost", "report-stalls"], options.method)?);
     }
 
     let page = format!("{}\n{}", table::render(&results), verdict::render(&verdicts));

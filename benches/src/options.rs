@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use lexopt::prelude::*;
 
 use crate::contender::Contender;
+use crate::method::Method;
 
 pub const USAGE: &str = "\
 cargo run --release --manifest-path benches/Cargo.toml -- [COMMAND] [OPTIONS] [NAME...]
@@ -20,6 +21,8 @@ Commands:
 Options:
   -c, --contenders A,B   of nmt, glibc, snmalloc, jemalloc, tracking; mimalloc always runs
   -r, --rounds N         timed runs of each workload and contender, after a warm-up [5]
+  -s, --shared-core      run each round at once on one core, and compare CPU time: far less
+                         noise, but no threads in parallel
   -o, --out FOLDER       where the tables and the chart go [benches/target/results]
 
 To profile one workload, repeated 10 times:
@@ -41,7 +44,7 @@ pub struct Options {
     pub names: Vec<String>,
     /// The baseline comes first.
     pub contenders: Vec<Contender>,
-    pub rounds: NonZeroUsize,
+    pub method: Method,
     pub out: PathBuf,
 }
 
@@ -59,7 +62,7 @@ impl Options {
             command: Command::Race,
             names: Vec::new(),
             contenders: Contender::RACED.to_vec(),
-            rounds: const { NonZeroUsize::new(5).unwrap() },
+            method: Method { rounds: const { NonZeroUsize::new(5).unwrap() }, shared_core: false },
             out: Path::new(env!("CARGO_MANIFEST_DIR")).join("target/results"),
         };
         while let Some(arg) = parser.next()? {
@@ -69,8 +72,10 @@ impl Options {
                 }
                 Short('r') | Long("rounds") => {
                     let rounds = parser.value()?.parse().ok();
-                    options.rounds = rounds.context("--rounds takes a whole number from 1 up")?;
+                    options.method.rounds =
+                        rounds.context("--rounds takes a whole number from 1 up")?;
                 }
+                Short('s') | Long("shared-core") => options.method.shared_core = true,
                 Short('o') | Long("out") => options.out = parser.value()?.into(),
                 Short('h') | Long("help") => {
                     options.command = Command::Help;

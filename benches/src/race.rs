@@ -1,7 +1,6 @@
-//! The method: a process for each run, a warm-up, rounds in rotating order, and medians.
+//! The race: a process for each run, a warm-up, rounds in rotating order, and medians.
 
 use std::collections::{BTreeMap, HashMap};
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -9,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::cargo;
 use crate::contender::Contender;
+use crate::method::{Method, Run};
 
 /// Mirrors the `Kind` of the `workloads` crate, which this one is spared from compiling.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,12 +57,6 @@ impl Metric {
     }
 }
 
-struct Run {
-    seconds: f64,
-    peak_rss: f64,
-    checksum: u64,
-}
-
 /// The timed runs of one workload, by contender.
 pub struct Heat {
     pub workload: Workload,
@@ -102,7 +96,7 @@ pub struct Results {
     /// The baseline comes first.
     pub contenders: Vec<Contender>,
     pub heats: Vec<Heat>,
-    pub rounds: NonZeroUsize,
+    pub method: Method,
 }
 
 impl Results {
@@ -152,7 +146,7 @@ impl Field {
         self.catalog.iter().filter(|workload| kinds.contains(&workload.kind)).cloned().collect()
     }
 
-    pub fn race(&self, workloads: Vec<Workload>, rounds: NonZeroUsize) -> Result<Results> {
+    pub fn race(&self, workloads: Vec<Workload>, method: Method) -> Result<Results> {
         // A tagged workload is compared with its untagged twin, so the two share their rounds.
         let mut groups = Vec::<Vec<Workload>>::new();
         for workload in workloads {
@@ -166,32 +160,40 @@ impl Field {
         let count = groups.len();
         for (index, group) in groups.into_iter().enumerate() {
             eprint!("[{:>2}/{count}] {:<14}", index + 1, group[0].name);
-            for (line, heat) in self.run_group(group, rounds)?.into_iter().enumerate() {
+            for (line, heat) in self.run_group(group, method)?.into_iter().enumerate() {
                 if line > 0 {
-                    eprint!("{:8}{:<width$}", "", heat.workload.name, width = 15 + rounds.get());
+                    eprint!(
+                        "{:8}{:<width$}",
+                        "",
+                        heat.workload.name,
+                        width = 15 + method.rounds.get()
+                    );
                 }
                 eprintln!("{}", self.summary(&heat));
                 heats.push(heat);
             }
         }
-        Ok(Results { contenders: self.contenders.clone(), heats, rounds })
+        Ok(Results { contenders: self.contenders.clone(), heats, method })
     }
 
-    fn run_group(&self, group: Vec<Workload>, rounds: NonZeroUsize) -> Result<Vec<Heat>> {
+    fn run_group(&self, group: Vec<Workload>, method: Method) -> Result<Vec<Heat>> {
         let empty = || self.contenders.iter().map(|&contender| (contender, Vec::new())).collect();
         let mut heats: Vec<Heat> =
             group.into_iter().map(|workload| Heat { workload, runs: empty() }).collect();
         let mut checksum = None;
-        for round in 0..=rounds.get() {
+        for round in 0..=method.rounds.get() {
             let mut order: Vec<_> = (0..self.contenders.len())
                 .flat_map(|lane| (0..heats.len()).map(move |heat| (lane, heat)))
                 .collect();
             let shift = round % order.len();
             order.rotate_left(shift);
-            for (lane, heat) in order {
+            let job = |&(lane, heat): &(usize, usize)| {
+                (&*self.binaries[self.contenders[lane].name()], &*heats[heat].workload.name)
+            };
+            let round_runs = method.run(order.iter().map(job))?;
+            for ((lane, heat), run) in order.into_iter().zip(round_runs) {
                 let Heat { workload, runs } = &mut heats[heat];
                 let (contender, runs) = &mut runs[lane];
-                let run = self.run(*contender, workload)?;
                 ensure!(
                     *checksum.get_or_insert(run.checksum) == run.checksum,
                     "{} computed another result on {} than in the runs before",
@@ -206,17 +208,6 @@ impl Field {
             eprint!(".");
         }
         Ok(heats)
-    }
-
-    fn run(&self, contender: Contender, workload: &Workload) -> Result<Run> {
-        let binary = &self.binaries[contender.name()];
-        let line = cargo::output(Command::new(binary).arg(&workload.name))?;
-        let [seconds, peak_rss, checksum] = cargo::columns(line.trim_end())?;
-        Ok(Run {
-            seconds: seconds.parse()?,
-            peak_rss: peak_rss.parse()?,
-            checksum: checksum.parse()?,
-        })
     }
 
     fn summary(&self, heat: &Heat) -> String {

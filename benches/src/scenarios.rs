@@ -1,6 +1,5 @@
 //! Runs the scenarios. Those that compare binaries are here; the others are in `subject`.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -8,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::cargo;
 use crate::contender::Contender::{Glibc, Nmt, NmtBudget, NmtProfileRunning, NmtProfileStopped};
+use crate::method::Method;
 use crate::options::Options;
 use crate::race::Metric::{PeakRss, Time};
 use crate::race::{Field, Kind};
@@ -17,7 +17,7 @@ use crate::verdict::{self, Verdict};
 struct Comparison {
     name: &'static str,
     about: &'static str,
-    run: fn(NonZeroUsize) -> Result<Vec<Verdict>>,
+    run: fn(Method) -> Result<Vec<Verdict>>,
 }
 
 const COMPARISONS: [Comparison; 3] = [
@@ -52,19 +52,19 @@ pub fn command(options: &Options) -> Result<()> {
     }
     let names = if options.names.is_empty() { &known } else { &options.names };
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
-    let table = verdict::render(&run(&names, options.rounds)?);
+    let table = verdict::render(&run(&names, options.method)?);
     let page = format!("{}.\n\n{table}", table::machine());
     print!("\n{page}");
     crate::save(options, "scenarios.md", &page)
 }
 
-pub fn run(names: &[&str], rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+pub fn run(names: &[&str], method: Method) -> Result<Vec<Verdict>> {
     let binary = binary()?;
     let mut all = Vec::new();
     for (index, &name) in names.iter().enumerate() {
         eprintln!("scenario {} of {}: {name}", index + 1, names.len());
         let verdicts = match COMPARISONS.iter().find(|comparison| comparison.name == name) {
-            Some(comparison) => (comparison.run)(rounds)?,
+            Some(comparison) => (comparison.run)(method)?,
             None => {
                 let lines = cargo::output(Command::new(&binary).arg(name))?;
                 lines.lines().map(Verdict::parse).collect::<Result<_>>()?
@@ -78,25 +78,25 @@ pub fn run(names: &[&str], rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
     Ok(all)
 }
 
-fn barely(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+fn barely(method: Method) -> Result<Vec<Verdict>> {
     let field = Field::build(&[Glibc, Nmt])?;
-    let results = field.race(field.pick(&["barely".to_owned()])?, rounds)?;
+    let results = field.race(field.pick(&["barely".to_owned()])?, method)?;
     let rss = |contender| results.heats[0].median(contender, PeakRss) / MIB;
     Ok(vec![Verdict::at_most("RSS above glibc's", rss(Nmt) - rss(Glibc), 1.0, "MiB")])
 }
 
-fn budget(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+fn budget(method: Method) -> Result<Vec<Verdict>> {
     let field = Field::build(&[Nmt, NmtBudget])?;
-    let results = field.race(field.of_kinds(&[Kind::Program, Kind::Tagged]), rounds)?;
+    let results = field.race(field.of_kinds(&[Kind::Program, Kind::Tagged]), method)?;
     let what = "time against none, on real programs and tagged workloads";
     Ok(vec![Verdict::at_most(what, results.mean(NmtBudget, Time), 1.02, "×")])
 }
 
-fn profile(rounds: NonZeroUsize) -> Result<Vec<Verdict>> {
+fn profile(method: Method) -> Result<Vec<Verdict>> {
     /// What "nothing measurable" is taken to mean.
     const UNMEASURABLE: f64 = 1.01;
     let field = Field::build(&[Nmt, NmtProfileStopped, NmtProfileRunning])?;
-    let results = field.race(field.of_kinds(&[Kind::Program]), rounds)?;
+    let results = field.race(field.of_kinds(&[Kind::Program]), method)?;
     let time = |contender| results.mean(contender, Time);
     Ok(vec![
         Verdict::at_most(

@@ -7,8 +7,7 @@ use crate::race::{Heat, Metric, Results};
 pub const MIB: f64 = (1 << 20) as f64;
 
 pub fn render(results: &Results) -> String {
-    let mut page =
-        format!("{}. Medians of {} rounds; lower is better.\n", machine(), results.rounds);
+    let mut page = format!("{}. {}; lower is better.\n", machine(), results.method.describe());
     for metric in Metric::ALL {
         let baseline = results.contenders[0].name();
         page += &format!("\n{}, as a ratio to {baseline}:\n\n", metric.title());

@@ -21,9 +21,9 @@ pub use tags::{NoTags, TAG_COUNT, Tags};
 
 /// The `main` of a contender.
 ///
-/// With a workload's name as its argument it prints the seconds taken, the peak RSS in bytes and
-/// the checksum. A second argument repeats the workload, to give a profiler more to sample. With
-/// no argument it lists the workloads.
+/// With a workload's name as its argument it prints the seconds taken, the seconds of CPU time, the
+/// peak RSS in bytes and the checksum. A second argument repeats the workload, to give a profiler
+/// more to sample. With no argument it lists the workloads.
 pub fn main<T: Tags>() -> ExitCode {
     let catalog = catalog::all::<T>();
     let mut args = std::env::args().skip(1);
@@ -42,10 +42,11 @@ pub fn main<T: Tags>() -> ExitCode {
         return ExitCode::FAILURE;
     };
     for _ in 0..repeats {
-        let start = Instant::now();
+        let (start, cpu_start) = (Instant::now(), cpu_time::ProcessTime::now());
         let checksum = (workload.run)();
         let seconds = start.elapsed().as_secs_f64();
-        println!("{seconds:.6}\t{}\t{checksum}", process::peak_rss());
+        let cpu_seconds = cpu_start.elapsed().as_secs_f64();
+        println!("{seconds:.6}\t{cpu_seconds:.6}\t{}\t{checksum}", process::peak_rss());
     }
     ExitCode::SUCCESS
 }

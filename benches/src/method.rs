@@ -1,0 +1,68 @@
+//! How the runs of one round are started and timed.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
+
+use anyhow::{Context, Result};
+
+use crate::cargo;
+
+#[derive(Clone, Copy)]
+pub struct Method {
+    /// Timed rounds, after the warm-up.
+    pub rounds: NonZeroUsize,
+    /// Whether a round's runs take turns on one core, and are timed by the CPU time that they get.
+    /// A busy neighbour of the machine then slows them all alike. But no threads run in parallel.
+    pub shared_core: bool,
+}
+
+pub struct Run {
+    pub seconds: f64,
+    pub peak_rss: f64,
+    pub checksum: u64,
+}
+
+impl Method {
+    /// Runs each binary on its workload.
+    pub fn run<'a>(self, jobs: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<Vec<Run>> {
+        if !self.shared_core {
+            return jobs.map(|(binary, name)| self.time(Command::new(binary).arg(name))).collect();
+        }
+        let core = &first_core()?;
+        thread::scope(|scope| {
+            let start = |(binary, name): (&'a Path, &'a str)| {
+                scope.spawn(move || {
+                    self.time(Command::new("taskset").args(["-c", core]).arg(binary).arg(name))
+                })
+            };
+            let running: Vec<_> = jobs.map(start).collect();
+            running.into_iter().map(|run| run.join().expect("timing does not panic")).collect()
+        })
+    }
+
+    fn time(self, command: &mut Command) -> Result<Run> {
+        let line = cargo::output(command)?;
+        let [seconds, cpu_seconds, peak_rss, checksum] = cargo::columns(line.trim_end())?;
+        Ok(Run {
+            seconds: if self.shared_core { cpu_seconds } else { seconds }.parse()?,
+            peak_rss: peak_rss.parse()?,
+            checksum: checksum.parse()?,
+        })
+    }
+
+    pub fn describe(self) -> String {
+        let timing = if self.shared_core { ", in CPU time on one shared core" } else { "" };
+        format!("Medians of {} rounds{timing}", self.rounds)
+    }
+}
+
+/// The number of a core that this process may use.
+fn first_core() -> Result<String> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let cores = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"));
+    let cores = cores.context("/proc/self/status lists no cores")?;
+    Ok(cores.trim().chars().take_while(char::is_ascii_digit).collect())
+}
