@@ -139,13 +139,30 @@ fn churning_classes_get_spans_up_to_a_limit() {
         let churn = |index| {
             let _entered = tag(&format!("churn/{index}")).enter();
             [80, 96, 112, 128].map(|size| {
-                (0..2000).for_each(|_| drop(Block::new(size)));
+                (0..5000).for_each(|_| drop(Block::new(size)));
                 Block::new(size)
             })
         };
         let _held: Vec<_> = (0..200).map(churn).collect();
         assert_eq!(committed("churn/0"), 4 * 64 * KIB, "a span for each class");
         assert!(committed("churn") <= 513 * 64 * KIB, "{}", nmt::report());
+    });
+}
+
+#[test]
+fn tags_that_take_turns_get_spans_only_if_their_blocks_come_back_scattered() {
+    isolated(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (name, size, scattered) in [("in order", 48, false), ("scattered", 96, true)] {
+            let tags: Vec<_> = (0..16).map(|index| tag(&format!("{name}/{index}"))).collect();
+            let mut held: Vec<_> = (0..8000).map(|_| None).collect();
+            for turn in 0..200_000 {
+                let place = if scattered { random.usize(..8000) } else { turn % 8000 };
+                held[place] = Some(tags[turn % 16].scope(|| Block::new(size)));
+            }
+            let has_spans = committed(name) > 8000 * size;
+            assert_eq!(has_spans, scattered, "{}", nmt::report());
+        }
     });
 }
 

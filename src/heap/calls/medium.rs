@@ -93,7 +93,7 @@ unsafe fn take(account: &'static Account, layout: Layout) -> Option<Block> {
         // SAFETY: by the caller's promise.
         let block = unsafe { heap.take_shared(class, Owner::new(shard.tag(), false)) }.ok()?;
         shard.borrow(size);
-        heap.promotion.note(account, class);
+        heap.promotion.note(account, class, &block);
         block
     };
     shard.count_allocation(size);

@@ -51,7 +51,9 @@ pub(super) unsafe fn place(
             _ => {
                 // SAFETY: by the caller's promise.
                 let block = unsafe { heap.take_shared(class, owner) }?;
-                account.filter(|it| !it.is_hot(class)).inspect(|it| heap.promotion.note(it, class));
+                account
+                    .filter(|it| !it.is_hot(class))
+                    .inspect(|it| heap.promotion.note(it, class, &block));
                 (block, size)
             }
         };

@@ -88,6 +88,10 @@ pub(crate) struct First<'a> {
 }
 
 impl First<'_> {
+    pub(super) fn address(&self) -> usize {
+        self.head.get()
+    }
+
     /// `size` is what the next block is likely to be asked for, too.
     #[inline(always)]
     pub(crate) fn take(self, size: usize) -> Block {
