@@ -145,7 +145,7 @@ fn churning_classes_get_spans_up_to_a_limit() {
         };
         let _held: Vec<_> = (0..200).map(churn).collect();
         assert_eq!(committed("churn/0"), 4 * 64 * KIB, "a span for each class");
-        assert!(committed("churn") <= 513 * 64 * KIB, "{}", nmt::report());
+        assert_eq!(committed("churn") / (64 * KIB), 512, "{}", nmt::report());
     });
 }
 
