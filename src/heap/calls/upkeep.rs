@@ -6,7 +6,7 @@ use crate::heap::thread;
 use crate::tracker::TagId;
 use crate::tracker::events::ResetReason;
 
-/// Gives free pages back to the operating system now.
+/// Gives free pages back to the operating system now, with the empty spans that threads keep.
 ///
 /// Each other live thread may keep the one span that it is allocating from, for each tag and size
 /// class. It takes time in proportion to the heap.
