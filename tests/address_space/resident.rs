@@ -83,7 +83,10 @@ fn a_hundred_mib_of_each_kind_lands_in_its_row() {
         let unrecorded = Foreign::anonymous(EACH);
         unrecorded.write(0..EACH);
 
-        let after = measure();
+        // Any allocation may bring in a huge page, so the kernel is asked just before and just after.
+        let kernel_rss = || kernel_figure("/proc/self/smaps_rollup", "Rss:");
+        let (earlier, after, kernel) = (kernel_rss(), nmt::resident().unwrap(), kernel_rss());
+        println!("{after}");
         for name in ["six/vec", "six/region", "six/file"] {
             assert_within_2_percent(after.tag(name).unwrap(), EACH);
         }
@@ -97,8 +100,8 @@ fn a_hundred_mib_of_each_kind_lands_in_its_row() {
 
         let largest = &after.rows().last().unwrap().largest[0];
         assert!((largest.start..largest.start + largest.len).contains(&unrecorded.address()));
-        let kernel = kernel_figure("/proc/self/smaps_rollup", "Rss:");
-        assert!(after.rss_bytes().abs_diff(kernel) < MIB as u64, "the kernel says {kernel}");
+        let near = |figure: u64| after.rss_bytes().abs_diff(figure) < MIB as u64;
+        assert!(near(earlier) || near(kernel), "the kernel says {earlier}, then {kernel}");
         assert_within_2_percent(nmt::resident::rss_bytes().unwrap(), kernel as usize);
     });
 }
