@@ -14,6 +14,8 @@ mod kernel;
 mod lifecycle;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod reuse;
+#[cfg(all(target_os = "linux", not(nmt_portable), not(feature = "hardened")))]
+mod spans;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

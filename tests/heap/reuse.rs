@@ -5,7 +5,7 @@ use crate::child::isolated;
 use crate::{KIB, MIB, SIZES, tag};
 use std::sync::mpsc::channel;
 
-fn committed(name: &str) -> usize {
+pub fn committed(name: &str) -> usize {
     nmt::report().tag(name).unwrap().committed_bytes as usize
 }
 
@@ -14,11 +14,11 @@ fn heap_committed() -> usize {
     nmt::report().total().committed_bytes as usize - committed("nmt/metadata")
 }
 
-fn blocks(size: usize, bytes: usize) -> Vec<Block> {
+pub fn blocks(size: usize, bytes: usize) -> Vec<Block> {
     (0..bytes.div_ceil(size)).map(|_| Block::new(size)).collect()
 }
 
-fn on_a_thread<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> R {
+pub fn on_a_thread<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> R {
     std::thread::spawn(work).join().unwrap()
 }
 
@@ -130,75 +130,6 @@ fn more_busy_tags_and_sizes_than_can_have_spans_stay_exact_and_bounded() {
         drop(held);
         nmt::trim();
         assert_eq!(heap_committed(), 0);
-    });
-}
-
-#[test]
-fn churning_classes_get_spans_up_to_a_limit() {
-    isolated(|| {
-        let churn = |index| {
-            let _entered = tag(&format!("churn/{index}")).enter();
-            [80, 96, 112, 128].map(|size| {
-                (0..5000).for_each(|_| drop(Block::new(size)));
-                Block::new(size)
-            })
-        };
-        let _held: Vec<_> = (0..200).map(churn).collect();
-        assert_eq!(committed("churn/0"), 4 * 64 * KIB, "a span for each class");
-        assert_eq!(committed("churn") / (64 * KIB), 512, "{}", nmt::report());
-    });
-}
-
-#[test]
-fn tags_that_take_turns_get_spans_only_if_their_blocks_come_back_scattered() {
-    isolated(|| {
-        let mut random = fastrand::Rng::with_seed(1);
-        for (name, size, scattered) in [("in order", 48, false), ("scattered", 96, true)] {
-            let tags: Vec<_> = (0..16).map(|index| tag(&format!("{name}/{index}"))).collect();
-            let mut held: Vec<_> = (0..8000).map(|_| None).collect();
-            for turn in 0..200_000 {
-                let place = if scattered { random.usize(..8000) } else { turn % 8000 };
-                held[place] = Some(tags[turn % 16].scope(|| Block::new(size)));
-            }
-            let has_spans = committed(name) > 8000 * size;
-            assert_eq!(has_spans, scattered, "{}", nmt::report());
-        }
-    });
-}
-
-/// Allocates and frees `bytes` until the heap keeps empty spans for them. Once a second it may not.
-fn cycle_until_spans_are_kept(bytes: usize) {
-    let kept = (0..100).any(|_| {
-        drop(blocks(1000, bytes));
-        committed("untagged") >= MIB
-    });
-    assert!(kept, "{}", nmt::report());
-}
-
-#[test]
-fn a_thread_keeps_empty_spans_only_once_it_cycles_and_only_a_few() {
-    isolated(|| {
-        drop(blocks(1000, 8 * MIB));
-        assert_eq!(committed("untagged"), 64 * KIB);
-        cycle_until_spans_are_kept(8 * MIB);
-        assert!(committed("untagged") <= 2 * MIB + 64 * KIB, "{}", nmt::report());
-        let _another_class = blocks(2000, 4 * MIB);
-        assert!(committed("untagged") <= 4 * MIB + 256 * KIB, "{}", nmt::report());
-    });
-}
-
-#[test]
-fn a_trim_or_later_activity_takes_a_parked_threads_empty_spans() {
-    isolated(|| {
-        let later_activity = || {
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            tag("other").scope(|| (0..100).for_each(|_| drop(Block::new(MIB))));
-        };
-        for reclaim in [nmt::trim as fn(), later_activity] {
-            cycle_until_spans_are_kept(2 * MIB);
-            on_a_thread(reclaim);
-            assert_eq!(committed("untagged"), 64 * KIB);
-        }
     });
 }
 
