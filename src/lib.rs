@@ -31,37 +31,56 @@ compile_error!("nmt needs a 64-bit target");
 
 // The layers, from the bottom up. ARCHITECTURE.md describes them.
 mod os;
-mod units;
 
 mod tracker;
 
-pub mod vm;
+/// Virtual memory: regions that nmt maps for you, and records of mappings made elsewhere.
+///
+/// ```
+/// use nmt::vm::{Region, page_size};
+///
+/// let pool = nmt::Tag::named("db/pool")?;
+/// # if cfg!(all(target_os = "linux", not(nmt_portable))) {
+/// let frames = Region::reserve(1 << 30, &pool)?;
+/// frames.commit(0..4 * page_size())?;
+/// assert_eq!(pool.usage().committed_bytes, 4 * page_size() as u64);
+/// # }
+/// # Ok::<(), nmt::Error>(())
+/// ```
+// It is declared here because its public path also leads to readers, which its folder must not use.
+pub mod vm {
+    pub(crate) mod mapping;
+    mod record;
+    mod region;
+
+    pub use crate::os::Protection;
+    pub use crate::readers::inspect::{RangeInfo, lookup, ranges};
+    pub use crate::readers::report::map::{Map, map};
+    pub use record::{
+        record_commit, record_release, record_reserve, record_retag, record_uncommit,
+    };
+    pub use region::{Region, page_size};
+}
 
 mod heap;
 
-mod scope;
+mod front;
 
-pub mod code;
-pub mod events;
-mod inspect;
+mod readers;
+
+mod tools;
+
+pub use front::scope::*;
+pub use heap::{Nmt, trim};
 #[cfg(feature = "profile")]
-pub mod profile;
-mod report;
-pub mod resident;
-
-mod recording;
-pub mod sampler;
-
-mod env;
-
+pub use readers::profile;
+pub use readers::report::{Diff, DiffRow, Report, Row, report};
+pub use readers::resident::{Resident, resident};
+pub use readers::{code, events, resident};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod cli;
-
-pub use heap::{Nmt, trim};
-pub use report::{Diff, DiffRow, Report, Row, report};
-pub use resident::{Resident, resident};
-pub use scope::*;
+pub use tools::cli;
+pub use tools::sampler;
 pub use tracker::alarm::set_oom_summary;
 pub use tracker::budget::set_budget;
 pub use tracker::{Budget, Charge, Error, ErrorKind, Limit, Overrun, Tag, Usage};

@@ -4,7 +4,7 @@
 
 #![no_main]
 
-#[path = "../../src/resident/parse/cgroup.rs"]
+#[path = "../../src/readers/resident/parse/cgroup.rs"]
 mod cgroup;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

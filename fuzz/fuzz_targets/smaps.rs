@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../src/resident/parse/smaps.rs"]
+#[path = "../../src/readers/resident/parse/smaps.rs"]
 mod smaps;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

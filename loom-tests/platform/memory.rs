@@ -2,7 +2,7 @@
 
 use super::atomic::{AtomicU64, Ordering::AcqRel};
 use super::execution;
-use crate::os::{Extent, Protection, Refusal};
+use crate::os::{Errno, Extent, Protection};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use std::sync::LazyLock;
 
@@ -63,7 +63,7 @@ pub(crate) fn page_size() -> usize {
     PAGE
 }
 
-pub(crate) fn map(len: usize, align: usize, _: Protection, _: bool) -> Result<Extent, Refusal> {
+pub(crate) fn map(len: usize, align: usize, _: Protection, _: bool) -> Result<Extent, Errno> {
     enter_kernel();
     execution::with(|it| {
         let taken = &mut it.mappings.0;
@@ -71,13 +71,13 @@ pub(crate) fn map(len: usize, align: usize, _: Protection, _: bool) -> Result<Ex
         let ends = taken.iter().map(|it| it.start).chain([SPACE.end]);
         let gaps = starts.map(|start| start.next_multiple_of(align)).zip(ends);
         let fit = gaps.enumerate().find(|(_, (start, end))| end.saturating_sub(*start) >= len);
-        let (index, (start, _)) = fit.ok_or(Refusal::NO_MEMORY)?;
+        let (index, (start, _)) = fit.ok_or(Errno::NO_MEMORY)?;
         taken.insert(index, Extent::at(start, len));
         Ok(taken[index])
     })
 }
 
-pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Errno> {
     // SAFETY: by the caller's promise.
     unsafe { discard(extent) }?;
     execution::with(|it| {
@@ -92,7 +92,7 @@ pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
     let touched: Vec<usize> = execution::with(|it| {
         it.race().iter().flat_map(|it| it.contents.used.keys().copied()).collect()
     });
@@ -102,32 +102,32 @@ pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Errno> {
     // SAFETY: by the caller's promise.
     unsafe { discard(extent) }
 }
 
-pub(crate) unsafe fn protect(_: Extent, _: Protection) -> Result<(), Refusal> {
+pub(crate) unsafe fn protect(_: Extent, _: Protection) -> Result<(), Errno> {
     Ok(())
 }
 
-pub(crate) fn use_huge_pages(_: Extent, _: bool) -> Result<(), Refusal> {
+pub(crate) fn use_huge_pages(_: Extent, _: bool) -> Result<(), Errno> {
     Ok(())
 }
 
 pub(crate) fn split_huge_page(_: usize) {}
 
 /// A mapping can shrink where it is, and must move to grow.
-pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
+pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Errno> {
     if len > extent.len() {
-        return Err(Refusal::NO_MEMORY);
+        return Err(Errno::NO_MEMORY);
     }
     // SAFETY: by the caller's promise.
     unsafe { unmap(Extent { start: extent.start + len, ..extent }) }
 }
 
 /// Only the first bytes move, since copying a huge block would take most of a model's time.
-pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
     // SAFETY: the caller owns both, and gives up `from`.
     unsafe {
         to.as_ptr().copy_from_nonoverlapping(from.as_ptr(), 64);

@@ -7,6 +7,7 @@ mod compare;
 mod extent;
 mod processor;
 mod text;
+pub(crate) mod units;
 
 #[cfg(not(loom))]
 mod lock;
@@ -45,10 +46,10 @@ pub(crate) fn rarely() {}
 
 /// Why the system refused a call: its `errno`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Refusal(pub i32);
+pub(crate) struct Errno(pub i32);
 
-impl Refusal {
-    pub(crate) const NO_MEMORY: Refusal = Refusal(12);
+impl Errno {
+    pub(crate) const NO_MEMORY: Errno = Errno(12);
 }
 
 /// What may be done with the pages of a [`Region`](crate::vm::Region).

@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Extent, ForkHooks, Protection, Refusal};
+use super::{Errno, Extent, ForkHooks, Protection};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -16,46 +16,46 @@ use std::time::{Duration, SystemTime};
 /// Whether the heap runs on its own mappings.
 pub(crate) const NATIVE: bool = false;
 
-const UNSUPPORTED: Result<(), Refusal> = Err(Refusal(38));
+const UNSUPPORTED: Result<(), Errno> = Err(Errno(38));
 
 pub(crate) fn page_size() -> usize {
     if cfg!(all(target_vendor = "apple", target_arch = "aarch64")) { 16 << 10 } else { 4 << 10 }
 }
 
-pub(crate) fn map(len: usize, _: usize, _: Protection, _: bool) -> Result<Extent, Refusal> {
-    let layout = Layout::from_size_align(len.max(1), 16).map_err(|_| Refusal::NO_MEMORY)?;
+pub(crate) fn map(len: usize, _: usize, _: Protection, _: bool) -> Result<Extent, Errno> {
+    let layout = Layout::from_size_align(len.max(1), 16).map_err(|_| Errno::NO_MEMORY)?;
     // SAFETY: the size is not zero.
     match unsafe { System.alloc_zeroed(layout) }.expose_provenance() {
-        0 => Err(Refusal::NO_MEMORY),
+        0 => Err(Errno::NO_MEMORY),
         start => Ok(Extent::at(start, len)),
     }
 }
 
-pub(crate) unsafe fn unmap(_: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn unmap(_: Extent) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
-pub(crate) unsafe fn discard(_: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn discard(_: Extent) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
-pub(crate) unsafe fn revoke(_: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn revoke(_: Extent) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
-pub(crate) unsafe fn protect(_: Extent, _: Protection) -> Result<(), Refusal> {
+pub(crate) unsafe fn protect(_: Extent, _: Protection) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
-pub(crate) unsafe fn resize(_: Extent, _: usize) -> Result<(), Refusal> {
+pub(crate) unsafe fn resize(_: Extent, _: usize) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
-pub(crate) unsafe fn relocate(_: Extent, _: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn relocate(_: Extent, _: Extent) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
-pub(crate) fn use_huge_pages(_: Extent, wanted: bool) -> Result<(), Refusal> {
+pub(crate) fn use_huge_pages(_: Extent, wanted: bool) -> Result<(), Errno> {
     if wanted { UNSUPPORTED } else { Ok(()) }
 }
 

@@ -5,8 +5,8 @@ use super::tags::{Node, builtin, registry};
 use super::{Overrun, census};
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU8, AtomicU64};
-use crate::os::{self, Line, Link, Refusal};
-use crate::units::Bytes;
+use crate::os::units::Bytes;
+use crate::os::{self, Errno, Line, Link};
 
 const HOLDERS: usize = 8;
 
@@ -60,7 +60,7 @@ pub(super) fn fatal(asker: &'static Node, bytes: u64, limited: &'static Node, wh
 /// Reports that the system refused an allocation. The caller holds no lock.
 #[cold]
 #[inline(never)]
-pub(crate) fn refused(asker: &'static Node, size: usize, refusal: Refusal) {
+pub(crate) fn refused(asker: &'static Node, size: usize, refusal: Errno) {
     SYSTEM_REFUSALS.fetch_add(1, Relaxed);
     events::emit(Notice::Failure { node: asker, size, over_budget: false });
     let to_stderr = QUIET.load(Relaxed) == 0 && WRITTEN.swap(1, Relaxed) == 0;
@@ -69,7 +69,7 @@ pub(crate) fn refused(asker: &'static Node, size: usize, refusal: Refusal) {
         return;
     }
     let mut summary = Summary::new();
-    let why = if refusal == Refusal::NO_MEMORY { "out of memory or address space, " } else { "" };
+    let why = if refusal == Errno::NO_MEMORY { "out of memory or address space, " } else { "" };
     summary.add(format_args!(
         "nmt: `{}` asked for {}, and the operating system refused ({why}errno {})",
         asker.name(),

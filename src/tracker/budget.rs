@@ -9,7 +9,7 @@ use super::{Tag, alarm, census, error, space};
 use crate::os::Lock;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed, Release};
 use crate::os::atomic::{AtomicU8, AtomicU64};
-use crate::units::Bytes;
+use crate::os::units::Bytes;
 use std::fmt;
 
 const NONE: u64 = u64::MAX;

@@ -1,10 +1,10 @@
 //! Reading the exact figures of a subtree, without allocating.
 
-use super::figures::not_negative;
+use super::counts::not_negative;
 use super::shard::{MAX_LAG, Shard};
 use super::tags::registry::{self, Registry};
 use super::tags::{Node, builtin, stripe};
-use super::{Figures, Tag, Usage, space};
+use super::{Counts, Tag, Usage, space};
 
 /// What the census found for one node.
 pub(crate) struct Entry {
@@ -66,10 +66,10 @@ fn walk(node: &'static Node, lent: u64, visit: &mut dyn FnMut(&Entry)) -> Subtre
 }
 
 /// A node's own figures, and the number of its shards.
-fn read(node: &Node) -> (Figures, u64) {
+fn read(node: &Node) -> (Counts, u64) {
     let _stripe = stripe(node.id()).lock();
-    let sum = |part: fn(&Shard) -> Figures| {
-        Shard::all_of(node).fold(Figures::ZERO, |mut sum, shard| {
+    let sum = |part: fn(&Shard) -> Counts| {
+        Shard::all_of(node).fold(Counts::ZERO, |mut sum, shard| {
             sum += &part(shard);
             sum
         })

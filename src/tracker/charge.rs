@@ -1,6 +1,6 @@
 //! Memory that nmt cannot see, declared by the program.
 
-use super::{Figures, Tag, TagId, budget, space, tags};
+use super::{Counts, Tag, TagId, budget, space, tags};
 use crate::Error;
 
 /// No machine holds more, and the cap keeps sums of charges from wrapping.
@@ -74,7 +74,7 @@ impl Charge {
     fn set(&mut self, bytes: u64) {
         let bytes = bytes.min(MAX_BYTES);
         let external = bytes.wrapping_sub(self.bytes);
-        tags::apply(self.tag.id(), &Figures { external, ..Figures::ZERO });
+        tags::apply(self.tag.id(), &Counts { external, ..Counts::ZERO });
         self.bytes = bytes;
     }
 }

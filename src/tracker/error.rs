@@ -1,7 +1,7 @@
 //! The crate's one error type.
 
 use super::Overrun;
-use crate::os::Refusal;
+use crate::os::Errno;
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::{fmt, io};
@@ -85,8 +85,8 @@ impl Error {
         Error { kind: ErrorKind::Os, cause: Cause::Io(what.into(), source) }
     }
 
-    pub(crate) fn refused(what: &'static str, refusal: Refusal) -> Error {
-        if refusal == Refusal::NO_MEMORY && !cfg!(unix) {
+    pub(crate) fn refused(what: &'static str, refusal: Errno) -> Error {
+        if refusal == Errno::NO_MEMORY && !cfg!(unix) {
             return Error::io(what, io::ErrorKind::OutOfMemory.into());
         }
         Error::io(what, io::Error::from_raw_os_error(refusal.0))

@@ -3,9 +3,9 @@
 //! They lag the exact figures by what the shards have not published yet. Each is a number on its
 //! own that guards no other data, so `Relaxed` is enough throughout.
 
-use super::figures::not_negative;
+use super::counts::not_negative;
 use super::tags::{Node, builtin};
-use super::{Figures, Usage, budget};
+use super::{Counts, Usage, budget};
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::Relaxed;
 
@@ -20,8 +20,8 @@ pub(crate) struct Movement {
     pub lent: u64,
 }
 
-impl From<&Figures> for Movement {
-    fn from(change: &Figures) -> Movement {
+impl From<&Counts> for Movement {
+    fn from(change: &Counts) -> Movement {
         Movement {
             live: change.live_bytes(),
             other: change.mapped_committed.wrapping_add(change.external),

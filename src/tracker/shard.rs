@@ -7,7 +7,7 @@
 use super::gauges::{self, Movement};
 use super::tags::{Node, stripe};
 use super::tally::{Tally, Urgency};
-use super::{Figures, TagId};
+use super::{Counts, TagId};
 use crate::os::{Link, Solo, require};
 
 /// The most by which a shard's published change lags its true one.
@@ -120,7 +120,7 @@ impl Shard {
 
     /// Counts a change of any size. The caller then calls `renew`.
     #[inline]
-    pub(crate) fn add(&self, change: &Figures) {
+    pub(crate) fn add(&self, change: &Counts) {
         self.allocated.add(change.allocated_bytes, change.allocations);
         self.lent.add(change.lent);
         self.freed.add(change.freed_bytes, change.frees);
@@ -223,15 +223,15 @@ impl Shard {
     }
 
     /// The caller holds the tag's stripe.
-    pub(super) fn freed(&self) -> Figures {
+    pub(super) fn freed(&self) -> Counts {
         let (freed_bytes, frees) = self.freed.read();
-        Figures { freed_bytes, frees, ..Figures::ZERO }
+        Counts { freed_bytes, frees, ..Counts::ZERO }
     }
 
     /// The caller holds the tag's stripe.
-    pub(super) fn allocated(&self) -> Figures {
+    pub(super) fn allocated(&self) -> Counts {
         let (allocated_bytes, allocations) = self.allocated.read();
-        Figures { allocated_bytes, allocations, lent: self.lent.get(), ..Figures::ZERO }
+        Counts { allocated_bytes, allocations, lent: self.lent.get(), ..Counts::ZERO }
     }
 
     /// The shards of `node`. The caller holds its stripe.

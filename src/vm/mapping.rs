@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{self, Extent, HUGE_PAGE, Protection, Refusal};
+use crate::os::{self, Errno, Extent, HUGE_PAGE, Protection};
 use crate::tracker::TagId;
 use crate::tracker::space::{Change, Origin, SPACE};
 
@@ -27,7 +27,7 @@ pub(crate) enum Purpose {
 }
 
 impl Fresh {
-    pub(crate) fn map(len: usize, align: usize, purpose: Purpose) -> Result<Fresh, Refusal> {
+    pub(crate) fn map(len: usize, align: usize, purpose: Purpose) -> Result<Fresh, Errno> {
         let (protection, backed, wanted) = match purpose {
             Purpose::Arena { huge_pages } => (Protection::ReadWrite, false, huge_pages),
             Purpose::Block { huge_pages } => (Protection::ReadWrite, true, huge_pages),
@@ -57,7 +57,7 @@ impl Fresh {
         tag: TagId,
         origin: Origin,
         committed: bool,
-    ) -> Result<Extent, Refusal> {
+    ) -> Result<Extent, Errno> {
         let mut space = SPACE.lock();
         let change = Change::Reserve(space.new_mapping(tag, origin, committed));
         space.prepare(self.extent, change)?;
@@ -78,7 +78,7 @@ impl Drop for Fresh {
 }
 
 /// Records a change to one of the allocator's own mappings that needs no system call.
-pub(crate) fn note(extent: Extent, change: Change) -> Result<(), Refusal> {
+pub(crate) fn note(extent: Extent, change: Change) -> Result<(), Errno> {
     let mut space = SPACE.lock();
     space.prepare(extent, change)?;
     space.record(extent, change);
@@ -86,7 +86,7 @@ pub(crate) fn note(extent: Extent, change: Change) -> Result<(), Refusal> {
 }
 
 /// Makes committed pages of the allocator's a mapping of their own, under `tag`.
-pub(crate) fn hand_over(extent: Extent, tag: TagId) -> Result<(), Refusal> {
+pub(crate) fn hand_over(extent: Extent, tag: TagId) -> Result<(), Errno> {
     let state = SPACE.lock().new_mapping(tag, Origin::Private, true);
     note(extent, Change::Become(state))
 }
@@ -99,7 +99,7 @@ pub(crate) fn is_committed(address: usize) -> bool {
 ///
 /// # Safety
 /// The caller owns `extent`, and nothing relies on its contents.
-pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
     split_cut_huge_pages(extent);
     let mut space = SPACE.lock();
     space.prepare(extent, Change::Uncommit)?;
@@ -139,8 +139,8 @@ pub(crate) unsafe fn release(extent: Extent) {
 ///
 /// # Safety
 /// `extent` is a whole mapping that the caller owns, and nothing uses a part that is cut off.
-pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
-    let resized = Extent::checked(extent.start, len).ok_or(Refusal::NO_MEMORY)?;
+pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Errno> {
+    let resized = Extent::checked(extent.start, len).ok_or(Errno::NO_MEMORY)?;
     let mut space = SPACE.lock();
     space.prepare(resized, Change::Release)?;
     // SAFETY: by the caller's promise.
@@ -153,7 +153,7 @@ pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
 ///
 /// # Safety
 /// `from` is a whole mapping that the caller owns, and after a success nothing uses it.
-pub(crate) unsafe fn relocate(from: Extent, to: Fresh) -> Result<(), Refusal> {
+pub(crate) unsafe fn relocate(from: Extent, to: Fresh) -> Result<(), Errno> {
     let mut space = SPACE.lock();
     space.prepare(to.extent, Change::Release)?;
     let to = to.keep();

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::mapping::{self, Fresh, Purpose};
-use crate::os::{self, Extent, Protection, Refusal};
+use crate::os::{self, Errno, Extent, Protection};
 use crate::tracker::budget::{self, Claim};
 use crate::tracker::space::{Change, Origin, SPACE, Space};
 use crate::tracker::{TagId, observer};
@@ -174,7 +174,7 @@ impl Region {
         range: Range<usize>,
         failure: &'static str,
         change: Change,
-        call: impl FnOnce(Extent) -> Result<(), Refusal>,
+        call: impl FnOnce(Extent) -> Result<(), Errno>,
     ) -> Result<(), Error> {
         let extent = self.locate(range)?;
         if extent.is_empty() {
@@ -201,7 +201,7 @@ fn invalid(range: &Range<usize>, why: impl Display) -> Error {
     )
 }
 
-fn commit(space: &mut Space, extent: Extent) -> Result<(), Refusal> {
+fn commit(space: &mut Space, extent: Extent) -> Result<(), Errno> {
     space.prepare(extent, Change::Commit)?;
     let holes = || space.pieces(extent).filter(|(_, state)| !state.committed).map(|(hole, _)| hole);
     for (done, hole) in holes().enumerate() {
@@ -236,7 +236,7 @@ impl Admission {
             } else if admission.others.try_reserve(1).is_ok() {
                 admission.others.push(entry);
             } else {
-                return Err(Error::refused("cannot commit", Refusal::NO_MEMORY));
+                return Err(Error::refused("cannot commit", Errno::NO_MEMORY));
             }
         }
         Ok(admission)
@@ -254,4 +254,9 @@ fn next_run(rest: &mut Extent) -> Option<(Tag, u64)> {
         rest.start = hole.end;
     }
     Some((Tag::of(id), bytes))
+}
+
+/// The size of the system's pages.
+pub fn page_size() -> usize {
+    os::page_size()
 }

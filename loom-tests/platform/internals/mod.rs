@@ -5,15 +5,15 @@
 
 #![allow(clippy::duplicate_mod)]
 
-#[path = "../../../src/events/delivery.rs"]
+#[path = "../../../src/readers/events/delivery.rs"]
 mod delivery;
 #[path = "../../../src/os/lock.rs"]
 mod lock;
-#[path = "../../../src/events/replay.rs"]
+#[path = "../../../src/readers/events/replay.rs"]
 mod replay;
 
 use super::{atomic, wait, wake_one};
-use crate::events::{Event, EventKind, Filter, Topic};
+use crate::readers::events::{Event, EventKind, Filter, Topic};
 use crate::tracker::events::queue::{Queue, Seat};
 use crate::tracker::space::SPACE;
 use delivery::Progress;

@@ -7,11 +7,11 @@ use super::placement::{self, Order, Placed};
 use super::{sampling, upkeep};
 use crate::heap::spans::{Account, Heap, Owner};
 use crate::heap::thread;
-use crate::os::{NATIVE, Refusal};
+use crate::os::{Errno, NATIVE};
 use crate::tracker::budget::{self, Claim};
 use crate::tracker::events::{self, Notice};
 use crate::tracker::tags::{self, Node, builtin};
-use crate::tracker::{Figures, Tag, TagId, alarm, observer};
+use crate::tracker::{Counts, Tag, TagId, alarm, observer};
 use std::ptr::null_mut;
 
 /// Where one call is counted: in this thread's account for the tag, or else in the tag itself.
@@ -84,13 +84,13 @@ impl Books {
         if let Some(meter) = thread().meter.get().filter(|_| !self.tag.is_nmt()) {
             thread().meter.set(Some(meter.count(allocated, freed)));
         }
-        let change = Figures {
+        let change = Counts {
             allocated_bytes: allocated as u64,
             allocations: u64::from(allocated > 0),
             freed_bytes: freed as u64,
             frees: u64::from(freed > 0),
             lent: lent as isize as u64,
-            ..Figures::ZERO
+            ..Counts::ZERO
         };
         let Some(account) = self.account else {
             tags::apply(self.tag, &change);
@@ -137,7 +137,7 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
         let account = heap.and_then(|_| thread().account_to_allocate_in());
         let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
         if account.is_none() && thread().is_starved() {
-            alarm::refused(thread().current_tag().node(), size, Refusal::NO_MEMORY);
+            alarm::refused(thread().current_tag().node(), size, Errno::NO_MEMORY);
             return None;
         }
         let books = Books { heap, account, tag: node.id() };

@@ -5,7 +5,7 @@
 use super::{hardened, medium, portable};
 use crate::heap::pages::{Fill, MAX_RUN, PAGES, SLICE, huge};
 use crate::heap::spans::{Account, Class, Heap, NO_HEAP, Owner, Role, Span};
-use crate::os::{Extent, NATIVE, Refusal};
+use crate::os::{Errno, Extent, NATIVE};
 use std::alloc::Layout;
 
 /// A block in use, held exclusively.
@@ -35,14 +35,14 @@ pub(super) unsafe fn place(
     heap: Option<&'static Heap>,
     account: Option<&'static Account>,
     Order { layout, owner, zeroed }: Order,
-) -> Result<Placed, Refusal> {
+) -> Result<Placed, Errno> {
     if !NATIVE {
         let address = portable::allocate(layout, owner, zeroed)?;
         return Ok(Placed { address, owner, lent: layout.size(), span: None });
     }
     let size = layout.size();
     let (address, lent, stale) = if let Some(class) = Class::of(layout) {
-        let heap = heap.ok_or(Refusal::NO_MEMORY)?;
+        let heap = heap.ok_or(Errno::NO_MEMORY)?;
         let (block, lent) = match account {
             Some(account) if account.is_hot(class) && !owner.is_sampled() => {
                 // SAFETY: by the caller's promise.

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::heap::spans::Owner;
-use crate::os::Refusal;
+use crate::os::Errno;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::with_exposed_provenance_mut;
 
@@ -13,12 +13,12 @@ fn with_header(size: usize, align: usize) -> Option<Layout> {
     Layout::from_size_align(size.checked_add(align)?, align).ok()
 }
 
-pub(super) fn allocate(layout: Layout, owner: Owner, zeroed: bool) -> Result<usize, Refusal> {
-    let whole = with_header(layout.size(), layout.align()).ok_or(Refusal::NO_MEMORY)?;
+pub(super) fn allocate(layout: Layout, owner: Owner, zeroed: bool) -> Result<usize, Errno> {
+    let whole = with_header(layout.size(), layout.align()).ok_or(Errno::NO_MEMORY)?;
     // SAFETY: the size is not zero.
     let start = unsafe { if zeroed { System.alloc_zeroed(whole) } else { System.alloc(whole) } };
     if start.is_null() {
-        return Err(Refusal::NO_MEMORY);
+        return Err(Errno::NO_MEMORY);
     }
     let address = start.expose_provenance() + whole.align();
     // SAFETY: the block was made just now.

@@ -7,7 +7,7 @@
 
 use super::bitmap::{BITS, Bitmap};
 use super::{Run, SLICE};
-use crate::os::{self, Extent, HUGE_PAGE, Refusal};
+use crate::os::{self, Errno, Extent, HUGE_PAGE};
 use crate::tracker::space::Change;
 use crate::vm::mapping;
 use std::ops::Range;
@@ -89,7 +89,7 @@ impl Arena {
     }
 
     /// Takes free slices into use. Also returns how many bytes that committed.
-    pub(super) fn take(&mut self, slices: Range<usize>) -> Result<(Run, usize), Refusal> {
+    pub(super) fn take(&mut self, slices: Range<usize>) -> Result<(Run, usize), Errno> {
         let mut fresh = 0;
         if self.committed.next(slices.start, false) < slices.end {
             let unit = if self.page_size == PageSize::Huge { HUGE_PAGE } else { SLICE };

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{PAGES, Pages, Run, SLICE, page_map};
-use crate::os::{Extent, HUGE_PAGE, Refusal};
+use crate::os::{Errno, Extent, HUGE_PAGE};
 use crate::tracker::TagId;
 use crate::tracker::space::Origin;
 use crate::vm::mapping::{self, Fresh, Purpose};
@@ -58,11 +58,11 @@ impl Kept {
     }
 }
 
-fn length_for(size: usize) -> Result<usize, Refusal> {
-    size.checked_next_multiple_of(SLICE).ok_or(Refusal::NO_MEMORY)
+fn length_for(size: usize) -> Result<usize, Errno> {
+    size.checked_next_multiple_of(SLICE).ok_or(Errno::NO_MEMORY)
 }
 
-fn map(len: usize, align: usize) -> Result<Fresh, Refusal> {
+fn map(len: usize, align: usize) -> Result<Fresh, Errno> {
     let huge_pages = len >= HUGE_PAGE && super::huge_pages_fit();
     let align = align.max(if huge_pages { HUGE_PAGE } else { SLICE });
     let fresh = Fresh::map(len, align, Purpose::Block { huge_pages })?;
@@ -76,7 +76,7 @@ fn note_use(pages: &mut Pages, fresh: usize) {
 }
 
 /// A mapping of at least `size` bytes under `tag`. With `zeroed` it is a new one.
-pub(crate) fn take(size: usize, align: usize, tag: TagId, zeroed: bool) -> Result<Run, Refusal> {
+pub(crate) fn take(size: usize, align: usize, tag: TagId, zeroed: bool) -> Result<Run, Errno> {
     let len = length_for(size)?;
     if !zeroed {
         let mut pages = PAGES.lock();
@@ -136,7 +136,7 @@ pub(crate) unsafe fn resize(
     let resized = match unsafe { mapping::resize(extent, len) } {
         Ok(()) => in_place,
         // After any other error, such as for several mappings or locked ones, a move would fail too.
-        Err(Refusal::NO_MEMORY) if growth > 0 => {
+        Err(Errno::NO_MEMORY) if growth > 0 => {
             let target = map(len, align).ok()?;
             let moved = target.extent();
             // SAFETY: by the caller's promise.

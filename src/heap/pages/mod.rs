@@ -12,7 +12,7 @@ pub(super) mod huge;
 pub(super) mod page_map;
 mod retention;
 
-use crate::os::{self, Extent, HUGE_PAGE, Lock, Refusal, Solo};
+use crate::os::{self, Errno, Extent, HUGE_PAGE, Lock, Solo};
 use crate::tracker::TagId;
 use crate::tracker::space::{self, Origin};
 use crate::vm::mapping::{self, Fresh, Purpose};
@@ -116,7 +116,7 @@ pub(super) fn decay() -> bool {
 
 impl Pages {
     /// Takes a run of `len` bytes: whole slices, and at most [`MAX_RUN`].
-    pub(super) fn take(&mut self, len: usize, fill: Fill) -> Result<Run, Refusal> {
+    pub(super) fn take(&mut self, len: usize, fill: Fill) -> Result<Run, Errno> {
         let slices = len / SLICE;
         // The rest of the latest huge page is idle too, and is left for dense runs.
         let choosy = Some(fill).filter(|_| fill == Fill::Sparse && self.idle <= HUGE_PAGE);
@@ -212,9 +212,9 @@ impl Pages {
         None
     }
 
-    fn take_slices(&mut self, index: usize, slices: Range<usize>) -> Result<Run, Refusal> {
+    fn take_slices(&mut self, index: usize, slices: Range<usize>) -> Result<Run, Errno> {
         let entry = &mut self.entries[index];
-        let (run, fresh) = entry.arena.as_mut().ok_or(Refusal::NO_MEMORY)?.take(slices)?;
+        let (run, fresh) = entry.arena.as_mut().ok_or(Errno::NO_MEMORY)?.take(slices)?;
         let mut shed = 0;
         if fresh > 0 {
             entry.longest[Among::Idle as usize] = u16::MAX;
@@ -229,7 +229,7 @@ impl Pages {
 
     /// Finds room for `len` bytes in a new arena. If the address space is short, room that was meant
     /// for other runs comes first.
-    fn grow(&mut self, len: usize, fill: Fill) -> Result<(usize, Range<usize>), Refusal> {
+    fn grow(&mut self, len: usize, fill: Fill) -> Result<(usize, Range<usize>), Errno> {
         let slices = len / SLICE;
         let small = |len| Fresh::map(len, SLICE, Purpose::Arena { huge_pages: false });
         let first = self.count == 0 && len <= FIRST_ARENA / 2;
@@ -252,16 +252,16 @@ impl Pages {
     }
 
     /// Makes an arena of `fresh`, and returns its index.
-    fn add_arena(&mut self, fresh: Fresh, suits: [bool; 2]) -> Result<usize, Refusal> {
+    fn add_arena(&mut self, fresh: Fresh, suits: [bool; 2]) -> Result<usize, Errno> {
         if self.count == MAX_ARENAS {
-            return Err(Refusal::NO_MEMORY);
+            return Err(Errno::NO_MEMORY);
         }
         page_map::cover(self, fresh.extent())?;
         if self.spare.is_none() {
             self.spare = space::keep(Arena::new(Extent::EMPTY, false));
         }
         let huge_pages = fresh.has_huge_pages();
-        let spare = self.spare.as_mut().ok_or(Refusal::NO_MEMORY)?;
+        let spare = self.spare.as_mut().ok_or(Errno::NO_MEMORY)?;
         let extent = fresh.record(TagId::HEAP, Origin::Arena, false)?;
         let next_spare = std::mem::replace(*spare, Arena::new(extent, huge_pages)).next_spare;
         let arena = std::mem::replace(&mut self.spare, next_spare);

@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use super::{Pages, SLICE};
-use crate::os::{self, Extent, Refusal, Solo};
+use crate::os::{self, Errno, Extent, Solo};
 use crate::tracker::TagId;
 use crate::tracker::space::{Change, Origin};
 use crate::vm::mapping::{self, Fresh, Purpose};
@@ -49,16 +49,16 @@ pub(super) fn is_covered(address: usize) -> bool {
 }
 
 /// Makes the descriptors for `extent` exist. They start as zeroes.
-pub(super) fn cover(_: &mut Pages, extent: Extent) -> Result<(), Refusal> {
+pub(super) fn cover(_: &mut Pages, extent: Extent) -> Result<(), Errno> {
     for index in extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN) {
-        let root = ROOT.get(index).ok_or(Refusal::NO_MEMORY)?;
+        let root = ROOT.get(index).ok_or(Errno::NO_MEMORY)?;
         if root.get() == 0 {
             let leaf = Fresh::map(LEAF_LEN, 1, Purpose::Arena { huge_pages: false })?;
             let origin = leaf.extent().start.wrapping_sub(index * LEAF_LEN);
             if origin == 0 {
                 // It would look like no leaf. That needs one mapped a thousand times lower than
                 // what it covers, at exactly that address.
-                return Err(Refusal::NO_MEMORY);
+                return Err(Errno::NO_MEMORY);
             }
             leaf.record(TagId::METADATA, Origin::Private, false)?;
             // Pairs with the load in `find`.

@@ -7,7 +7,7 @@ use super::lists::Lists;
 use super::promotion::Promotion;
 use super::{Account, Block, Class, Label, Owner, Span};
 use crate::heap::pages::SLICE;
-use crate::os::{Link, Lock, Refusal, Solo};
+use crate::os::{Errno, Link, Lock, Solo};
 use crate::tracker::shard::Shard;
 use crate::tracker::tags::{Node, builtin};
 use crate::tracker::{Tag, TagId, space};
@@ -158,7 +158,7 @@ impl Heap {
         &'static self,
         account: &'static Account,
         class: Class,
-    ) -> Result<Block, Refusal> {
+    ) -> Result<Block, Errno> {
         // SAFETY: by the caller's promise.
         unsafe { self.take_for(account.shard.tag(), account, class) }
     }
@@ -171,7 +171,7 @@ impl Heap {
         tag: TagId,
         account: &'static Account,
         class: Class,
-    ) -> Result<Block, Refusal> {
+    ) -> Result<Block, Errno> {
         let bin = &account.bins[class];
         loop {
             if let Some(block) = bin.pop() {
@@ -206,7 +206,7 @@ impl Heap {
         &'static self,
         class: Class,
         owner: Owner,
-    ) -> Result<Block, Refusal> {
+    ) -> Result<Block, Errno> {
         // SAFETY: by the caller's promise.
         let block = unsafe { self.take_for(owner.tag(), &self.shared, class) }?;
         let address = block.address();

@@ -10,8 +10,8 @@ use super::list::SpanList;
 use super::spares::Spares;
 use super::{Account, Class, Heap, Role, Span, roster};
 use crate::heap::pages::{Fill, PAGES};
-use crate::os::{self, Refusal};
-use crate::tracker::{Figures, TagId, space, tags};
+use crate::os::{self, Errno};
+use crate::tracker::{Counts, TagId, space, tags};
 
 /// Whoever holds it may also change the pools of the heap's accounts.
 pub(crate) struct Lists {
@@ -24,7 +24,7 @@ pub(crate) struct Lists {
 }
 
 /// Counts a span's bytes for `tag`, or no longer. Shared spans stay under `nmt/heap`.
-fn lend(tag: TagId, change: Figures) {
+fn lend(tag: TagId, change: Counts) {
     if tag != TagId::NONE {
         tags::apply(tag, &change);
     }
@@ -34,7 +34,7 @@ fn lend(tag: TagId, change: Figures) {
 fn retire(span: &'static Span) {
     let class = span.class();
     span.pool().inspect(|pool| pool.spans[class].sub(1));
-    span.account.get().inspect(|it| lend(it.shard.tag(), -Figures::lent(class.span_len())));
+    span.account.get().inspect(|it| lend(it.shard.tag(), -Counts::lent(class.span_len())));
     let mut pages = PAGES.lock();
     // SAFETY: every block is free, and nothing leads to the span.
     unsafe { pages.give_back(span.close()) };
@@ -135,11 +135,11 @@ impl Heap {
         account: &'static Account,
         class: Class,
         tag: TagId,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), Errno> {
         if account.pool.get().is_none() {
             account.pool.set(space::keep(Pool::new()).map(|pool| &*pool));
         }
-        let pool = account.pool.get().ok_or(Refusal::NO_MEMORY)?;
+        let pool = account.pool.get().ok_or(Errno::NO_MEMORY)?;
         let mut lists = self.lists.lock();
         if let Some(span) = pool.current[class].get() {
             lists.shelve(pool, span, Role::Full);
@@ -172,7 +172,7 @@ impl Heap {
                 }
                 let fill = if pool.spans[class].get() == 0 { Fill::Sparse } else { Fill::Dense };
                 let run = PAGES.lock().take(class.span_len(), fill)?;
-                lend(account.shard.tag(), Figures::lent(class.span_len()));
+                lend(account.shard.tag(), Counts::lent(class.span_len()));
                 // SAFETY: the run was taken just now.
                 unsafe { Span::open(run, class, account) }
             }

@@ -2,14 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{Extent, Protection, Refusal};
+use crate::os::{Errno, Extent, Protection};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 use std::ptr;
 
 const ANONYMOUS: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 
-fn refusal(errno: rustix::io::Errno) -> Refusal {
-    Refusal(errno.raw_os_error())
+fn refusal(errno: rustix::io::Errno) -> Errno {
+    Errno(errno.raw_os_error())
 }
 
 fn flags(protection: Protection) -> ProtFlags {
@@ -35,8 +35,8 @@ pub(crate) fn map(
     align: usize,
     protection: Protection,
     backed: bool,
-) -> Result<Extent, Refusal> {
-    let padded = len.checked_add(align.saturating_sub(page_size())).ok_or(Refusal::NO_MEMORY)?;
+) -> Result<Extent, Errno> {
+    let padded = len.checked_add(align.saturating_sub(page_size())).ok_or(Errno::NO_MEMORY)?;
     let kind = if backed { MapFlags::PRIVATE } else { ANONYMOUS };
     // SAFETY: the kernel picks an address that nothing else uses.
     let pointer = unsafe { mm::mmap_anonymous(ptr::null_mut(), padded, flags(protection), kind) };
@@ -60,7 +60,7 @@ pub(crate) fn map(
 
 /// # Safety
 /// The caller owns `extent`, and nothing uses it again.
-pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Errno> {
     // SAFETY: by the caller's promise.
     unsafe { mm::munmap(extent.as_ptr().cast(), extent.len()) }.map_err(refusal)
 }
@@ -69,7 +69,7 @@ pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Refusal> {
 ///
 /// # Safety
 /// The caller owns `extent`, and nothing relies on its contents.
-pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
     // SAFETY: by the caller's promise.
     unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), Advice::LinuxDontNeed) }
         .map_err(refusal)
@@ -79,7 +79,7 @@ pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Refusal> {
 ///
 /// # Safety
 /// The caller owns `extent`, and nothing relies on its contents.
-pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Errno> {
     let (start, kind) = (extent.as_ptr().cast(), ANONYMOUS | MapFlags::FIXED);
     // SAFETY: it replaces only the caller's own pages.
     unsafe { mm::mmap_anonymous(start, extent.len(), ProtFlags::empty(), kind) }
@@ -89,14 +89,14 @@ pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Refusal> {
 
 /// # Safety
 /// The caller owns `extent`, and no reference into it relies on an access that is taken away.
-pub(crate) unsafe fn protect(extent: Extent, protection: Protection) -> Result<(), Refusal> {
+pub(crate) unsafe fn protect(extent: Extent, protection: Protection) -> Result<(), Errno> {
     let flags = MprotectFlags::from_bits_retain(flags(protection).bits());
     // SAFETY: by the caller's promise.
     unsafe { mm::mprotect(extent.as_ptr().cast(), extent.len(), flags) }.map_err(refusal)
 }
 
 /// Asks for transparent huge pages, or forbids them.
-pub(crate) fn use_huge_pages(extent: Extent, wanted: bool) -> Result<(), Refusal> {
+pub(crate) fn use_huge_pages(extent: Extent, wanted: bool) -> Result<(), Errno> {
     let advice = if wanted { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage };
     // SAFETY: this advice changes neither contents nor access.
     match unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), advice) } {
@@ -119,7 +119,7 @@ pub(crate) fn split_huge_page(address: usize) {
 ///
 /// # Safety
 /// The caller owns `extent`, and nothing uses a part that is cut off.
-pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
+pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Errno> {
     // SAFETY: without `MAYMOVE` it takes only unused addresses.
     let pointer =
         unsafe { mm::mremap(extent.as_ptr().cast(), extent.len(), len, MremapFlags::empty()) };
@@ -131,7 +131,7 @@ pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Refusal> {
 ///
 /// # Safety
 /// The caller owns both, `to` is writable, and nothing uses the one that is gone afterwards.
-pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Refusal> {
+pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
     // A move can fail before or after the kernel has unmapped `to`, which another thread may then be
     // given. A mark that no other mapping holds tells which it was.
     let salt = (from.start as u64).rotate_left(29) ^ super::coarse_time().as_nanos() as u64;

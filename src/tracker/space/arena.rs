@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{self, Extent, Protection, Refusal};
+use crate::os::{self, Errno, Extent, Protection};
 use std::alloc::Layout;
 use std::cell::UnsafeCell;
 
@@ -67,10 +67,10 @@ impl Arena {
     }
 
     /// Makes the room at least `bytes`.
-    pub(super) fn grow(&mut self, bytes: usize) -> Result<Growth, Refusal> {
+    pub(super) fn grow(&mut self, bytes: usize) -> Result<Growth, Errno> {
         let mut mapped = None;
         if self.chunk_end - self.room.start < bytes {
-            let least = bytes.checked_next_multiple_of(COMMIT_STEP).ok_or(Refusal::NO_MEMORY)?;
+            let least = bytes.checked_next_multiple_of(COMMIT_STEP).ok_or(Errno::NO_MEMORY)?;
             let chunk = map(least.max(CHUNK)).or_else(|_| map(least))?;
             (self.room, self.chunk_end) = (Extent::at(chunk.start, 0), chunk.end);
             mapped = Some(chunk);
@@ -102,7 +102,7 @@ fn take(room: &mut Extent, layout: Layout) -> Option<Plot> {
     })
 }
 
-fn map(len: usize) -> Result<Extent, Refusal> {
+fn map(len: usize) -> Result<Extent, Errno> {
     let chunk = os::map(len, 1, Protection::ReadWrite, false)?;
     os::use_huge_pages(chunk, false).inspect_err(|_| {
         // SAFETY: nobody knows of the chunk.

@@ -2,7 +2,7 @@
 
 use super::tree::Tree;
 use super::{Space, Text};
-use crate::os::{Extent, Refusal};
+use crate::os::{Errno, Extent};
 use crate::tracker::events::{self, Notice};
 
 /// What a piece of generated code is.
@@ -37,12 +37,7 @@ pub(super) fn evict(map: &mut Tree<Code>, extent: Extent) {
 }
 
 impl Space {
-    pub(crate) fn add_code(
-        &mut self,
-        extent: Extent,
-        name: &str,
-        kind: Kind,
-    ) -> Result<(), Refusal> {
+    pub(crate) fn add_code(&mut self, extent: Extent, name: &str, kind: Kind) -> Result<(), Errno> {
         self.stock_code()?;
         let code = Code { name: Text::with(&[name], |layout| self.take(layout))?, kind };
         evict(&mut self.code, extent);

@@ -5,7 +5,7 @@
 use super::arena::Plot;
 use super::tree::TreeNode;
 use super::{Change, Code, NODES_PER_CHANGE, Origin, SPACE, Space, State, Text, ledger};
-use crate::os::Refusal;
+use crate::os::Errno;
 use crate::tracker::TagId;
 use std::alloc::Layout;
 
@@ -15,7 +15,7 @@ const NODES_PER_GROWTH: usize = 2 * NODES_PER_CHANGE;
 
 impl Space {
     /// Maps the metadata arena and replays the ledger, unless that has happened.
-    pub(crate) fn start(&mut self) -> Result<(), Refusal> {
+    pub(crate) fn start(&mut self) -> Result<(), Errno> {
         if self.arena.exists() {
             return Ok(());
         }
@@ -37,7 +37,7 @@ impl Space {
     }
 
     /// Makes sure that `bytes` can be taken from the arena.
-    fn make_room(&mut self, bytes: usize) -> Result<(), Refusal> {
+    fn make_room(&mut self, bytes: usize) -> Result<(), Errno> {
         self.start()?;
         if self.arena.room() >= bytes {
             return Ok(());
@@ -61,7 +61,7 @@ impl Space {
         }
     }
 
-    pub(super) fn stock_ranges(&mut self, nodes: usize) -> Result<(), Refusal> {
+    pub(super) fn stock_ranges(&mut self, nodes: usize) -> Result<(), Errno> {
         while self.ranges.stocked() < nodes {
             self.make_room(2 * RANGE_NODE.size())?;
             self.stock_from_room(nodes);
@@ -69,7 +69,7 @@ impl Space {
         Ok(())
     }
 
-    pub(super) fn stock_code(&mut self) -> Result<(), Refusal> {
+    pub(super) fn stock_code(&mut self) -> Result<(), Errno> {
         if self.code.stocked() == 0 {
             let plot = self.take(Layout::new::<TreeNode<Code>>())?;
             self.code.stock(plot.put(TreeNode::blank()));
@@ -77,12 +77,12 @@ impl Space {
         Ok(())
     }
 
-    pub(super) fn take(&mut self, layout: Layout) -> Result<Plot, Refusal> {
+    pub(super) fn take(&mut self, layout: Layout) -> Result<Plot, Errno> {
         self.make_room(layout.size() + layout.align())?;
-        self.arena.take(layout).ok_or(Refusal::NO_MEMORY)
+        self.arena.take(layout).ok_or(Errno::NO_MEMORY)
     }
 
-    pub(super) fn take_early(&mut self, layout: Layout) -> Result<Plot, Refusal> {
+    pub(super) fn take_early(&mut self, layout: Layout) -> Result<Plot, Errno> {
         let seed = if self.arena.exists() { None } else { self.arena.take_from_seed(layout) };
         seed.map_or_else(|| self.take(layout), Ok)
     }

@@ -20,8 +20,8 @@ pub(crate) use ranges::{Change, Origin, State};
 pub(crate) use text::{SharedText, Text};
 
 use super::events::{self, Notice, RangeEffect};
-use super::{Figures, TagId, tags};
-use crate::os::{Extent, Lock, Refusal, Solo};
+use super::{Counts, TagId, tags};
+use crate::os::{Errno, Extent, Lock, Solo};
 use arena::Arena;
 use ledger::Ledger;
 use tree::Tree;
@@ -51,11 +51,7 @@ impl Space {
     /// nothing, if it overlaps a mapping that nmt made.
     ///
     /// Until the metadata arena exists it goes to the ledger, and nmt has no mappings.
-    pub(crate) fn record_foreign(
-        &mut self,
-        extent: Extent,
-        change: Change,
-    ) -> Result<bool, Refusal> {
+    pub(crate) fn record_foreign(&mut self, extent: Extent, change: Change) -> Result<bool, Errno> {
         if !self.arena.exists() {
             if self.ledger.append(extent, change) {
                 return Ok(true);
@@ -78,7 +74,7 @@ impl Space {
     }
 
     /// Makes sure that `record` cannot run out of metadata for this change.
-    pub(crate) fn prepare(&mut self, extent: Extent, change: Change) -> Result<(), Refusal> {
+    pub(crate) fn prepare(&mut self, extent: Extent, change: Change) -> Result<(), Errno> {
         let gaps = if change == Change::Commit { self.pieces(extent).count() } else { 0 };
         self.stock_ranges(NODES_PER_CHANGE + gaps)
     }
@@ -180,7 +176,7 @@ fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
 }
 
 fn account(extent: Extent, before: Option<State>, after: Option<State>) {
-    let figures = |state: Option<State>| state.map_or(Figures::ZERO, |it| it.figures(extent.len()));
+    let figures = |state: Option<State>| state.map_or(Counts::ZERO, |it| it.figures(extent.len()));
     let (lost, mut gained) = (-figures(before), figures(after));
     match (before, after) {
         // The loss comes first, so that a common ancestor's peak does not see the bytes twice.

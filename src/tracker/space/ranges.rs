@@ -2,7 +2,7 @@
 
 use super::tree::{Tree, TreeNode};
 use crate::os::Extent;
-use crate::tracker::{Figures, TagId};
+use crate::tracker::{Counts, TagId};
 
 /// Who made a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,14 +34,14 @@ impl State {
     }
 
     /// What `len` bytes in this state add to their tag.
-    pub(super) fn figures(self, len: usize) -> Figures {
+    pub(super) fn figures(self, len: usize) -> Counts {
         let (reserved, committed) = (len as u64, if self.committed { len as u64 } else { 0 });
         match self.origin {
             Origin::Recorded | Origin::Region => {
-                Figures { mapped_reserved: reserved, mapped_committed: committed, ..Figures::ZERO }
+                Counts { mapped_reserved: reserved, mapped_committed: committed, ..Counts::ZERO }
             }
             Origin::Arena | Origin::Private => {
-                Figures { own_reserved: reserved, own_committed: committed, ..Figures::ZERO }
+                Counts { own_reserved: reserved, own_committed: committed, ..Counts::ZERO }
             }
         }
     }

@@ -6,7 +6,7 @@ use super::SPACE;
 use super::arena::Plot;
 use crate::os::atomic::AtomicU32;
 use crate::os::atomic::Ordering::Relaxed;
-use crate::os::{Extent, Link, Refusal, Solo};
+use crate::os::{Errno, Extent, Link, Solo};
 use std::alloc::Layout;
 
 /// Unused texts by the logarithm of their capacity. Written under the space lock.
@@ -32,15 +32,15 @@ impl Text {
     /// Like `new`, for a caller that holds the space lock.
     pub(super) fn with(
         parts: &[&str],
-        mut take: impl FnMut(Layout) -> Result<Plot, Refusal>,
-    ) -> Result<&'static Text, Refusal> {
+        mut take: impl FnMut(Layout) -> Result<Plot, Errno>,
+    ) -> Result<&'static Text, Errno> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let capacity = (len + 1).next_power_of_two().max(16);
-        let spare = SPARE.get(capacity.ilog2() as usize).ok_or(Refusal::NO_MEMORY)?;
+        let spare = SPARE.get(capacity.ilog2() as usize).ok_or(Errno::NO_MEMORY)?;
         let text = match spare.pop(|text| &text.next) {
             Some(text) => text,
             None => {
-                let bytes = Layout::array::<u8>(capacity).map_err(|_| Refusal::NO_MEMORY)?;
+                let bytes = Layout::array::<u8>(capacity).map_err(|_| Errno::NO_MEMORY)?;
                 let buffer = Extent::at(take(bytes)?.address(), capacity);
                 let (len, references) = (Solo::<u32>::new(0), AtomicU32::new(0));
                 take(Layout::new::<Text>())?.put(Text {

@@ -8,7 +8,7 @@
 
 use super::{Node, TagId, builtin};
 use crate::os::{Link, Lock, Solo};
-use crate::tracker::{Figures, gauges, space};
+use crate::tracker::{Counts, gauges, space};
 use crossbeam_utils::CachePadded;
 
 const SLOTS_PER_PAGE: usize = 1 << 10;
@@ -22,7 +22,7 @@ struct Slot {
     parent: Solo<u32>,
     /// While it is free, under `FREE`'s lock: the next free id.
     next_free: Solo<u32>,
-    /// After the close: [`Figures::weight`].
+    /// After the close: [`Counts::weight`].
     weight: Solo<u64>,
 }
 
@@ -62,7 +62,7 @@ pub(super) fn node(id: TagId) -> &'static Node {
 /// Adds `change` to the figures of the open tag that `id` counts for, and publishes it.
 ///
 /// The caller keeps the tag open, or has something that carries `id`.
-pub(crate) fn apply(mut id: TagId, change: &Figures) {
+pub(crate) fn apply(mut id: TagId, change: &Counts) {
     let add = |node: &'static Node| {
         node.settled.add(change);
         gauges::publish(node, change.into());

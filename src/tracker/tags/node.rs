@@ -5,7 +5,7 @@ use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
 use crate::os::{Link, Solo};
 use crate::tracker::budget::Limits;
-use crate::tracker::figures::FiguresCell;
+use crate::tracker::counts::CountsCell;
 use crate::tracker::gauges::Gauges;
 use crate::tracker::shard::Shard;
 use crate::tracker::space::Text;
@@ -68,7 +68,7 @@ pub(crate) struct Node {
     /// Any thread. For a transient tag: handles, attached shards and children. For a group: members.
     pub(super) references: AtomicU64,
     /// Under the tag's stripe: the figures that are in no shard, and the shards.
-    pub settled: FiguresCell,
+    pub settled: CountsCell,
     pub shards: Link<Shard>,
     /// The tree, which changes as other tags come and go.
     pub first_child: Link<Node>,
@@ -93,7 +93,7 @@ impl Node {
             group: Link::none(),
             name: Link::none(),
             references: AtomicU64::new(0),
-            settled: FiguresCell::new(),
+            settled: CountsCell::new(),
             shards: Link::none(),
             first_child: Link::none(),
             next_sibling: Link::none(),

@@ -3,7 +3,7 @@
 use super::name::{self, Flaw};
 use super::registry::{self, Shortage};
 use super::{Node, TagId, builtin, directory};
-use crate::os::Refusal;
+use crate::os::Errno;
 use crate::os::atomic::AtomicU32;
 use crate::os::atomic::Ordering::{Acquire, Release};
 use crate::{Error, ErrorKind};
@@ -177,7 +177,7 @@ impl From<Shortage> for Error {
             Shortage::Tags => {
                 Error::new(ErrorKind::TooManyTags, "cannot make a tag: 60,000 are open already")
             }
-            Shortage::Memory => Error::refused("cannot make a tag", Refusal::NO_MEMORY),
+            Shortage::Memory => Error::refused("cannot make a tag", Errno::NO_MEMORY),
         }
     }
 }

@@ -1,0 +1,120 @@
+//! A subscription's thread.
+
+use super::replay::Snapshot;
+use super::{Event, EventKind, Filter};
+use crate::front::scope::as_reader;
+use crate::tracker::events::queue::{Seat, Step};
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+thread_local!(static DELIVERING: Cell<bool> = const { Cell::new(false) });
+
+/// Whether this is the thread of any subscription.
+pub(super) fn in_handler() -> bool {
+    DELIVERING.get()
+}
+
+/// How far the handler has come.
+#[derive(Debug)]
+pub(super) struct Progress {
+    state: Mutex<State>,
+    advanced: Condvar,
+    /// Set by a drop that does not wait, after which the handler is not called again. A flag on its own.
+    abandoned: AtomicBool,
+}
+
+#[derive(Debug)]
+struct State {
+    /// Until the subscription ends. The seat may then be another's.
+    seat: Option<Seat>,
+    /// Events handled or lost, plus one for the first replay.
+    handled: u64,
+    waiters: usize,
+}
+
+impl Progress {
+    pub(super) fn new(seat: Seat) -> Progress {
+        let state = State { seat: Some(seat), handled: 0, waiters: 0 };
+        Progress {
+            state: Mutex::new(state),
+            advanced: Condvar::new(),
+            abandoned: AtomicBool::new(false),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn advance(&self, events: u64) {
+        let mut state = self.state();
+        state.handled += events;
+        if state.waiters > 0 {
+            self.advanced.notify_all();
+        }
+    }
+
+    pub(super) fn wait(&self) {
+        let mut state = self.state();
+        let goal = state.seat.map_or(0, |seat| seat.offered() + 1);
+        state.waiters += 1;
+        let behind = |state: &mut State| state.seat.is_some() && state.handled < goal;
+        self.advanced.wait_while(state, behind).unwrap_or_else(PoisonError::into_inner).waiters -=
+            1;
+    }
+
+    pub(super) fn close(&self) {
+        self.abandoned.store(in_handler(), Relaxed);
+        let state = self.state();
+        if let Some(seat) = state.seat {
+            seat.close();
+        }
+    }
+
+    pub(super) fn finish(&self) {
+        let seat = self.state().seat.take();
+        drop(seat.map(Seat::leave));
+        self.advanced.notify_all();
+    }
+}
+
+pub(super) fn run(
+    progress: &Progress,
+    filter: &Filter,
+    existing: Snapshot,
+    mut handler: impl FnMut(&Event),
+) {
+    struct Finish<'a>(&'a Progress);
+    impl Drop for Finish<'_> {
+        fn drop(&mut self) {
+            self.0.finish();
+        }
+    }
+    let _finish = Finish(progress);
+    let Some(seat) = progress.state().seat else { return };
+    DELIVERING.set(true);
+    let mut handler = |event: &Event| {
+        if !progress.abandoned.load(Relaxed) {
+            handler(event);
+        }
+    };
+    existing.replay(filter, &mut handler);
+    progress.advance(1);
+    loop {
+        match seat.next() {
+            Step::Deliver(waiting) => {
+                handler(&as_reader(|| waiting.into_event()));
+                progress.advance(1);
+            }
+            Step::Recover => {
+                let (snapshot, count) = Snapshot::take(Some(filter), |space| seat.resume(space));
+                handler(&Event { time: snapshot.time, kind: EventKind::Lost { count } });
+                snapshot.replay(filter, &mut handler);
+                progress.advance(count);
+            }
+            Step::Stop => return,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Being told what happens to address ranges, generated code, caches and budgets.
+//!
+//! Events are per range, never per block. Each subscription has its own thread and a queue of 8,192
+//! events, and nobody ever waits for its handler.
+//!
+//! ```
+//! use nmt::events::{self, EventKind, Filter};
+//!
+//! let subscription = events::subscribe(Filter::all().with_existing(), |event| {
+//!     if let EventKind::Committed { len, tag, .. } = &event.kind {
+//!         println!("{tag} committed {len} bytes");
+//!     }
+//! })?;
+//! subscription.flush();
+//! # Ok::<(), nmt::Error>(())
+//! ```
+
+mod delivery;
+mod replay;
+
+pub use crate::tracker::events::{Event, EventKind, Filter, ResetReason, Topic};
+
+use crate::front::scope::as_reader;
+use crate::tracker::events::queue::{MAX_SUBSCRIPTIONS, Queue, Seat};
+use crate::{Error, ErrorKind, heap};
+use delivery::Progress;
+use replay::Snapshot;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+const QUEUE_CAPACITY: usize = 8192;
+
+/// Calls `handler` with each event that passes `filter`, in order, on a thread of its own.
+///
+/// The handler may allocate, take locks, report, subscribe and unsubscribe. If it panics, the
+/// subscription ends. If it falls behind, it gets [`EventKind::Lost`] and a replay.
+///
+/// # Errors
+/// If 64 subscriptions exist, or no thread can be started.
+pub fn subscribe(
+    filter: Filter,
+    handler: impl FnMut(&Event) + Send + 'static,
+) -> Result<Subscription, Error> {
+    let mut queue = Some(as_reader(|| Queue::new(filter.clone(), QUEUE_CAPACITY)));
+    let (existing, seat) =
+        Snapshot::take(filter.replays().then_some(&filter), |space| Seat::join(space, &mut queue));
+    let seat = seat.ok_or_else(|| {
+        Error::formatted(
+            ErrorKind::LimitReached,
+            format_args!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already"),
+        )
+    })?;
+    // The handler is boxed first, so that a failed spawn drops no user code under `nmt`.
+    let (progress, handler) = as_reader(|| {
+        (Arc::new(Progress::new(seat)), Arc::new(std::sync::Mutex::new(Some(handler))))
+    });
+    let thread = as_reader(|| {
+        let (progress, handler) = (Arc::clone(&progress), Arc::clone(&handler));
+        std::thread::Builder::new().name("nmt-events".into()).spawn(move || {
+            let handler = handler.lock().ok().and_then(|mut handler| handler.take());
+            if let Some(handler) = handler {
+                delivery::run(&progress, &filter, existing, handler);
+            }
+        })
+    });
+    match thread {
+        Ok(thread) => {
+            Ok(Subscription { progress, thread: Some(thread), generation: heap::generation() })
+        }
+        Err(error) => {
+            progress.finish();
+            Err(Error::io("cannot start the subscription's thread", error))
+        }
+    }
+}
+
+/// Ends when it is dropped, once the events that came before were handled.
+///
+/// Dropped in a handler, it does not wait, and the queued events are dropped too. In the child of a
+/// `fork` it is inert.
+#[derive(Debug)]
+#[must_use = "the subscription ends when it is dropped"]
+pub struct Subscription {
+    progress: Arc<Progress>,
+    thread: Option<JoinHandle<()>>,
+    generation: u64,
+}
+
+impl Subscription {
+    /// Returns once the events that came before were handled. In a handler it does not wait.
+    pub fn flush(&self) {
+        if self.generation == heap::generation() && !delivery::in_handler() {
+            self.progress.wait();
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let Some(thread) = self.thread.take() else { return };
+        if self.generation != heap::generation() {
+            return std::mem::forget(thread);
+        }
+        self.progress.close();
+        if !delivery::in_handler() {
+            // A handler's panic has been printed, and is not the dropper's.
+            let _ = thread.join();
+        }
+    }
+}

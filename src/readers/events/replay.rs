@@ -1,0 +1,69 @@
+//! What is there at one instant, told as events.
+
+use super::{Event, EventKind, Filter, Topic};
+use crate::front::scope::as_reader;
+use crate::os::Extent;
+use crate::readers::inspect::{self, RangeInfo, with_margin};
+use crate::tracker::space::{self, Kind, SPACE, SharedText, Space};
+use std::time::Instant;
+
+pub(super) struct Snapshot {
+    pub time: Instant,
+    ranges: Vec<RangeInfo>,
+    code: Vec<(Extent, SharedText, Kind)>,
+}
+
+impl Snapshot {
+    /// Runs `at_that_instant` under the same hold of the space lock. It holds what `filter` replays.
+    pub(super) fn take<R>(
+        filter: Option<&Filter>,
+        at_that_instant: impl FnOnce(&Space) -> R,
+    ) -> (Snapshot, R) {
+        let (mut ranges, mut code) = (Vec::new(), Vec::new());
+        let wants = |topic| filter.is_some_and(|filter| filter.wants(topic));
+        let wants_ranges = wants(Topic::Reserved) || wants(Topic::Committed);
+        space::catch_up();
+        let space = loop {
+            let space = SPACE.lock();
+            let pieces = if wants_ranges { space.piece_count() } else { 0 };
+            let entries = if wants(Topic::CodeAdded) { space.code_count() } else { 0 };
+            if entries <= code.capacity()
+                && (pieces == 0 || inspect::copy_ranges(&space, &mut ranges))
+            {
+                let all = space.all_code().take(entries);
+                code.extend(all.map(|(extent, it)| (extent, it.name.share(), it.kind)));
+                break space;
+            }
+            drop(space);
+            as_reader(|| {
+                ranges.reserve_exact(with_margin(pieces));
+                code.reserve_exact(with_margin(entries));
+            });
+        };
+        let (time, result) = (Instant::now(), at_that_instant(&space));
+        drop(space);
+        inspect::merge(&mut ranges);
+        (Snapshot { time, ranges, code }, result)
+    }
+
+    pub(super) fn replay(self, filter: &Filter, handler: &mut impl FnMut(&Event)) {
+        let mut tell = |kind| handler(&Event { time: self.time, kind });
+        for RangeInfo { start, len, committed, tag } in self.ranges {
+            if !filter.follows(tag.node()) {
+                continue;
+            }
+            if filter.wants(Topic::Reserved) {
+                tell(EventKind::Reserved { start, len, tag: tag.clone() });
+            }
+            if committed && filter.wants(Topic::Committed) {
+                tell(EventKind::Committed { start, len, tag });
+            }
+        }
+        for (extent, name, kind) in self.code {
+            if filter.wants(Topic::CodeAdded) && filter.wants_code(kind) {
+                let name = as_reader(|| name.as_str().into());
+                tell(EventKind::CodeAdded { start: extent.start, len: extent.len(), name, kind });
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Reading the model of the address space. These are exported from `vm`.
+
+use crate::front::scope::as_reader;
+use crate::heap;
+use crate::os::Extent;
+use crate::tracker::space::{self, EVERYWHERE, Origin, SPACE, Space, State};
+use crate::tracker::{Tag, TagId};
+
+/// Neighbouring addresses with one tag and one state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RangeInfo {
+    /// The first address.
+    pub start: usize,
+    /// The length in bytes.
+    pub len: usize,
+    /// Whether it is committed, or only reserved.
+    pub committed: bool,
+    /// Whose it is.
+    pub tag: Tag,
+}
+
+impl RangeInfo {
+    fn new(extent: Extent, committed: bool, tag: TagId) -> RangeInfo {
+        RangeInfo { start: extent.start, len: extent.len(), committed, tag: Tag::of(tag) }
+    }
+}
+
+/// Every known range, by address, with equal neighbours merged.
+///
+/// The heap's arenas are under `nmt/heap`, and a huge block is under its own tag. The list itself
+/// counts under `nmt`.
+pub fn ranges() -> Vec<RangeInfo> {
+    let mut ranges = Vec::new();
+    space::catch_up();
+    loop {
+        // Room is made first, since nothing may be allocated under the lock.
+        let needed = SPACE.lock().piece_count();
+        as_reader(|| ranges.reserve_exact(with_margin(needed)));
+        if copy_ranges(&SPACE.lock(), &mut ranges) {
+            merge(&mut ranges);
+            return ranges;
+        }
+    }
+}
+
+/// Room for `count` things and those that come while it is being made.
+pub(crate) fn with_margin(count: usize) -> usize {
+    count + count / 8 + 32
+}
+
+/// Fills `out` without allocating. Returns false if it has too little capacity.
+pub(crate) fn copy_ranges(space: &Space, out: &mut Vec<RangeInfo>) -> bool {
+    let fits = space.piece_count() <= out.capacity() - out.len();
+    if fits {
+        out.extend(
+            space.pieces(EVERYWHERE).map(|(at, it)| RangeInfo::new(at, it.committed, it.tag)),
+        );
+    }
+    fits
+}
+
+/// The model keeps apart what users need not tell apart: mappings, and closed tags from their heirs.
+pub(crate) fn merge(ranges: &mut Vec<RangeInfo>) {
+    ranges.dedup_by(|next, last| {
+        let equal = last.start + last.len == next.start
+            && (last.committed, &last.tag) == (next.committed, &next.tag);
+        last.len += if equal { next.len } else { 0 };
+        equal
+    });
+}
+
+/// The range that holds `address`, as [`ranges`] would list it.
+///
+/// In the heap's arenas it is the span or block there, under the tag that owns it.
+///
+/// It takes O(log n) among n ranges, for each adjacent region or mapping that is merged into the answer.
+pub fn lookup(address: usize) -> Option<RangeInfo> {
+    space::catch_up();
+    let (range, origin) = {
+        let space = SPACE.lock();
+        let (mut extent, state) = space.piece_at(address)?;
+        let heir = |state: State| crate::tracker::tags::with_node(state.tag, |node| node.id());
+        let equal = |(_, other): &(Extent, State)| {
+            other.committed == state.committed && heir(*other) == heir(state)
+        };
+        while let Some((next, _)) = space.piece_at(extent.end).filter(equal) {
+            extent.end = next.end;
+        }
+        while let Some((previous, _)) = space.piece_at(extent.start.wrapping_sub(1)).filter(equal) {
+            extent.start = previous.start;
+        }
+        (RangeInfo::new(extent, state.committed, state.tag), state.origin)
+    };
+    let holder = if origin == Origin::Arena { heap::owner_at(address) } else { None };
+    Some(holder.map_or(range, |holder| RangeInfo::new(holder.extent, true, holder.tag)))
+}

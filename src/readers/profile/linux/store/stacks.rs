@@ -1,0 +1,90 @@
+//! One copy of each distinct stack, and of each name of generated code in them.
+
+use super::slab::Slab;
+use super::table::{self, Table};
+use crate::readers::profile::profiler::unwind::Pc;
+use crate::tracker::space::{SPACE, Text};
+
+/// The room for all stacks together, in frames: 32 MiB.
+const MAX_FRAMES: u32 = 1 << 22;
+const MAX_STACKS: u32 = 1 << 18;
+const MAX_NAMES: u32 = 1 << 16;
+
+/// A run of frames in [`Stacks`]. The default, an empty run, stands for stacks that had no room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::readers::profile) struct StackRef {
+    pub(super) start: u32,
+    len: u32,
+}
+
+impl StackRef {
+    /// How many entries [`Stacks::frames`] gives for it.
+    pub(in crate::readers::profile) fn depth(self) -> usize {
+        self.len.max(1) as usize
+    }
+}
+
+pub(in crate::readers::profile) struct Stacks {
+    frames: Slab<Pc>,
+    stacks: Table<StackRef>,
+    /// Each holds a reference to its text, for ever.
+    names: Table<&'static Text>,
+}
+
+impl Stacks {
+    pub(super) const fn new() -> Stacks {
+        Stacks { frames: Slab::new(), stacks: Table::new(), names: Table::new() }
+    }
+
+    /// The one copy of a stack, made now if there is room.
+    pub(in crate::readers::profile) fn intern(&mut self, stack: &[Pc]) -> StackRef {
+        // A walk that found nothing is not one that had no room.
+        let stack = if stack.is_empty() { &[Pc::TRUNCATED] } else { stack };
+        let hash = table::hash(stack.iter().map(|pc| pc.0));
+        let same = |known: &StackRef| self.frames(*known).eq(stack.iter().copied());
+        let known = self.stacks.find(hash, same).and_then(|index| self.stacks.get(index));
+        known.or_else(|| self.add(hash, stack)).unwrap_or_default()
+    }
+
+    fn add(&mut self, hash: u32, stack: &[Pc]) -> Option<StackRef> {
+        let new = StackRef { start: self.frames.len(), len: stack.len() as u32 };
+        if new.start + new.len > MAX_FRAMES || self.stacks.extent() >= MAX_STACKS {
+            return None;
+        }
+        for &pc in stack {
+            self.frames.push(pc)?;
+        }
+        self.stacks.insert(hash, new).map(|_| new)
+    }
+
+    /// Innermost first.
+    pub(in crate::readers::profile) fn frames(&self, stack: StackRef) -> impl Iterator<Item = Pc> {
+        let run = stack.start..stack.start + stack.len;
+        let no_room = run.is_empty().then_some(Pc::NO_ROOM);
+        run.map(|index| self.frames[index]).chain(no_room)
+    }
+
+    /// A marker for the name that `nmt::code` has for `pc` now. By the time a profile is written,
+    /// the code may have moved or made way for other code.
+    pub(in crate::readers::profile) fn name_generated(&mut self, Pc(pc): Pc) -> Option<Pc> {
+        let (text, reference) = {
+            let space = SPACE.lock();
+            let (_, code) = space.code_at(pc)?;
+            (code.name, code.name.share())
+        };
+        let hash = table::hash(text.as_str().bytes().map(usize::from));
+        let known = self.names.find(hash, |known| known.as_str() == text.as_str());
+        let index = known.or_else(|| {
+            let has_room = self.names.extent() < MAX_NAMES;
+            let index = has_room.then(|| self.names.insert(hash, text))??;
+            std::mem::forget(reference);
+            Some(index)
+        })?;
+        Some(Pc::generated(index))
+    }
+
+    /// The name behind a marker from [`name_generated`](Self::name_generated).
+    pub(in crate::readers::profile) fn generated_name(&self, index: u32) -> Option<&'static str> {
+        self.names.get(index).map(Text::as_str)
+    }
+}

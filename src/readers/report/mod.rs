@@ -1,0 +1,119 @@
+//! The live summary: every tag's figures at one time.
+
+mod collect;
+mod diff;
+pub(crate) mod map;
+mod prometheus;
+#[cfg(feature = "serde")]
+mod serialize;
+mod table;
+mod text;
+
+pub use diff::{Diff, DiffRow};
+
+use crate::tracker::space::LedgerUse;
+use crate::{Budget, Usage};
+use std::time::{Instant, SystemTime};
+
+/// Takes a report.
+///
+/// It reads counters only, so its cost does not depend on the size of the heap, and it stops no
+/// thread's fast path. The report's own memory counts under `nmt`.
+pub fn report() -> Report {
+    crate::front::scope::as_reader(collect::collect)
+}
+
+/// Every tag's figures at one time.
+///
+/// `Display` gives a table with the largest tags first, and `{:#}` one with every row in exact bytes.
+#[derive(Clone, Debug)]
+pub struct Report {
+    taken_at: SystemTime,
+    instant: Instant,
+    total: Usage,
+    rows: Vec<Row>,
+    counts_heap: bool,
+    ledger: LedgerUse,
+    /// The process's.
+    budget: Budget,
+    /// By the process's hard limit.
+    refusals: u64,
+    system_refusals: u64,
+}
+
+/// The figures of one name.
+#[derive(Clone, Debug)]
+pub struct Row {
+    name: Box<str>,
+    own: Usage,
+    total: Usage,
+    /// If a lasting tag has this name: its own figures with those of the transient tags below it,
+    /// without peaks.
+    lasting: Option<Usage>,
+    /// The lasting tag's.
+    budget: Budget,
+    /// By the hard limits of the lasting tag and of the transient ones below it.
+    refusals: u64,
+}
+
+impl Report {
+    /// The whole process, `nmt` included.
+    pub fn total(&self) -> Usage {
+        self.total
+    }
+
+    /// The tag with this name and its descendants, if it has a row.
+    pub fn tag(&self, name: &str) -> Option<Usage> {
+        self.row(name).map(Row::total)
+    }
+
+    /// Every row, by name, each directly before its descendants.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// When it was taken.
+    pub fn taken_at(&self) -> SystemTime {
+        self.taken_at
+    }
+
+    /// Whether [`Nmt`](crate::Nmt) is the global allocator. If not, only what goes through nmt counts.
+    pub fn counts_heap(&self) -> bool {
+        self.counts_heap
+    }
+
+    fn row(&self, name: &str) -> Option<&Row> {
+        let index = self.rows.binary_search_by(|row| tree_order(&row.name, name)).ok()?;
+        Some(&self.rows[index])
+    }
+}
+
+impl Row {
+    /// The whole name, such as `db/cache`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Without descendants. Peaks are kept for whole subtrees, so where the row has children, its
+    /// own peaks are those of [`total`](Row::total): an upper bound.
+    pub fn own(&self) -> Usage {
+        self.own
+    }
+
+    /// With descendants.
+    pub fn total(&self) -> Usage {
+        self.total
+    }
+
+    /// Whether only transient tags have this name.
+    pub fn is_transient(&self) -> bool {
+        self.lasting.is_none()
+    }
+}
+
+/// Orders names part by part, so that a subtree is contiguous.
+pub(crate) fn tree_order(a: &str, b: &str) -> std::cmp::Ordering {
+    // No name holds a control character, so zero sorts before all that it can hold.
+    let key = |byte: u8| if byte == b'/' { 0 } else { u16::from(byte) + 1 };
+    a.bytes().map(key).cmp(b.bytes().map(key))
+}

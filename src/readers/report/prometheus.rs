@@ -1,0 +1,168 @@
+//! A report in Prometheus's text format.
+//!
+//! A figure under the label `tag` leaves out descendants, so that any sum over it is right. One that
+//! includes them, and so must not be summed, has the label `subtree` instead.
+
+use super::{Report, Row};
+use crate::front::scope::as_reader;
+use crate::readers::resident::{self, Cgroup};
+use crate::{Budget, Limit, Usage};
+use std::fmt::Write;
+
+/// Stands for the whole process. No tag can have this name.
+const PROCESS: &str = "/";
+
+/// A metric's name, its help and its figure.
+type Metric = (&'static str, &'static str, fn(&Usage) -> u64);
+
+#[rustfmt::skip]
+const BY_TAG: [Metric; 10] = [
+    ("live_bytes", "Heap bytes in use, in the sizes that were asked for.", |it| it.live_bytes),
+    ("live_blocks", "Heap blocks in use.", |it| it.live_blocks),
+    ("allocated_bytes_total", "Heap bytes ever allocated.", |it| it.allocated_bytes),
+    ("allocations_total", "Heap blocks ever allocated.", |it| it.allocations),
+    ("reserved_bytes", "Address space in heap pages and mappings.", |it| it.reserved_bytes),
+    ("committed_bytes", "Reserved bytes that may be resident.", |it| it.committed_bytes),
+    ("mapped_reserved_bytes", "Reserved bytes outside the heap.", |it| it.mapped_reserved_bytes),
+    ("mapped_committed_bytes", "Committed bytes outside the heap.", |it| it.mapped_committed_bytes),
+    ("external_bytes", "Bytes declared with Tag::charge.", |it| it.external_bytes),
+    ("charged_bytes", "Live, mapped committed and external bytes.", |it| it.charged_bytes),
+];
+
+#[rustfmt::skip]
+const BY_SUBTREE: [Metric; 3] = [
+    ("peak_live_bytes", "The most that was live at once.", |it| it.peak_live_bytes),
+    ("peak_committed_bytes", "The most that was committed at once.", |it| it.peak_committed_bytes),
+    ("peak_charged_bytes", "The most that was charged at once.", |it| it.peak_charged_bytes),
+];
+
+impl Report {
+    /// The report in Prometheus's text format, version 0.0.4. docs/metrics.md lists the metrics.
+    ///
+    /// Sums over the `tag` label are right, and counters never fall. Transient tags count within
+    /// their lasting ancestor. The RSS and the cgroup's figures are read during this call, and are
+    /// left out where the system has none.
+    ///
+    /// ```
+    /// # #[global_allocator] static ALLOC: nmt::Nmt = nmt::Nmt::new();
+    /// let page = nmt::Tag::named("db/cache")?.scope(|| vec![0u8; 8192]);
+    /// assert!(nmt::report().prometheus().contains("nmt_live_bytes{tag=\"db/cache\"} 8192\n"));
+    /// # Ok::<(), nmt::Error>(())
+    /// ```
+    pub fn prometheus(&self) -> String {
+        let page = as_reader(|| {
+            let mut page = Page::default();
+            self.write_figures(&mut page);
+            self.write_budgets(&mut page);
+            self.write_process(&mut page);
+            page
+        });
+        // The copy is the caller's.
+        page.text.clone()
+    }
+
+    fn lasting_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| !row.is_transient())
+    }
+
+    fn subtrees(&self) -> impl Iterator<Item = (&str, Usage, Budget)> {
+        let tags = self.lasting_rows().map(|row| (row.name(), row.total, row.budget));
+        [(PROCESS, self.total, self.budget)].into_iter().chain(tags)
+    }
+
+    fn write_figures(&self, page: &mut Page) {
+        for (name, help, figure) in BY_TAG {
+            page.begin(name, help);
+            for row in &self.rows {
+                if let Some(usage) = &row.lasting {
+                    page.series(&[("tag", row.name())], figure(usage));
+                }
+            }
+        }
+        for (name, help, figure) in BY_SUBTREE {
+            page.begin(name, help);
+            for (subtree, usage, _) in self.subtrees() {
+                page.series(&[("subtree", subtree)], figure(&usage));
+            }
+        }
+    }
+
+    fn write_budgets(&self, page: &mut Page) {
+        page.begin("budget_limit_bytes", "A limit on the charged bytes of a subtree.");
+        for (subtree, _, budget) in self.subtrees() {
+            for kind in Limit::ALL {
+                if let Some(bytes) = budget.limit(kind) {
+                    page.series(&[("subtree", subtree), ("limit", kind.name())], bytes);
+                }
+            }
+        }
+        page.begin("budget_used_bytes", "The charged bytes of a subtree that has a budget.");
+        for (subtree, usage, budget) in self.subtrees() {
+            if budget != Budget::unlimited() {
+                page.series(&[("subtree", subtree)], usage.charged_bytes);
+            }
+        }
+        page.begin("budget_refusals_total", "Requests that the tag's hard limit refused.");
+        page.series(&[("tag", PROCESS)], self.refusals);
+        for row in self.lasting_rows() {
+            page.series(&[("tag", row.name())], row.refusals);
+        }
+    }
+
+    fn write_process(&self, page: &mut Page) {
+        let help = "Allocations that failed because the system had no memory.";
+        page.single("system_refusals_total", help, Some(self.system_refusals));
+        let help = "1 if nmt is the global allocator, 0 if the heap is not being counted.";
+        page.single("heap_counted", help, Some(self.counts_heap.into()));
+        page.single("resident_bytes", "The process's RSS.", resident::rss_bytes().ok());
+        if let Ok(Some(cgroup)) = Cgroup::read() {
+            let help = "The lowest memory limit of the process's cgroup and its ancestors.";
+            page.single("cgroup_limit_bytes", help, cgroup.limit_bytes);
+            let help = "What counts against the cgroup's limit, page cache included.";
+            page.single("cgroup_usage_bytes", help, Some(cgroup.limited_usage_bytes));
+        }
+    }
+}
+
+/// The text so far, and the metric that is being written.
+#[derive(Default)]
+struct Page {
+    text: String,
+    name: &'static str,
+    /// Until the metric's first series, so that one without any leaves no trace.
+    help: Option<&'static str>,
+}
+
+impl Page {
+    fn begin(&mut self, name: &'static str, help: &'static str) {
+        (self.name, self.help) = (name, Some(help));
+    }
+
+    fn single(&mut self, name: &'static str, help: &'static str, value: Option<u64>) {
+        if let Some(value) = value {
+            self.begin(name, help);
+            self.series(&[], value);
+        }
+    }
+
+    fn series(&mut self, labels: &[(&str, &str)], value: u64) {
+        let Page { text, name, help } = self;
+        if let Some(help) = help.take() {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            _ = writeln!(text, "# HELP nmt_{name} {help}\n# TYPE nmt_{name} {kind}");
+        }
+        _ = write!(text, "nmt_{name}");
+        for (index, (label, value)) in labels.iter().enumerate() {
+            _ = write!(text, "{}{label}=\"", if index == 0 { '{' } else { ',' });
+            // The format also escapes line feeds, which no tag's name can hold.
+            for character in value.chars() {
+                if matches!(character, '"' | '\\') {
+                    text.push('\\');
+                }
+                text.push(character);
+            }
+            text.push('"');
+        }
+        _ = writeln!(text, "{} {value}", if labels.is_empty() { "" } else { "}" });
+    }
+}

@@ -1,0 +1,130 @@
+//! A report as a table for people.
+
+use super::table::{Table, cell};
+use super::{Report, Row};
+use crate::Usage;
+use crate::front::scope::as_reader;
+use crate::os::units::{Bytes, Count};
+use std::cmp::Reverse;
+use std::fmt;
+
+/// How many rows of users' tags are shown. The smaller ones are summed up under their parents.
+const MAX_ROWS: usize = 40;
+
+/// A row, and the subtrees of its children, largest first.
+struct Branch<'a> {
+    row: &'a Row,
+    children: Vec<Branch<'a>>,
+}
+
+fn weight(row: &Row) -> impl Ord + use<> {
+    let total = row.total;
+    (total.charged_bytes, total.committed_bytes, total.peak_charged_bytes, total.reserved_bytes)
+}
+
+fn depth(row: &Row) -> usize {
+    row.name.matches('/').count()
+}
+
+fn is_own(row: &Row) -> bool {
+    row.name.split('/').next() == Some("nmt")
+}
+
+/// `rows` are whole subtrees, whose tops are at `level`.
+fn branches(rows: &[Row], level: usize) -> Vec<Branch<'_>> {
+    let subtrees = rows.chunk_by(|_, next| depth(next) > level);
+    let mut branches: Vec<_> = subtrees
+        .map(|rows| Branch { row: &rows[0], children: branches(&rows[1..], level + 1) })
+        .collect();
+    branches.sort_by_key(|branch| (is_own(branch.row), Reverse(weight(branch.row))));
+    branches
+}
+
+struct Layout<'a> {
+    table: Table,
+    exact: bool,
+    external: bool,
+    shown: Vec<&'a str>,
+}
+
+impl Layout<'_> {
+    fn line(&mut self, usage: Usage, has_peak: bool, label: String) {
+        let bytes = |figure| cell(Bytes(figure), self.exact);
+        let mut cells = vec![
+            bytes(usage.live_bytes),
+            if has_peak { bytes(usage.peak_live_bytes) } else { String::new() },
+            cell(Count(usage.live_blocks), self.exact),
+            bytes(usage.committed_bytes),
+            bytes(usage.reserved_bytes),
+        ];
+        cells.extend(self.external.then(|| bytes(usage.external_bytes)));
+        self.table.add(cells, label);
+    }
+
+    fn list(&mut self, branches: &[Branch<'_>], indent: usize) {
+        let (own, users): (Vec<_>, Vec<_>) = branches.iter().partition(|it| is_own(it.row));
+        let (mut shown, mut hidden): (Vec<_>, Vec<_>) =
+            users.into_iter().partition(|it| self.exact || self.shown.contains(&&*it.row.name));
+        // A line that sums up one leaf says less than the leaf's own.
+        let alone = hidden.len() == 1;
+        shown.extend(hidden.pop_if(|it| alone && it.children.is_empty()));
+        shown.into_iter().for_each(|branch| self.branch(branch, indent));
+        if !hidden.is_empty() {
+            let mut rest = Usage::default();
+            hidden.iter().for_each(|branch| rest.include(&branch.row.total));
+            self.line(rest, false, format!("{:indent$}({} more)", "", Count(hidden.len() as u64)));
+        }
+        own.into_iter().for_each(|branch| self.branch(branch, indent));
+    }
+
+    fn branch(&mut self, branch: &Branch<'_>, indent: usize) {
+        let part = branch.row.name.rsplit('/').next().unwrap_or_default();
+        self.line(branch.row.total, true, format!("{:indent$}{part}", ""));
+        self.list(&branch.children, indent + 2);
+    }
+}
+
+impl Report {
+    fn text(&self, exact: bool) -> String {
+        // No row outweighs its parent, and ties go to the shallower, so these form a tree.
+        let mut largest: Vec<&Row> = self.rows.iter().filter(|row| !is_own(row)).collect();
+        largest.sort_by_key(|row| (Reverse(weight(row)), depth(row)));
+        let shown = largest.iter().take(MAX_ROWS).map(|row| &*row.name).collect();
+        let external = self.total.external_bytes > 0;
+        let columns = ["live", "peak", "blocks", "committed", "reserved", "external"];
+        let table = Table::new(&columns[..5 + usize::from(external)], "tag");
+        let mut layout = Layout { table, exact, external, shown };
+        layout.line(self.total, true, "total".into());
+        layout.list(&branches(&self.rows, 0), 2);
+
+        let (ledger, total) = (self.ledger, self.total);
+        let mut text = format!(
+            "{}{} allocations of {} so far; bootstrap ledger: {} of {} records used",
+            layout.table,
+            cell(Count(total.allocations), exact),
+            cell(Bytes(total.allocated_bytes), exact) + if exact { " bytes" } else { "" },
+            ledger.used,
+            ledger.capacity,
+        );
+        if let Some(usage) = self.tag("untagged/overflow") {
+            let charged = cell(Bytes(usage.charged_bytes), exact);
+            text += &format!(
+                "\nStatic tags past the limit of 60,000 count under untagged/overflow: {charged}"
+            );
+        }
+        if ledger.lost > 0 {
+            text +=
+                &format!("\n{} early records were lost: no metadata could be mapped", ledger.lost);
+        }
+        if !self.counts_heap {
+            text += "\nThe heap is not being counted: nmt::Nmt is not the global allocator";
+        }
+        text
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&as_reader(|| self.text(f.alternate())))
+    }
+}

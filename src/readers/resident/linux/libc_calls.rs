@@ -1,0 +1,69 @@
+//! The questions that only the C library or a system call can answer. None changes anything.
+
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::ptr;
+
+use super::loader::for_each_loaded;
+use crate::readers::resident::Owner;
+
+/// The segments of the executable and of each library. Unlike smaps, these show where the
+/// zero-filled statics are.
+pub(super) fn loaded_segments() -> Vec<(Owner, Range<usize>)> {
+    let mut segments = Vec::new();
+    for_each_loaded(&mut |bias, headers| {
+        let owner = if segments.is_empty() { Owner::Executable } else { Owner::Libraries };
+        for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
+            let start = bias.wrapping_add(header.p_vaddr as usize);
+            segments.push((owner, start..start.wrapping_add(header.p_memsz as usize)));
+        }
+    });
+    segments
+}
+
+/// The address of a thread's list of robust mutexes, if it has told the kernel of one.
+///
+/// glibc does so as each thread starts, and keeps the list in the thread's descriptor.
+pub(super) fn robust_list(thread: c_int) -> Option<usize> {
+    let (mut head, mut len) = (0_usize, 0_usize);
+    // SAFETY: the kernel writes one word to each of the two locals.
+    let status =
+        unsafe { libc::syscall(libc::SYS_get_robust_list, thread, &raw mut head, &raw mut len) };
+    (status == 0 && head != 0).then_some(head)
+}
+
+/// How many blocks `malloc` has given a mapping of their own.
+#[cfg(target_env = "gnu")]
+pub(super) fn mapped_malloc_blocks() -> usize {
+    // `mallinfo2` would need glibc 2.33, and a count of mappings fits the older call's `int`.
+    // SAFETY: `mallinfo` has no preconditions.
+    usize::try_from(unsafe { libc::mallinfo() }.hblks).unwrap_or(0)
+}
+
+/// Only glibc's blocks can be recognised.
+#[cfg(not(target_env = "gnu"))]
+pub(super) fn mapped_malloc_blocks() -> usize {
+    0
+}
+
+/// Sets the lowest bit of a flag for each page from `start` that is in memory. Returns whether
+/// the kernel answered.
+pub(super) fn mincore(start: usize, flags: &mut [u8]) -> bool {
+    let len = flags.len() * crate::vm::page_size();
+    // SAFETY: the kernel writes one byte for each page in `len`, and does not touch those pages.
+    unsafe { libc::mincore(ptr::without_provenance_mut(start), len, flags.as_mut_ptr()) == 0 }
+}
+
+/// Has the kernel copy this process's memory at `address`. Returns whether all of it was there.
+pub(super) fn read_memory(address: usize, bytes: &mut [u8]) -> bool {
+    let iov_len = bytes.len();
+    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len };
+    let from = libc::iovec { iov_base: ptr::without_provenance_mut(address), iov_len };
+    // The process's id would name the main thread, which may have ended.
+    let thread = rustix::thread::gettid().as_raw_nonzero().get();
+    // SAFETY: the kernel writes only to `bytes`, and checks the address that it reads.
+    let copied = unsafe { libc::process_vm_readv(thread, &to, 1, &from, 1, 0) };
+    usize::try_from(copied) == Ok(iov_len)
+}

@@ -1,0 +1,154 @@
+//! Asks the kernel about single pages of this process, without making any resident.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use super::libc_calls;
+use crate::readers::resident::files;
+
+/// How many pages one system call asks about.
+const WINDOW: usize = 2048;
+
+const WORD: usize = size_of::<usize>();
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum State {
+    Absent,
+    /// Mapped here and nowhere else, so it counts towards RSS.
+    Exclusive,
+    /// Mapped, perhaps elsewhere too. That counts towards RSS, unless it is the kernel's page of
+    /// zeroes, which backs memory that was only ever read. pagemap does not tell the two apart.
+    Doubtful,
+}
+
+/// The bytes of a range that lie in pages of each [`State`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct Count {
+    pub(super) exclusive: u64,
+    pub(super) doubtful: u64,
+}
+
+pub(super) struct Pages {
+    size: usize,
+    pagemap: Option<File>,
+    memory: Option<File>,
+    /// The states of consecutive pages, from page number `first`.
+    window: Vec<State>,
+    first: usize,
+    buffer: Vec<u8>,
+}
+
+impl Pages {
+    /// A process that has changed its user, or lives in a sandbox, may be denied both files.
+    /// System calls then stand in for them.
+    pub(super) fn open(notes: &mut Vec<String>) -> Pages {
+        let pagemap = File::open(files::own("pagemap")).inspect_err(|cause| {
+            let consequence = "owners that share a mapping are estimated";
+            notes.push(format!("cannot read /proc/self/pagemap: {cause}; {consequence}"));
+        });
+        let memory = File::open(files::own("mem")).inspect_err(|cause| {
+            if !libc_calls::read_memory(std::ptr::from_ref(cause).addr(), &mut [0]) {
+                let consequence = "part of the C heap may be unexplained";
+                notes.push(format!("cannot read /proc/self/mem: {cause}; {consequence}"));
+            }
+        });
+        Pages {
+            size: crate::vm::page_size(),
+            pagemap: pagemap.ok(),
+            memory: memory.ok(),
+            window: Vec::with_capacity(WINDOW),
+            first: 0,
+            buffer: vec![0; WINDOW * size_of::<u64>()],
+        }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Widens `range` to whole pages.
+    pub(super) fn round_out(&self, range: Range<usize>) -> Range<usize> {
+        range.start - range.start % self.size..range.end.next_multiple_of(self.size)
+    }
+
+    /// Counts `range`, which need not be aligned, in a mapping that ends at `mapping_end`.
+    pub(super) fn count(&mut self, range: Range<usize>, mapping_end: usize) -> Count {
+        let mut count = Count::default();
+        let mut at = range.start;
+        while at < range.end {
+            let page = at / self.size;
+            let next = range.end.min((page + 1) * self.size);
+            match self.state(page, mapping_end / self.size) {
+                State::Absent => {}
+                State::Exclusive => count.exclusive += (next - at) as u64,
+                State::Doubtful => count.doubtful += (next - at) as u64,
+            }
+            at = next;
+        }
+        count
+    }
+
+    /// Reads words from one page, if it is in memory. Memory that has gone meanwhile is no fault.
+    pub(super) fn peek<const N: usize>(&mut self, address: usize) -> Option<[usize; N]> {
+        let mut words = [0; N];
+        self.peek_into(address, &mut words).map(|()| words)
+    }
+
+    /// As [`peek`](Pages::peek), for a length that is known at run time.
+    pub(super) fn peek_into(&mut self, address: usize, words: &mut [usize]) -> Option<()> {
+        let page = address / self.size;
+        let reach = if self.pagemap.is_some() { WINDOW } else { 1 };
+        if self.state(page, page + reach) == State::Absent {
+            return None;
+        }
+        let bytes = self.buffer.get_mut(..words.len() * WORD)?;
+        match &self.memory {
+            Some(memory) => memory.read_exact_at(bytes, address as u64).ok()?,
+            None => libc_calls::read_memory(address, bytes).then_some(())?,
+        }
+        for (word, bytes) in words.iter_mut().zip(bytes.as_chunks::<WORD>().0) {
+            *word = usize::from_ne_bytes(*bytes);
+        }
+        Some(())
+    }
+
+    /// The state of a page. Reads ahead, at most up to page number `limit`.
+    fn state(&mut self, page: usize, limit: usize) -> State {
+        if page.wrapping_sub(self.first) >= self.window.len() {
+            self.load(page, limit.saturating_sub(page).clamp(1, WINDOW));
+        }
+        self.window[page - self.first]
+    }
+
+    fn load(&mut self, first: usize, len: usize) {
+        self.first = first;
+        self.window.clear();
+        let entries = &mut self.buffer[..len * size_of::<u64>()];
+        let offset = (first * size_of::<u64>()) as u64;
+        if let Some(pagemap) = &self.pagemap
+            && pagemap.read_exact_at(entries, offset).is_ok()
+        {
+            let entries = entries.as_chunks().0.iter();
+            self.window.extend(entries.map(|entry| decode(u64::from_ne_bytes(*entry))));
+            return;
+        }
+        // For a file, mincore tells what is cached, which need not be mapped: hence the doubt.
+        let flags = &mut self.buffer[..len];
+        if !libc_calls::mincore(first * self.size, flags) {
+            flags.fill(1);
+        }
+        let state = |flag: &u8| if flag & 1 == 0 { State::Absent } else { State::Doubtful };
+        self.window.extend(flags.iter().map(state));
+    }
+}
+
+fn decode(pagemap_entry: u64) -> State {
+    const PRESENT: u64 = 1 << 63;
+    const EXCLUSIVE: u64 = 1 << 56;
+    match (pagemap_entry & PRESENT, pagemap_entry & EXCLUSIVE) {
+        (0, _) => State::Absent,
+        (_, 0) => State::Doubtful,
+        _ => State::Exclusive,
+    }
+}

@@ -1,0 +1,161 @@
+//! What the page shows, cut down to what a screen can.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+
+use crate::tools::cli::moment::{View, as_of, peak};
+use crate::tools::cli::stacks::CallTree;
+use crate::tools::cli::text::Unit;
+use crate::tools::recording::model::{Profile, Recording, ResidentTable, Share};
+use crate::tools::recording::sample::{Figure, Sample};
+use crate::tools::recording::utc::Utc;
+
+const MAX_POINTS: usize = 500;
+const MAX_TAGS: usize = 400;
+const MAX_TABLES: usize = 100;
+const MAX_ALERTS: usize = 200;
+/// A call is left out of the flame graph if it has less than one part in this many.
+const THINNEST_CALL: u64 = 10_000;
+
+const FIGURES: [(&str, Figure); 5] = [
+    ("charged", Figure::Charged),
+    ("live", Figure::Live),
+    ("committed", Figure::Committed),
+    ("blocks", Figure::Blocks),
+    ("peak", Figure::PeakCharged),
+];
+
+pub(super) fn collect(view: &View) -> Json {
+    let recording = view.recording;
+    let points = thin(
+        &recording.samples,
+        MAX_POINTS,
+        |sample| sample.time,
+        |sample| (sample.rss, sample.total[Figure::Committed]),
+    );
+    let series = |value: &dyn Fn(&Sample) -> Json| {
+        points.iter().map(|sample| value(sample)).collect::<Json>()
+    };
+    let tables = thin(&recording.resident, MAX_TABLES, |table| table.time, |table| table.rss);
+    json!({
+        "process": view.process(),
+        "state": view.state.name(),
+        "stateText": view.state.describe(),
+        "started": Utc(recording.start.wall_clock).to_string(),
+        "heapIsCounted": recording.start.heap_is_counted,
+        "times": series(&|sample| sample.time.as_secs_f64().into()),
+        "rss": series(&|sample| sample.rss.into()),
+        "cgroupUsage": series(&|sample| sample.cgroup_usage.into()),
+        "cgroupLimit": series(&|sample| sample.cgroup_limit.into()),
+        "total": FIGURES.iter().map(|(key, figure)| (*key, series(&|sample| sample.total[*figure].into()))).collect::<Json>(),
+        "tags": tags(&points),
+        "resident": tables.into_iter().map(resident).collect::<Json>(),
+        "profiles": profiles(recording).into_iter().map(profile).collect::<Json>(),
+        "alerts": recording.alerts[recording.alerts.len().saturating_sub(MAX_ALERTS)..].iter()
+            .map(|alert| json!({ "time": alert.time.as_secs_f64(), "text": Unit::Auto.event(alert) }))
+            .collect::<Json>(),
+        "failures": recording.failures.iter()
+            .map(|failure| json!({ "time": failure.time.as_secs_f64(), "fatal": failure.fatal, "text": failure.text }))
+            .collect::<Json>(),
+    })
+}
+
+/// The first, the last, and the highest in each of `count` periods, so that no spike is lost.
+fn thin<T, H: Ord>(
+    items: &[T],
+    count: usize,
+    time: fn(&T) -> Duration,
+    height: fn(&T) -> H,
+) -> Vec<&T> {
+    let (Some(first), Some(last), true) = (items.first(), items.last(), items.len() > count) else {
+        return items.iter().collect();
+    };
+    let period = items.iter().map(time).max().unwrap_or_default().as_nanos() / count as u128 + 1;
+    let mut highest = BTreeMap::new();
+    for item in &items[1..items.len() - 1] {
+        let best = highest.entry(time(item).as_nanos() / period).or_insert(item);
+        if height(item) >= height(best) {
+            *best = item;
+        }
+    }
+    [first].into_iter().chain(highest.into_values()).chain([last]).collect()
+}
+
+/// The tags that were ever largest, each with its descendants. The page works out the rest.
+fn tags(points: &[&Sample]) -> Json {
+    let subtrees: Vec<_> = points.iter().map(|sample| sample.subtrees()).collect();
+    let mut weights = HashMap::<&str, u64>::new();
+    for (name, total) in subtrees.iter().flatten() {
+        let weight = weights.entry(name).or_default();
+        *weight = total.weight().max(*weight);
+    }
+    let mut ranked: Vec<_> = weights.into_iter().collect();
+    // Among equals a parent comes first, so no tag is here without its parent.
+    ranked.sort_by_key(|&(name, weight)| (Reverse(weight), name));
+    let tag = |name: &str| {
+        let series = |figure: Figure| -> Json {
+            subtrees
+                .iter()
+                .map(|totals| totals.get(name).map_or(0, |total| total[figure]))
+                .collect()
+        };
+        let figures = FIGURES.iter().map(|(key, figure)| (*key, series(*figure)));
+        figures.chain([("name", name.into())]).collect::<Json>()
+    };
+    ranked.into_iter().take(MAX_TAGS).map(|(name, _)| tag(name)).collect()
+}
+
+fn resident(table: &ResidentTable) -> Json {
+    let shares = |shares: &[Share]| -> Json {
+        shares
+            .iter()
+            .filter(|share| share.bytes > 0)
+            .map(|share| json!([share.name, share.bytes]))
+            .collect()
+    };
+    json!({
+        "time": table.time.as_secs_f64(),
+        "rss": table.rss,
+        "tags": shares(&table.tags),
+        "others": shares(&table.others),
+        "notes": shares(&table.notes),
+    })
+}
+
+/// The profiles that explain the highest RSS and the end.
+fn profiles(recording: &Recording) -> Vec<&Profile> {
+    let horizons =
+        peak(&recording.samples).map(|sample| sample.time).into_iter().chain([Duration::MAX]);
+    let mut chosen: Vec<_> = horizons
+        .filter_map(|horizon| as_of(&recording.profiles, horizon, |profile| profile.time))
+        .collect();
+    chosen.dedup_by_key(|profile| profile.time);
+    chosen
+}
+
+/// Calls are `[parent, name, bytes in use, bytes allocated]`. An unreadable profile has none.
+fn profile(profile: &Profile) -> Json {
+    let tree = CallTree::read(&profile.pprof).unwrap_or_default();
+    let (mut calls, mut names) = (Vec::new(), Vec::new());
+    let (mut call_indices, mut name_indices) = (HashMap::new(), HashMap::new());
+    for (index, call) in tree.nodes.iter().enumerate() {
+        // A caller has at least the bytes of its callee, so it is here if the callee is.
+        let shows = call
+            .bytes
+            .iter()
+            .zip(tree.nodes[0].bytes)
+            .any(|(bytes, all)| *bytes > all / THINNEST_CALL);
+        if index == 0 || shows {
+            call_indices.insert(index, calls.len());
+            let name = *name_indices.entry(call.name).or_insert_with(|| {
+                names.push(&tree.names[call.name]);
+                names.len() - 1
+            });
+            calls.push(json!([call_indices.get(&call.parent), name, call.bytes[0], call.bytes[1]]));
+        }
+    }
+    json!({ "time": profile.time.as_secs_f64(), "names": names, "calls": calls })
+}

@@ -1,0 +1,104 @@
+//! The `nmt` command, which reads recordings. It lives in the library so that the types of the
+//! format can stay private; nothing here is part of the public API.
+
+mod args;
+mod diff;
+mod fuzz;
+mod html;
+mod json;
+mod moment;
+mod output;
+mod process;
+mod source;
+mod stacks;
+mod summary;
+mod text;
+mod top;
+mod tree;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::tools::recording::trace::ChromeTrace;
+use args::{Args, Command};
+use moment::{Moment, as_of};
+use source::Source;
+
+pub use fuzz::exercise;
+
+/// Why the command cannot go on, and what the user can do about it.
+#[derive(Debug)]
+struct Problem {
+    what: String,
+    advice: String,
+}
+
+impl Problem {
+    fn new(what: impl Into<String>, advice: impl Into<String>) -> Problem {
+        Problem { what: what.into(), advice: advice.into() }
+    }
+}
+
+/// Runs the command that the process's arguments ask for.
+pub fn main() -> ExitCode {
+    match run(Args::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            note(&problem.what);
+            let _ = writeln!(io::stderr(), "{}", text::plain(&problem.advice));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Tells the user something that is no part of the output.
+fn note(message: &str) {
+    let _ = writeln!(io::stderr(), "nmt: {}", text::plain(message));
+}
+
+fn run(args: Args) -> Result<(), Problem> {
+    let open = |target| Source::open(target, args.salvage);
+    match &args.command {
+        Command::Summary { source, at, style } => {
+            let source = open(source)?;
+            let view = source.view(*at)?;
+            output::print(&match style.json {
+                true => json::summary(&view),
+                false => summary::render(&view, style),
+            })
+        }
+        Command::Diff { source, later, from, to, by, style } => {
+            let (first, second) = (open(source)?, later.as_deref().map(open).transpose()?);
+            let from = from.unwrap_or(if second.is_some() { Moment::End } else { Moment::Start });
+            let (before, after) = (first.view(from)?, second.as_ref().unwrap_or(&first).view(*to)?);
+            let diff = diff::Diff::new(before, after, by.figure());
+            output::print(&if style.json { json::diff(&diff) } else { diff.render(style) })
+        }
+        Command::Top { source, unit } => top::run(open(source)?, *unit),
+        Command::Html(export) => {
+            let source = open(&export.source)?;
+            let page = html::render(&source.view(Moment::End)?);
+            output::save(export, &source, "html", page.as_bytes())
+        }
+        Command::Trace(export) => {
+            let source = open(&export.source)?;
+            let trace = ChromeTrace(source.recording()).to_string();
+            output::save(export, &source, "trace.json", trace.as_bytes())
+        }
+        Command::Pprof { export, at } => {
+            let source = open(&export.source)?;
+            let view = source.view(*at)?;
+            let profile = as_of(&view.recording.profiles, view.horizon, |profile| profile.time);
+            let profile = profile.ok_or_else(|| {
+                Problem::new(
+                    "this recording holds no heap profile",
+                    "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on.",
+                )
+            })?;
+            note(&format!("the profile was taken at {}", text::elapsed(profile.time)));
+            output::save(export, &source, "pb.gz", &profile.pprof)
+        }
+    }
+}

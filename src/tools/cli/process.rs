@@ -1,0 +1,97 @@
+//! Finds the recording of a running process among the files that it has open. That needs no
+//! socket or registry, and reaches into containers and deleted files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::Problem;
+use crate::tools::recording::codec::decode_start;
+use crate::tools::recording::file::PARTIAL;
+use crate::tools::recording::frame::{HEAD_LEN, MAGIC, SIGNATURE_LEN};
+
+/// `O_APPEND`, as `fdinfo` shows it.
+#[cfg(target_os = "linux")]
+const APPEND: u32 = libc::O_APPEND as u32;
+#[cfg(not(target_os = "linux"))]
+const APPEND: u32 = u32::MAX;
+
+pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
+    if !Path::new("/proc/self/fd").exists() {
+        return Err(Problem::new(
+            "finding a process needs Linux's /proc",
+            "Give the path of its recording.",
+        ));
+    }
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    // A recorder that thins its file changes descriptors, and one pass could miss both.
+    for _ in 0..2 {
+        if let Some(file) = search(&live_thread(&process)).map_err(|error| explain(pid, &error))? {
+            return Ok(file);
+        }
+    }
+    let name = fs::read_to_string(process.join("comm")).unwrap_or_default();
+    Err(Problem::new(
+        format!("process {pid} ({}) is not recording", name.trim_end()),
+        "If it has nmt as its allocator, restart it with NMT_RECORD=<file or folder> in its environment.",
+    ))
+}
+
+/// A process's own folder lists no files once its main thread has ended.
+fn live_thread(process: &Path) -> PathBuf {
+    let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
+    let mut folders = [process.to_owned()].into_iter().chain(threads.map(|thread| thread.path()));
+    folders.find(|folder| folder.join("exe").exists()).unwrap_or_else(|| process.to_owned())
+}
+
+fn explain(pid: u32, error: &io::Error) -> Problem {
+    match error.kind() {
+        io::ErrorKind::NotFound => Problem::new(
+            format!("there is no process {pid}"),
+            format!(
+                "If it has ended, give the path of its recording. For a file of this name, write ./{pid}."
+            ),
+        ),
+        _ => Problem::new(
+            format!("cannot look into process {pid}: {error}"),
+            "Run nmt as the user that the process runs as, or as root.",
+        ),
+    }
+}
+
+fn search(process: &Path) -> io::Result<Option<File>> {
+    let status = fs::read(process.join("status"))?;
+    let own_pid =
+        field(&String::from_utf8_lossy(&status), "NStgid:").and_then(|pid| pid.parse().ok());
+    for entry in fs::read_dir(process.join("fd"))?.flatten() {
+        let path = entry.path();
+        let info =
+            fs::read_to_string(process.join("fdinfo").join(entry.file_name())).unwrap_or_default();
+        let flags = field(&info, "flags:").and_then(|flags| u32::from_str_radix(flags, 8).ok());
+        // Opening a pipe or a device, let alone reading it, could disturb the process.
+        if flags.is_none_or(|flags| flags & APPEND == 0)
+            || !fs::metadata(&path).is_ok_and(|metadata| metadata.is_file())
+            || fs::read_link(&path).is_ok_and(|name| name.to_string_lossy().ends_with(PARTIAL))
+        {
+            continue;
+        }
+        let Ok(file) = File::open(&path) else {
+            continue;
+        };
+        let mut first = Vec::new();
+        if (&file).take(1024).read_to_end(&mut first).is_err() || !first.starts_with(&MAGIC) {
+            continue;
+        }
+        // A forked child can hold its parent's file. A start that does not decode is for the reader to explain.
+        let start = first.get(SIGNATURE_LEN + HEAD_LEN..).and_then(decode_start);
+        if start.zip(own_pid).is_none_or(|(start, pid): (_, u32)| start.pid == pid) {
+            return Ok(Some(file));
+        }
+    }
+    Ok(None)
+}
+
+/// The last word of the line that starts with `name`.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next_back()
+}

@@ -1,0 +1,158 @@
+//! `nmt summary` as text.
+
+use super::args::Style;
+use super::moment::{View, peak};
+use super::text::{Table, Unit, elapsed, plain};
+use super::tree::{self, Node};
+use crate::tools::recording::model::{Recording, ResidentTable, Share};
+use crate::tools::recording::sample::{Figure, Figures, Sample};
+use crate::tools::recording::utc::Utc;
+
+/// Without `--all`, this many rows of a kind are listed, and the rest are summed up.
+const LISTED: usize = 15;
+const LAST_ALERTS: usize = 5;
+
+pub(super) const COLUMNS: [(&str, Figure); 6] = [
+    ("charged", Figure::Charged),
+    ("peak", Figure::PeakCharged),
+    ("live", Figure::Live),
+    ("blocks", Figure::Blocks),
+    ("committed", Figure::Committed),
+    ("reserved", Figure::Reserved),
+];
+
+pub(super) fn render(view: &View, style: &Style) -> String {
+    let listed = if style.all { usize::MAX } else { LISTED };
+    let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
+    sections.extend(view.resident().map(|table| resident(table, style.unit, listed)));
+    sections.extend(trouble(view.recording, style.unit));
+    sections.join("\n")
+}
+
+/// RSS and the cgroup's figures, as far as they are known.
+pub(super) fn kernel_figures(sample: &Sample, unit: Unit) -> String {
+    let mut text = format!("RSS {}", sample.rss.map_or("unknown".into(), |rss| unit.size(rss)));
+    if let Some(usage) = sample.cgroup_usage {
+        let limit = sample.cgroup_limit.map(|limit| format!(" of {}", unit.size(limit)));
+        text += &format!(", cgroup {}{}", unit.size(usage), limit.unwrap_or(" (no limit)".into()));
+    }
+    text
+}
+
+fn heading(view: &View, unit: Unit) -> String {
+    let Recording { start, samples, .. } = view.recording;
+    let length = elapsed(samples.last().unwrap_or(view.sample).time);
+    let mut text = format!("{}: {}\n", plain(&view.process()), view.state.describe());
+    text += &format!("Recorded for {length} from {}", Utc(start.wall_clock));
+    if let Some(Sample { rss: Some(rss), time, .. }) = peak(samples) {
+        text += &format!("; highest RSS {} at {}", unit.size(*rss), elapsed(*time));
+    }
+    if !start.heap_is_counted {
+        text += "\nThe heap is not counted: nmt is not this program's global allocator.";
+    }
+    let figures = kernel_figures(view.sample, unit);
+    text + &format!("\n\nAt {} ({}): {figures}\n", elapsed(view.sample.time), view.wall_clock())
+}
+
+fn tags(sample: &Sample, unit: Unit, listed: usize) -> String {
+    let mut rows = Rows { table: Table::default(), unit, listed };
+    rows.table.row(COLUMNS.map(|(title, _)| title), "tag");
+    rows.add(&sample.total, "total");
+    rows.add_level(&tree::build(sample, tree::largest_first), 1);
+    rows.table.render()
+}
+
+struct Rows {
+    table: Table,
+    unit: Unit,
+    listed: usize,
+}
+
+impl Rows {
+    fn add(&mut self, figures: &Figures, name: &str) {
+        // A sum of several tags has no peak.
+        let has_peak = figures[Figure::PeakCharged] >= figures[Figure::Charged];
+        let cell = |(_, figure): (_, Figure)| match figure.is_peak() && !has_peak {
+            true => "-".into(),
+            false => self.unit.figure(figure, figures[figure]),
+        };
+        self.table.row(COLUMNS.map(cell), name);
+    }
+
+    fn add_level(&mut self, nodes: &[Node], depth: usize) {
+        let indent = "  ".repeat(depth);
+        let (mut rest, mut rest_count) = (Figures::default(), 0);
+        let (own, users): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.is_nmt());
+        for (index, node) in users.into_iter().enumerate() {
+            if index < self.listed {
+                self.add_node(node, depth);
+            } else {
+                rest += &node.total;
+                rest_count += 1;
+            }
+        }
+        if rest_count > 0 {
+            self.add(&rest, &format!("{indent}({rest_count} more; see --all)"));
+        }
+        own.into_iter().for_each(|node| self.add_node(node, depth));
+    }
+
+    fn add_node(&mut self, node: &Node, depth: usize) {
+        self.add(&node.total, &format!("{}{}", "  ".repeat(depth), node.label()));
+        self.add_level(&node.children, depth + 1);
+    }
+}
+
+fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
+    let mut table = Table::default();
+    let mut add = |bytes: u64, name: &str| {
+        let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
+        table.row([unit.size(bytes), format!("{share:.1}%")], name);
+    };
+    let largest_first = |shares: &[Share]| {
+        let mut shares: Vec<_> = shares.iter().filter(|share| share.bytes > 0).cloned().collect();
+        shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
+        shares
+    };
+    let tags = largest_first(&resident.tags);
+    let (shown, rest) = tags.split_at(listed.min(tags.len()));
+    shown.iter().for_each(|share| add(share.bytes, &format!("tag {}", share.name)));
+    if !rest.is_empty() {
+        let bytes = rest.iter().fold(0u64, |sum, share| sum.saturating_add(share.bytes));
+        add(bytes, &format!("({} more tags; see --all)", rest.len()));
+    }
+    largest_first(&resident.others).iter().for_each(|share| add(share.bytes, &share.name));
+    for note in resident.notes.iter().filter(|note| note.bytes > 0) {
+        table.row([unit.size(note.bytes), String::new()], &format!("note: {}", note.name));
+    }
+    format!(
+        "Resident at {}: {}\n{}",
+        elapsed(resident.time),
+        unit.size(resident.rss),
+        table.render()
+    )
+}
+
+/// The last alerts and the last failure, whichever moment is shown.
+fn trouble(recording: &Recording, unit: Unit) -> Vec<String> {
+    let mut sections = Vec::new();
+    let alerts = &recording.alerts;
+    if !alerts.is_empty() {
+        let last = &alerts[alerts.len().saturating_sub(LAST_ALERTS)..];
+        let mut table = Table::default();
+        last.iter().for_each(|alert| table.row([elapsed(alert.time)], &unit.event(alert)));
+        sections.push(format!(
+            "Alerts (the last {} of {}):\n{}",
+            last.len(),
+            alerts.len(),
+            table.render()
+        ));
+    }
+    if let Some(failure) = recording.failures.iter().max_by_key(|failure| failure.fatal) {
+        let what = if failure.fatal { "Aborted" } else { "The OS refused memory" };
+        let lines: String =
+            failure.text.lines().map(|line| format!("  {}\n", plain(line))).collect();
+        sections.push(format!("{what} at {}:\n{lines}", elapsed(failure.time)));
+    }
+    sections
+}

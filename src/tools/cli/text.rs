@@ -1,0 +1,120 @@
+//! Names, sizes and times for a terminal.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use crate::tools::recording::model::{Event, Value};
+use crate::tools::recording::sample::Figure;
+
+/// Whether `c` could move the cursor, start an escape sequence or reorder the line.
+pub(super) fn steers_the_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with such characters written out as escapes.
+pub(super) fn plain(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if steers_the_terminal(c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum Unit {
+    #[default]
+    Auto,
+    #[value(name = "B", alias = "bytes")]
+    Bytes,
+    #[value(name = "KiB", aliases = ["K", "KB"])]
+    Kibi,
+    #[value(name = "MiB", aliases = ["M", "MB"])]
+    Mebi,
+    #[value(name = "GiB", aliases = ["G", "GB"])]
+    Gibi,
+}
+
+impl Unit {
+    pub fn size(self, bytes: u64) -> String {
+        const NAMES: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+        let power = match self {
+            Unit::Auto => bytes.checked_ilog(1024).unwrap_or(0),
+            Unit::Bytes => 0,
+            Unit::Kibi => 1,
+            Unit::Mebi => 2,
+            Unit::Gibi => 3,
+        };
+        let (value, name) = (bytes as f64 / 1024f64.powf(power.into()), NAMES[power as usize]);
+        match power {
+            0 => format!("{bytes} B"),
+            1 | 2 => format!("{value:.1} {name}"),
+            _ => format!("{value:.2} {name}"),
+        }
+    }
+
+    /// A size, or for a figure that counts blocks, a number.
+    pub fn figure(self, figure: Figure, value: u64) -> String {
+        if figure.is_count() { value.to_string() } else { self.size(value) }
+    }
+
+    /// How a figure changed, with its sign.
+    pub fn change(self, figure: Figure, before: u64, after: u64) -> String {
+        let sign = if after < before { '-' } else { '+' };
+        match after.abs_diff(before) {
+            0 => "0".into(),
+            by => format!("{sign}{}", self.figure(figure, by)),
+        }
+    }
+
+    /// An event on one line. It is not yet [`plain`].
+    pub fn event(self, event: &Event) -> String {
+        let fields = event.fields.iter().map(|(name, value)| match value {
+            Value::Bytes(bytes) => format!("{name} {}", self.size(*bytes)),
+            _ => format!("{name} {value}"),
+        });
+        format!("{}: {}", event.name, fields.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// A length of time, in a form that `--at` reads.
+pub(super) fn elapsed(time: Duration) -> String {
+    match time.as_secs() {
+        ..60 => format!("{:.2}s", time.as_secs_f64()),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m{:02}s", seconds / 3600, seconds / 60 % 60, seconds % 60),
+    }
+}
+
+/// Columns of figures, and then a name, which comes last so that no name can shift a column.
+#[derive(Default)]
+pub(super) struct Table(Vec<(Vec<String>, String)>);
+
+impl Table {
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>, name: &str) {
+        self.0.push((cells.into_iter().map(Into::into).collect(), plain(name)));
+    }
+
+    pub fn render(&self) -> String {
+        let mut widths = Vec::new();
+        for (cells, _) in &self.0 {
+            widths.resize(widths.len().max(cells.len()), 0);
+            widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.len().max(*width));
+        }
+        let mut out = String::new();
+        for (cells, name) in &self.0 {
+            for (cell, width) in cells.iter().zip(&widths) {
+                let _ = write!(out, "{cell:>width$}  ");
+            }
+            out += name;
+            out.push('\n');
+        }
+        out
+    }
+}

@@ -1,0 +1,131 @@
+//! Does what the variables ask for, at the start and at exit.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::budgets::Entry;
+use super::settings::{Report, Settings};
+use crate::front::scope::as_reader;
+use crate::front::scope::is_global;
+use crate::tools::sampler::{CgroupBudget, Config, MIN_BYTES, Recorder, Sampler, warn};
+use crate::{Budget, Tag};
+
+/// How long exit waits for the last heap profile, whose functions have to be named.
+const PROFILE_PATIENCE: Duration = Duration::from_secs(10);
+
+static AT_EXIT: Mutex<Option<AtExit>> = Mutex::new(None);
+
+struct AtExit {
+    report: Option<Report>,
+    sampler: Option<Sampler>,
+    is_profiling: bool,
+}
+
+/// Says whether [`finish`] has anything to do.
+pub(super) fn start() -> bool {
+    if !is_global() {
+        return false;
+    }
+    as_reader(|| {
+        let settings = Settings::read();
+        let is_profiling = settings.profile_mean.is_some_and(start_profile);
+        let (shares, budgets) = gather_budgets(&settings);
+        let sampler = start_sampler(&settings, shares);
+        // Only now, so that the recorder hears of a fatal limit that is passed from the start.
+        for (tag, budget) in budgets {
+            match tag {
+                Some(tag) => tag.set_budget(budget),
+                None => crate::set_budget(budget),
+            }
+        }
+        let has_work = settings.report.is_some() || sampler.is_some();
+        if let Ok(mut at_exit) = AT_EXIT.lock() {
+            *at_exit = Some(AtExit { report: settings.report, sampler, is_profiling });
+        }
+        has_work
+    })
+}
+
+pub(super) fn finish() {
+    // A forked child may find the lock held by a thread that it does not have.
+    let Some(at_exit) = AT_EXIT.try_lock().ok().and_then(|mut at_exit| at_exit.take()) else {
+        return;
+    };
+    if let Some(sampler) = at_exit.sampler
+        && at_exit.is_profiling
+    {
+        sampler.sample_within(PROFILE_PATIENCE);
+    }
+    let text = as_reader(|| match at_exit.report {
+        Some(Report::Rounded) => crate::report().to_string(),
+        Some(Report::Exact) => format!("{:#}", crate::report()),
+        None => String::new(),
+    });
+    text.lines().for_each(|line| crate::os::write_stderr(&format!("{line}\n")));
+}
+
+#[cfg(feature = "profile")]
+fn start_profile(mean: usize) -> bool {
+    crate::readers::profile::start(mean)
+        .inspect_err(|error| warn(format_args!("NMT_PROFILE is ignored: {error}")))
+        .is_ok()
+}
+
+#[cfg(not(feature = "profile"))]
+fn start_profile(_: usize) -> bool {
+    warn(format_args!(
+        "NMT_PROFILE is ignored: this program was built without nmt's `profile` feature"
+    ));
+    false
+}
+
+/// The shares of the cgroup's limit, and the budgets in bytes. `None` is the process.
+fn gather_budgets(settings: &Settings) -> (Option<CgroupBudget>, HashMap<Option<Tag>, Budget>) {
+    let (mut shares, mut budgets) = (None, HashMap::<_, Budget>::new());
+    for (variable, kind, entry) in &settings.budgets {
+        let (owner, bytes) = match entry {
+            Entry::Share(share) => {
+                shares = Some(shares.unwrap_or(CgroupBudget::new()).with(*kind, *share));
+                continue;
+            }
+            Entry::Process(bytes) => (Ok(None), bytes),
+            Entry::Tag(name, bytes) => (Tag::named(name).map(Some), bytes),
+        };
+        match owner {
+            Ok(owner) => {
+                let budget = budgets.entry(owner).or_default();
+                *budget = budget.with(*kind, *bytes);
+            }
+            Err(error) => warn(format_args!("a limit in {variable} is ignored: {error}")),
+        }
+    }
+    (shares, budgets)
+}
+
+/// If the recording cannot be made, a sampler that has other work still runs.
+fn start_sampler(settings: &Settings, shares: Option<CgroupBudget>) -> Option<Sampler> {
+    // Nothing can read this sampler's history in memory.
+    let mut config = Config::new().history_bytes(MIN_BYTES);
+    if let Some(interval) = settings.interval {
+        config = config.interval(interval);
+    }
+    if let Some(shares) = shares {
+        config = config.cgroup_budget(shares);
+    }
+    let start = |config, what| {
+        Sampler::start(config).inspect_err(|error| warn(format_args!("{what}: {error}"))).ok()
+    };
+    let recording = settings.record.as_ref().and_then(|path| {
+        let mut recorder = Recorder::new(path);
+        if let Some(bytes) = settings.record_size {
+            recorder = recorder.max_bytes(bytes);
+        }
+        if let Some(count) = settings.record_keep {
+            recorder = recorder.keep(count);
+        }
+        start(config.clone().record(recorder), "NMT_RECORD is ignored")
+    });
+    let has_other_work = shares.is_some() || settings.interval.is_some();
+    recording.or_else(|| has_other_work.then(|| start(config, "the sampler did not start"))?)
+}

@@ -1,0 +1,174 @@
+//! Reads the variables. A bad value costs one line on stderr, and counts as not set.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::budgets::{self, Entry};
+use super::units;
+use crate::Limit;
+use crate::tools::sampler::{INTERVALS, MIN_BYTES, warn};
+
+const DEFAULT_PROFILE_MEAN: usize = 512 << 10;
+const BUDGETS: [(&str, Limit); 3] = [
+    ("NMT_BUDGET_SOFT", Limit::Soft),
+    ("NMT_BUDGET_HARD", Limit::Hard),
+    ("NMT_BUDGET_FATAL", Limit::Fatal),
+];
+
+pub(super) struct Settings {
+    pub report: Option<Report>,
+    pub record: Option<PathBuf>,
+    pub record_size: Option<u64>,
+    pub record_keep: Option<usize>,
+    pub interval: Option<Duration>,
+    pub profile_mean: Option<usize>,
+    /// With the name of the variable that each came from.
+    pub budgets: Vec<(&'static str, Limit, Entry)>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Report {
+    Rounded,
+    Exact,
+}
+
+impl Settings {
+    pub fn read() -> Settings {
+        let mut variables = Variables(Vec::new());
+        let settings = Settings {
+            report: variables
+                .parse("NMT_REPORT", "exit, exit-exact or off", |text| {
+                    match text.to_ascii_lowercase().as_str() {
+                        "exit" => Some(Some(Report::Rounded)),
+                        "exit-exact" => Some(Some(Report::Exact)),
+                        text => is_off(text).then_some(None),
+                    }
+                })
+                .flatten(),
+            record: variables.path("NMT_RECORD"),
+            record_size: variables.parse(
+                "NMT_RECORD_SIZE",
+                "a size of 64K or more, such as 16M",
+                |text| units::size(text).filter(|bytes| *bytes >= MIN_BYTES),
+            ),
+            record_keep: variables.parse(
+                "NMT_RECORD_KEEP",
+                "a number of recordings, such as 8",
+                |text| text.parse().ok(),
+            ),
+            interval: variables.parse(
+                "NMT_INTERVAL",
+                "a time from 1ms to 24h, such as 250ms or 5s",
+                |text| units::duration(text).filter(|interval| INTERVALS.contains(interval)),
+            ),
+            profile_mean: variables
+                .parse(
+                    "NMT_PROFILE",
+                    "on, off, or the mean bytes between samples, such as 512K",
+                    |text| match text {
+                        text if is_off(text) => Some(None),
+                        text if is_on(text) => Some(Some(DEFAULT_PROFILE_MEAN)),
+                        text => {
+                            units::size(text)?.try_into().ok().filter(|mean| *mean > 0).map(Some)
+                        }
+                    },
+                )
+                .flatten(),
+            budgets: BUDGETS
+                .into_iter()
+                .flat_map(|(name, kind)| {
+                    let parse = |text: &str| {
+                        if text.eq_ignore_ascii_case("off") {
+                            Some(Vec::new())
+                        } else {
+                            budgets::parse(text)
+                        }
+                    };
+                    let entries =
+                        variables.parse(name, budgets::ACCEPTS, parse).unwrap_or_default();
+                    entries.into_iter().map(move |entry| (name, kind, entry))
+                })
+                .collect(),
+        };
+        variables.warn_of_misspellings();
+        settings
+    }
+}
+
+fn is_one_of(text: &str, words: [&str; 4]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+fn is_on(text: &str) -> bool {
+    is_one_of(text, ["on", "1", "true", "yes"])
+}
+
+fn is_off(text: &str) -> bool {
+    is_one_of(text, ["off", "0", "false", "no"])
+}
+
+/// Spaces, a carriage return and quotes are what an env file leaves around a value.
+fn trim(text: &str) -> &str {
+    let text = text.trim();
+    let unquoted =
+        ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    unquoted.unwrap_or(text).trim()
+}
+
+/// The environment, and the names that were looked up in it.
+struct Variables(Vec<&'static str>);
+
+impl Variables {
+    /// An empty value is none.
+    fn get(&mut self, name: &'static str) -> Option<OsString> {
+        self.0.push(name);
+        let value = std::env::var_os(name)?;
+        Some(value.to_str().map(|text| trim(text).into()).unwrap_or(value))
+            .filter(|value| !value.is_empty())
+    }
+
+    fn parse<T>(
+        &mut self,
+        name: &'static str,
+        accepts: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        let value = self.get(name)?;
+        let parsed = value.to_str().and_then(parse);
+        if parsed.is_none() {
+            warn(format_args!("{name}={value:?} is ignored: it accepts {accepts}"));
+        }
+        parsed
+    }
+
+    fn path(&mut self, name: &'static str) -> Option<PathBuf> {
+        let value = self.get(name)?;
+        match value.to_str() {
+            Some(text) if is_off(text) => None,
+            Some(text) if is_on(text) || text.starts_with("~/") => {
+                warn(format_args!(
+                    "{name}={text:?} is ignored: it accepts the path of a file or a folder, without `~`"
+                ));
+                None
+            }
+            _ => Some(value.into()),
+        }
+    }
+
+    /// Other software uses `NMT_` too, so only names that begin as one of ours does are suspect.
+    fn warn_of_misspellings(&self) {
+        for (name, _) in std::env::vars_os() {
+            let name = name.to_string_lossy();
+            let alike: Vec<_> =
+                self.0.iter().copied().filter(|known| known.get(..9) == name.get(..9)).collect();
+            if !alike.is_empty() && !alike.contains(&&*name) {
+                warn(format_args!(
+                    "{} is ignored: nmt reads {}",
+                    name.escape_debug(),
+                    alike.join(", ")
+                ));
+            }
+        }
+    }
+}

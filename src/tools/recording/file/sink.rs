@@ -1,0 +1,152 @@
+//! The open files, kept where a failing allocator and a forked child can reach them.
+//!
+//! Whoever holds a slot's lock makes system calls only, and never allocates. So a thread that comes
+//! from inside the allocator is not the holder, and the holder does not wait for it.
+
+#![allow(unsafe_code)]
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, getrlimit};
+
+use super::folder::Held;
+use crate::tools::recording::codec::{self, MAX_FAILURE_LEN};
+
+const MAX_RECORDERS: usize = 16;
+const MAX_REFUSALS_IN_A_ROW: u32 = 4;
+/// How long a failing thread waits for a recorder's write to return, in milliseconds.
+const PATIENCE: u32 = 500;
+/// The owner of a slot whose lock will never be released. It is no pid.
+const ABANDONED: u32 = u32::MAX;
+
+static SLOTS: [Slot; MAX_RECORDERS] =
+    [const { Slot { owner: AtomicU32::new(0), sink: Mutex::new(None) } }; MAX_RECORDERS];
+
+struct Slot {
+    /// The pid that uses the slot, or 0. It publishes nothing: the lock orders access to the sink.
+    owner: AtomicU32,
+    sink: Mutex<Option<Sink>>,
+}
+
+/// The end of a file, where records go.
+pub(super) struct Sink {
+    pub file: Held,
+    /// Whole records only.
+    pub len: u64,
+    pub limit: u64,
+    pub started: Instant,
+    /// How many refusals in a row the file ends with, and where the last of them starts.
+    refusals: Option<(u32, u64)>,
+}
+
+impl Sink {
+    pub fn new(file: Held, len: u64, limit: u64, started: Instant) -> Sink {
+        Sink { file, len, limit, started, refusals: None }
+    }
+
+    /// How much of the file will not change any more.
+    pub fn settled_len(&self) -> u64 {
+        self.refusals.map_or(self.len, |(_, start)| start)
+    }
+
+    /// A program may survive any number of refusals, and it is the last that explains its end. So
+    /// in a flood of them, or in a full file, each failure takes the place of the refusal before it.
+    fn append_failure(&mut self, fatal: bool, text: &str) -> io::Result<()> {
+        let mut buffer = [0; MAX_FAILURE_LEN];
+        let record = codec::failure(&mut buffer, self.started.elapsed(), fatal, text);
+        let mut count = self.refusals.map_or(0, |(count, _)| count);
+        if let Some((_, start)) = self.refusals
+            && (count == MAX_REFUSALS_IN_A_ROW || self.len + MAX_FAILURE_LEN as u64 > self.limit)
+        {
+            self.file.get()?.set_len(start)?;
+            (self.len, count) = (start, count.saturating_sub(1));
+        }
+        let start = self.len;
+        self.append(record)?;
+        self.refusals = (!fatal).then_some((count + 1, start));
+        Ok(())
+    }
+
+    /// Writes all of `bytes` or none. It does not allocate.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.file.get()?;
+        let len = self.len + bytes.len() as u64;
+        // A write past the process's limit on file sizes would raise SIGXFSZ.
+        if len > self.limit.min(file_size_limit()) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        file.write_all(bytes).inspect_err(|_| drop(file.set_len(self.len)))?;
+        (self.len, self.refusals) = (len, None);
+        Ok(())
+    }
+}
+
+pub(super) fn file_size_limit() -> u64 {
+    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
+/// A sink in its slot. Dropping it closes the file.
+pub(super) struct SharedSink(&'static Slot);
+
+impl SharedSink {
+    pub fn new(sink: Sink) -> io::Result<SharedSink> {
+        static REGISTERED: AtomicBool = AtomicBool::new(false);
+        // Relaxed: the flag only keeps the handler from being registered twice.
+        if !REGISTERED.swap(true, Relaxed) {
+            // SAFETY: the handler takes no arguments, does not unwind, and only closes descriptors.
+            unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) };
+        }
+        let pid = std::process::id();
+        let slot = SLOTS
+            .iter()
+            .find(|slot| slot.owner.compare_exchange(0, pid, Relaxed, Relaxed).is_ok())
+            .ok_or_else(|| {
+                io::Error::other(format!("a process can have {MAX_RECORDERS} recorders"))
+            })?;
+        let shared = SharedSink(slot);
+        *shared.lock() = Some(sink);
+        Ok(shared)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Sink>> {
+        self.0.sink.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `f` must not allocate.
+    pub fn with<R>(&self, f: impl FnOnce(&mut Sink) -> io::Result<R>) -> io::Result<R> {
+        f(self.lock().as_mut().ok_or(io::ErrorKind::NotConnected)?)
+    }
+}
+
+impl Drop for SharedSink {
+    fn drop(&mut self) {
+        *self.lock() = None;
+        self.0.owner.store(0, Relaxed);
+    }
+}
+
+/// Closes the parent's files. A slot that was locked at the fork stays so, with any file in it, and
+/// nothing in the child touches it.
+extern "C" fn close_in_child() {
+    for slot in &SLOTS {
+        let is_free = slot.sink.try_lock().map(|mut sink| *sink = None).is_ok();
+        // Relaxed: the child has one thread.
+        slot.owner.store(if is_free { 0 } else { ABANDONED }, Relaxed);
+    }
+}
+
+/// Writes a failure to each of this process's recordings. It is called from inside the allocator,
+/// so it neither allocates nor waits for long.
+pub(crate) fn write_failure(fatal: bool, text: &str) {
+    let pid = std::process::id();
+    for slot in SLOTS.iter().filter(|slot| slot.owner.load(Relaxed) == pid) {
+        let pause = |_: &_| std::thread::sleep(Duration::from_millis(1));
+        let mut guard = (0..PATIENCE).find_map(|_| slot.sink.try_lock().inspect_err(pause).ok());
+        if let Some(sink) = guard.as_mut().and_then(|guard| guard.as_mut()) {
+            let _ = sink.append_failure(fatal, text);
+        }
+    }
+}

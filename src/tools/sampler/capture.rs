@@ -1,0 +1,148 @@
+//! Turns what the allocator and the kernel say into records, and samples back into [`Usage`].
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::Usage;
+use crate::front::scope::is_global;
+use crate::readers::resident::{Cgroup, Owner, Resident};
+use crate::tools::recording::model::{ResidentTable, Share, Start};
+use crate::tools::recording::sample::{self, Figure, Figures, TagRow};
+
+/// One moment of a sampler's history.
+#[derive(Clone, Debug)]
+pub struct Sample(sample::Sample);
+
+impl Sample {
+    pub(super) fn new(sample: sample::Sample) -> Sample {
+        Sample(sample)
+    }
+
+    /// When it was taken, counted from the sampler's start.
+    pub fn elapsed(&self) -> Duration {
+        self.0.time
+    }
+
+    /// The process's resident set size. Only Linux tells.
+    pub fn rss_bytes(&self) -> Option<u64> {
+        self.0.rss
+    }
+
+    /// What the kernel holds against the cgroup's limit, or without a limit, the cgroup's usage.
+    pub fn cgroup_usage_bytes(&self) -> Option<u64> {
+        self.0.cgroup_usage
+    }
+
+    /// The cgroup's effective limit, if it has one.
+    pub fn cgroup_limit_bytes(&self) -> Option<u64> {
+        self.0.cgroup_limit
+    }
+
+    /// The whole process, `nmt` included.
+    pub fn total(&self) -> Usage {
+        usage(&self.0.total)
+    }
+
+    /// A tag with its descendants.
+    pub fn tag(&self, name: &str) -> Option<Usage> {
+        self.tags().find(|(found, _)| *found == name).map(|(_, usage)| usage)
+    }
+
+    /// Every tag with its descendants, by name. Where there are too many for the history, the
+    /// smallest are summed up in rows whose last part is `(others)`.
+    pub fn tags(&self) -> impl Iterator<Item = (&str, Usage)> {
+        self.0.subtrees().into_iter().map(|(name, total)| (name, usage(&total)))
+    }
+}
+
+fn field(usage: &mut Usage, figure: Figure) -> &mut u64 {
+    match figure {
+        Figure::Live => &mut usage.live_bytes,
+        Figure::Blocks => &mut usage.live_blocks,
+        Figure::PeakLive => &mut usage.peak_live_bytes,
+        Figure::Allocated => &mut usage.allocated_bytes,
+        Figure::Allocations => &mut usage.allocations,
+        Figure::Reserved => &mut usage.reserved_bytes,
+        Figure::Committed => &mut usage.committed_bytes,
+        Figure::PeakCommitted => &mut usage.peak_committed_bytes,
+        Figure::MappedReserved => &mut usage.mapped_reserved_bytes,
+        Figure::MappedCommitted => &mut usage.mapped_committed_bytes,
+        Figure::External => &mut usage.external_bytes,
+        Figure::Charged => &mut usage.charged_bytes,
+        Figure::PeakCharged => &mut usage.peak_charged_bytes,
+    }
+}
+
+fn usage(figures: &Figures) -> Usage {
+    let mut usage = Usage::default();
+    Figure::ALL.into_iter().for_each(|figure| *field(&mut usage, figure) = figures[figure]);
+    usage
+}
+
+/// The peaks come from `total`, and the rest from `own`.
+fn figures(mut own: Usage, mut total: Usage) -> Figures {
+    Figures(
+        Figure::ALL
+            .map(|figure| *field(if figure.is_peak() { &mut total } else { &mut own }, figure)),
+    )
+}
+
+pub(super) fn start(interval: Duration) -> Start {
+    let executable = std::env::current_exe()
+        .or_else(|_| crate::readers::resident::own_proc_entry("exe").read_link())
+        .unwrap_or_default();
+    Start {
+        wall_clock: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
+        pid: std::process::id(),
+        interval,
+        heap_is_counted: is_global(),
+        // The arguments are left out: they may hold secrets.
+        program: executable
+            .file_name()
+            .map_or("program".into(), |name| name.to_string_lossy().into()),
+        nmt_version: env!("CARGO_PKG_VERSION").into(),
+    }
+}
+
+pub(super) fn sample(time: Duration, cgroup: Option<&Cgroup>) -> sample::Sample {
+    let report = crate::report();
+    let row =
+        |row: &crate::Row| TagRow { name: row.name().into(), own: figures(row.own(), row.total()) };
+    sample::Sample {
+        time,
+        rss: crate::readers::resident::rss_bytes().ok(),
+        cgroup_usage: cgroup.map(|cgroup| cgroup.limited_usage_bytes),
+        cgroup_limit: cgroup.and_then(|cgroup| cgroup.limit_bytes),
+        total: figures(report.total(), report.total()),
+        rows: report.rows().iter().map(row).collect(),
+    }
+}
+
+/// Of the tags, the `count` largest are listed, and the rest are summed up.
+pub(super) fn resident(time: Duration, resident: &Resident, count: usize) -> ResidentTable {
+    let mut table = ResidentTable { time, rss: resident.rss_bytes(), ..ResidentTable::default() };
+    let share = |name: &str, bytes| Share { name: name.into(), bytes };
+    for row in resident.rows().iter().filter(|row| row.resident_bytes > 0) {
+        let shares = if row.owner == Owner::Tag { &mut table.tags } else { &mut table.others };
+        shares.push(share(&row.name, row.resident_bytes));
+        // A megabyte is where a mapping starts to explain anything.
+        for mapping in row.largest.iter().filter(|mapping| mapping.resident_bytes >= 1 << 20) {
+            let name = format!("in {}, at {:#x} {}", row.name, mapping.start, mapping.name);
+            table.notes.push(share(name.trim_end(), mapping.resident_bytes));
+        }
+    }
+    table.tags.sort_by_key(|share| std::cmp::Reverse(share.bytes));
+    if table.tags.len() > count {
+        let rest = table.tags.drain(count..).map(|share| share.bytes).sum();
+        table.tags.push(share(sample::OTHERS, rest));
+    }
+    let cgroup = resident.cgroup();
+    let notes = [
+        ("in transparent huge pages", Some(resident.transparent_huge_page_bytes())),
+        ("swap, not in RSS", Some(resident.swap_bytes())),
+        ("hugetlb pages, not in RSS", Some(resident.hugetlb_bytes())),
+        ("the cgroup's page cache", cgroup.and_then(|cgroup| cgroup.file_bytes)),
+        ("the cgroup's kernel memory", cgroup.and_then(|cgroup| cgroup.kernel_bytes)),
+    ];
+    table.notes.extend(notes.into_iter().filter_map(|(name, bytes)| Some(share(name, bytes?))));
+    table
+}

@@ -1,0 +1,131 @@
+//! A process budget that follows the cgroup's limit, and acts on the cgroup's usage.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::warn;
+use crate::heap;
+use crate::readers::resident::Cgroup;
+use crate::tracker::budget::set_outside_usage;
+use crate::tracker::tags::builtin::PROCESS;
+use crate::{Budget, Error, ErrorKind, Limit};
+
+/// A process [`Budget`] in shares of the cgroup's limit, each above 0 and at most 1.
+///
+/// While it is in force, all of the process's limits act on the cgroup's usage, which is what the
+/// kernel kills on. That includes page cache and the cgroup's other processes. Where there is no
+/// limit it does nothing, and says so once on stderr.
+///
+/// ```
+/// use nmt::sampler::{CgroupBudget, Config};
+///
+/// let config = Config::new().cgroup_budget(CgroupBudget::new().soft(0.8).hard(0.9));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct CgroupBudget([Option<f64>; 3]);
+
+impl CgroupBudget {
+    /// No limit of any kind.
+    pub const fn new() -> CgroupBudget {
+        CgroupBudget([None; 3])
+    }
+
+    /// See [`Budget::soft`].
+    pub const fn soft(self, share: f64) -> CgroupBudget {
+        self.with(Limit::Soft, share)
+    }
+
+    /// See [`Budget::hard`].
+    pub const fn hard(self, share: f64) -> CgroupBudget {
+        self.with(Limit::Hard, share)
+    }
+
+    /// See [`Budget::fatal`].
+    pub const fn fatal(self, share: f64) -> CgroupBudget {
+        self.with(Limit::Fatal, share)
+    }
+
+    pub(crate) const fn with(mut self, kind: Limit, share: f64) -> CgroupBudget {
+        self.0[kind as usize] = Some(share);
+        self
+    }
+
+    pub(super) fn bad_share(self) -> Option<f64> {
+        self.0.into_iter().flatten().find(|share| !(*share > 0.0 && *share <= 1.0))
+    }
+}
+
+/// One more than the fork generation in which a [`Follower`] exists, or 0. It guards no data.
+static FOLLOWED: AtomicU64 = AtomicU64::new(0);
+
+/// Keeps the process's budget in step with the cgroup, and puts it back when dropped.
+pub(super) struct Follower {
+    shares: CgroupBudget,
+    /// The budget without the shares, as the program last set it.
+    own: Budget,
+    /// What the budget was left at. If it differs, the program has set another since.
+    applied: Budget,
+    has_warned: bool,
+}
+
+impl Follower {
+    pub fn new(shares: CgroupBudget) -> Result<Follower, Error> {
+        let mark = heap::generation() + 1;
+        if FOLLOWED.swap(mark, Relaxed) == mark {
+            return Err(Error::new(
+                ErrorKind::LimitReached,
+                "another sampler has a cgroup budget already",
+            ));
+        }
+        let own = PROCESS.limits.get();
+        Ok(Follower { shares, own, applied: own, has_warned: false })
+    }
+
+    /// If the cgroup cannot be read just now, the budget stays as it is.
+    pub fn follow(&mut self, cgroup: &Result<Option<Cgroup>, Error>) {
+        let limited = |cgroup: &Cgroup| Some((cgroup.limited_usage_bytes, cgroup.limit_bytes?));
+        let why_not = match cgroup.as_ref().map(|cgroup| cgroup.as_ref().and_then(limited)) {
+            Ok(Some((usage, limit))) => return self.apply(Some((usage, limit))),
+            Ok(None) => {
+                self.apply(None);
+                "no cgroup limits this process's memory".into()
+            }
+            Err(error) => error.to_string(),
+        };
+        if !std::mem::replace(&mut self.has_warned, true) {
+            warn(format_args!(
+                "a budget that is a share of the cgroup's limit has no effect for now: {why_not}"
+            ));
+        }
+    }
+
+    fn apply(&mut self, usage_and_limit: Option<(u64, u64)>) {
+        let current = PROCESS.limits.get();
+        if current != self.applied {
+            self.own = current;
+        }
+        self.applied = self.own;
+        for kind in Limit::ALL {
+            if let Some((share, (_, limit))) = self.shares.0[kind as usize].zip(usage_and_limit) {
+                self.applied = self.applied.with(kind, (share * limit as f64) as u64);
+            }
+        }
+        // In this order, no limit is ever held against a usage that it was not meant for.
+        if usage_and_limit.is_none() {
+            set_outside_usage(None);
+        }
+        if self.applied != current {
+            crate::set_budget(self.applied);
+        }
+        if let Some((usage, _)) = usage_and_limit {
+            set_outside_usage(Some(usage));
+        }
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.apply(None);
+        FOLLOWED.store(0, Relaxed);
+    }
+}

@@ -1,0 +1,84 @@
+//! The sampler's side of the flight recorder: what is written when, and what a failure costs.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::details::Details;
+use super::{Recorder, warn};
+use crate::tools::recording::file::{Writer, write_failure};
+use crate::tools::recording::frame::{self, Kind, Record};
+use crate::tools::recording::model::Start;
+use crate::tracker::alarm::{self, Cause};
+use crate::{Error, ErrorKind};
+
+static ON_ALARM: fn(Cause, &str) = |cause, text| write_failure(cause == Cause::FatalLimit, text);
+
+pub(super) struct Tape {
+    writer: Writer,
+    started: Instant,
+    details: Details,
+    has_warned: bool,
+}
+
+impl Tape {
+    pub fn create(recorder: &Recorder, start: &Start, started: Instant) -> Result<Tape, Error> {
+        let writer = Writer::create(&recorder.file, start, started).map_err(|cause| {
+            let what = format!("cannot record to {:?}", recorder.file.path);
+            match cause.kind() {
+                std::io::ErrorKind::Unsupported => {
+                    Error::new(ErrorKind::Unsupported, format!("{what}: {cause}"))
+                }
+                _ => Error::io(what, cause),
+            }
+        })?;
+        alarm::LISTENER.set(Some(&ON_ALARM));
+        let details = Details::start(recorder.details_interval, started, writer.largest_record())?;
+        Ok(Tape { writer, started, details, has_warned: false })
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.writer.path()
+    }
+
+    pub fn largest_record(&self) -> u64 {
+        self.writer.largest_record()
+    }
+
+    /// A record that cannot be written is lost, and the next one is tried as if nothing happened.
+    pub fn write(&mut self, record: &Record) {
+        if let Err(cause) = self.writer.append(record)
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            let path = self.path();
+            warn(format_args!(
+                "cannot write to the recording {path:?}: {cause}; it will have gaps"
+            ));
+        }
+    }
+
+    /// Asks for details if it is time for them. They are written by a later [`Tape::collect`].
+    pub fn consider_details(&mut self, rss: u64) {
+        if self.details.are_wanted(self.started.elapsed(), rss) {
+            self.details.ask(rss);
+        }
+    }
+
+    /// Writes fresh details, however long they take.
+    pub fn write_details(&mut self, rss: u64) {
+        self.collect(Duration::MAX);
+        self.details.ask(rss);
+        self.collect(Duration::MAX);
+    }
+
+    /// Writes the details that are ready within `patience`.
+    pub fn collect(&mut self, patience: Duration) {
+        while let Some(record) = self.details.next(patience) {
+            self.write(&record);
+        }
+    }
+
+    pub fn end(mut self) {
+        self.collect(Duration::ZERO);
+        self.write(&frame::record(Kind::END, self.started.elapsed(), &[]));
+    }
+}

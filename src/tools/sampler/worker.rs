@@ -1,0 +1,169 @@
+//! The sampler's thread.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::cgroup::Follower;
+use super::control::{Control, Wake};
+use super::journal::Journal;
+use super::recorder::Tape;
+use super::{Config, capture};
+use crate::Error;
+use crate::heap;
+use crate::readers::resident::Cgroup;
+use crate::tools::recording::codec::{self, fit};
+use crate::tools::recording::frame::{Kind, Record};
+use crate::tools::recording::history;
+
+/// How often idle memory decays and the cgroup's usage is checked, whatever the interval.
+const CHORES: Duration = Duration::from_millis(250);
+const MAX_TAGS: usize = 2000;
+
+pub(super) struct Worker {
+    started: Instant,
+    interval: Duration,
+    history_bytes: u64,
+    cgroup_root: Option<PathBuf>,
+    journal: Journal,
+    follower: Option<Follower>,
+    tape: Option<Tape>,
+    /// Last, so that all else is closed and put back before a drop of the handle returns.
+    control: StopsWith,
+}
+
+/// Tells the handle when the worker is gone, even by a panic.
+struct StopsWith(Arc<Control>);
+
+impl Drop for StopsWith {
+    fn drop(&mut self) {
+        self.0.stopped();
+    }
+}
+
+impl Worker {
+    /// Sets everything up and takes the first sample, on the caller's thread.
+    pub fn new(config: &Config, control: Arc<Control>) -> Result<Worker, Error> {
+        let (start, started) = (capture::start(config.interval), Instant::now());
+        control.remember(codec::start(&start));
+        let mut worker = Worker {
+            started,
+            interval: config.interval,
+            history_bytes: config.history_bytes,
+            cgroup_root: config.cgroup_root.clone(),
+            journal: Journal::subscribe(config.events.clone(), started)?,
+            follower: config.cgroup_budget.map(Follower::new).transpose()?,
+            tape: config
+                .recorder
+                .as_ref()
+                .map(|recorder| Tape::create(recorder, &start, started))
+                .transpose()?,
+            control: StopsWith(control),
+        };
+        worker.sample();
+        worker.follow_cgroup();
+        Ok(worker)
+    }
+
+    pub fn recording_path(&self) -> Option<PathBuf> {
+        self.tape.as_ref().map(Tape::path)
+    }
+
+    pub fn run(mut self) {
+        let (mut samples, mut chores) = (Beat::new(self.interval), Beat::new(CHORES));
+        loop {
+            let wake = self
+                .control
+                .0
+                .sleep(samples.due.min(chores.due).saturating_sub(self.started.elapsed()));
+            let is_due = samples.strikes(self.started.elapsed());
+            if chores.strikes(self.started.elapsed()) {
+                heap::decay();
+                self.follow_cgroup();
+            }
+            if let Some(tape) = &mut self.tape {
+                tape.collect(Duration::ZERO);
+            }
+            match wake {
+                Wake::Timeout if is_due => self.sample_and(Tape::consider_details),
+                Wake::Timeout => {}
+                Wake::Asked(ticket) => {
+                    self.follow_cgroup();
+                    self.journal.catch_up();
+                    self.sample_and(Tape::write_details);
+                    self.control.0.served(ticket);
+                }
+                Wake::Stop => break,
+            }
+        }
+        self.journal.catch_up();
+        self.sample();
+        if let Some(tape) = self.tape.take() {
+            tape.end();
+        }
+    }
+
+    fn follow_cgroup(&mut self) {
+        if let Some(follower) = &mut self.follower {
+            follower.follow(&read_cgroup(self.cgroup_root.as_deref()));
+        }
+    }
+
+    /// Takes a sample, and passes its RSS to `details` if there is a recorder.
+    fn sample_and(&mut self, details: fn(&mut Tape, u64)) {
+        let rss = self.sample().unwrap_or(0);
+        if let Some(tape) = &mut self.tape {
+            details(tape, rss);
+        }
+    }
+
+    /// Stores the events so far and a new sample, and gives its RSS.
+    fn sample(&mut self) -> Option<u64> {
+        let time = self.started.elapsed();
+        let cgroup = read_cgroup(self.cgroup_root.as_deref()).ok().flatten();
+        let sample = capture::sample(time, cgroup.as_ref());
+        let (events, alerts) = self.journal.take();
+        for (kind, batch) in [(Kind::EVENTS, events), (Kind::ALERTS, alerts)] {
+            if !batch.is_empty() {
+                self.store(batch.len(), |count| {
+                    codec::events(kind, time, &batch.first(count, time))
+                });
+            }
+        }
+        self.store(sample.rows.len().min(MAX_TAGS), |count| codec::sample(&sample.largest(count)));
+        sample.rss
+    }
+
+    /// The file and the history in memory each get as much as they have room for.
+    fn store(&mut self, count: usize, encode: impl Fn(usize) -> Record) {
+        if let Some(tape) = &mut self.tape {
+            tape.write(&fit(count, tape.largest_record(), &encode));
+        }
+        self.control.0.remember(fit(count, history::largest_record(self.history_bytes), &encode));
+    }
+}
+
+fn read_cgroup(root: Option<&Path>) -> Result<Option<Cgroup>, Error> {
+    root.map_or_else(Cgroup::read, Cgroup::read_under)
+}
+
+/// A steady beat, counted from the sampler's start. Beats that are missed are not made up for.
+struct Beat {
+    period: Duration,
+    due: Duration,
+}
+
+impl Beat {
+    fn new(period: Duration) -> Beat {
+        Beat { period, due: period }
+    }
+
+    fn strikes(&mut self, now: Duration) -> bool {
+        let is_due = now >= self.due;
+        if is_due {
+            let late = (now - self.due).as_nanos() % self.period.as_nanos();
+            self.due = now + self.period - Duration::from_nanos(late as u64);
+        }
+        is_due
+    }
+}
