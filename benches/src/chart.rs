@@ -78,6 +78,7 @@ fn dot(x: f64, y: f64, contender: Contender, filled: bool) -> String {
         Contender::Snmalloc => ("#009e73", 3.5),
         Contender::Jemalloc => ("#0072b2", 3.5),
         Contender::Tracking => ("#cc79a7", 3.5),
+        Contender::Other(_) => ("#e69f00", 3.5),
         _ => ("#d55e00", 5.5),
     };
     let fill = if filled { colour } else { "none" };

@@ -11,6 +11,8 @@ pub enum Contender {
     NmtBudget,
     NmtProfileStopped,
     NmtProfileRunning,
+    /// The path of a binary that is already built, such as nmt at another commit.
+    Other(&'static str),
 }
 
 impl Contender {
@@ -35,6 +37,7 @@ impl Contender {
             Contender::NmtBudget => "nmt-budget",
             Contender::NmtProfileStopped => "nmt-profile-stopped",
             Contender::NmtProfileRunning => "nmt-profile-running",
+            Contender::Other(path) => path,
         }
     }
 

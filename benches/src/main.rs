@@ -9,6 +9,7 @@ mod method;
 mod options;
 mod race;
 mod scenarios;
+mod shapes;
 mod table;
 mod targets;
 mod verdict;
@@ -37,6 +38,7 @@ fn run() -> Result<()> {
     match options.command {
         Command::Race => race(&options),
         Command::Scenarios => scenarios::command(&options),
+        Command::Shapes => shapes::command(&options),
         Command::Counts => counts::command(),
         Command::List => list(),
         Command::Help => {
@@ -47,7 +49,7 @@ fn run() -> Result<()> {
 }
 
 fn race(options: &Options) -> Result<()> {
-    let field = Field::build(&options.contenders)?;
+    let field = Field::build(&options.raced())?;
     let workloads = field.pick(&options.names)?;
     let results = field.race(workloads, options.method)?;
 
@@ -72,9 +74,11 @@ fn list() -> Result<()> {
     for workload in Field::build(&[Contender::Mimalloc])?.pick(&[])? {
         println!("  {:<22}{}", workload.name, workload.about);
     }
-    println!("Scenarios:");
-    for (name, about) in scenarios::list()? {
-        println!("  {name:<22}{about}");
+    for (title, entries) in [("Scenarios", scenarios::list()?), ("Shapes", shapes::list()?)] {
+        println!("{title}:");
+        for (name, about) in entries {
+            println!("  {name:<22}{about}");
+        }
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lexopt::prelude::*;
 
 use crate::contender::Contender;
@@ -15,11 +15,13 @@ cargo run --release --manifest-path benches/Cargo.toml -- [COMMAND] [OPTIONS] [N
 Commands:
   race        (default) race the allocators on the named workloads, or on all
   scenarios   measure nmt in the named scenarios, or in all
+  shapes      compare nmt, mimalloc and glibc in the named service shapes or kinds, or in all
   counts      count the fast paths' instructions; fails if one is past its recorded limit
-  list        show the workloads and scenarios
+  list        show the workloads, scenarios and shapes
 
 Options:
-  -c, --contenders A,B   of nmt, glibc, snmalloc, jemalloc, tracking; mimalloc always runs
+  -c, --contenders A,B   of nmt, glibc, snmalloc, jemalloc, tracking, and paths of binaries built
+                         earlier; mimalloc always races, and nmt always runs the shapes
   -r, --rounds N         timed runs of each workload and contender, after a warm-up [5]
   -s, --shared-core      run each round at once on one core, and compare CPU time: far less
                          noise, but no threads in parallel
@@ -27,12 +29,15 @@ Options:
 
 To profile one workload, repeated 10 times:
   perf record -e cpu-clock benches/target/release/nmt json 10
+To run one shape on nmt alone:
+  benches/target/release/shapes-nmt parked/tags
 ";
 
 #[derive(Clone, Copy)]
 pub enum Command {
     Race,
     Scenarios,
+    Shapes,
     Counts,
     List,
     Help,
@@ -40,10 +45,10 @@ pub enum Command {
 
 pub struct Options {
     pub command: Command,
-    /// Workloads or scenarios. None means all.
+    /// Workloads, scenarios or shapes. None means all.
     pub names: Vec<String>,
-    /// The baseline comes first.
-    pub contenders: Vec<Contender>,
+    /// Those that were asked for, if any were.
+    pub contenders: Option<Vec<Contender>>,
     pub method: Method,
     pub out: PathBuf,
 }
@@ -53,22 +58,29 @@ impl Options {
         Options::read(lexopt::Parser::from_env()).context("bad arguments; see --help")
     }
 
+    /// The contenders of a race, baseline first.
+    pub fn raced(&self) -> Vec<Contender> {
+        let asked = self.contenders.as_deref().unwrap_or(&Contender::RACED);
+        let others = asked.iter().copied().filter(|&other| other != Contender::Mimalloc);
+        [Contender::Mimalloc].into_iter().chain(others).collect()
+    }
+
     pub fn is_full_race(&self) -> bool {
-        self.names.is_empty() && self.contenders == Contender::RACED
+        self.names.is_empty() && self.raced() == Contender::RACED
     }
 
     fn read(mut parser: lexopt::Parser) -> Result<Options> {
         let mut options = Options {
             command: Command::Race,
             names: Vec::new(),
-            contenders: Contender::RACED.to_vec(),
+            contenders: None,
             method: Method { rounds: const { NonZeroUsize::new(5).unwrap() }, shared_core: false },
             out: Path::new(env!("CARGO_MANIFEST_DIR")).join("target/results"),
         };
         while let Some(arg) = parser.next()? {
             match arg {
                 Short('c') | Long("contenders") => {
-                    options.contenders = contenders(&parser.value()?.string()?)?;
+                    options.contenders = Some(contenders(parser.value()?.string()?.leak())?);
                 }
                 Short('r') | Long("rounds") => {
                     let rounds = parser.value()?.parse().ok();
@@ -84,6 +96,7 @@ impl Options {
                 Value(word) => match word.string()?.as_str() {
                     "race" => options.command = Command::Race,
                     "scenarios" => options.command = Command::Scenarios,
+                    "shapes" => options.command = Command::Shapes,
                     "counts" => options.command = Command::Counts,
                     "list" => options.command = Command::List,
                     names => options.names.extend(names.split(',').map(str::to_owned)),
@@ -95,11 +108,16 @@ impl Options {
     }
 }
 
-fn contenders(names: &str) -> Result<Vec<Contender>> {
-    let mut picked = vec![Contender::Mimalloc];
+/// The known contenders in their usual order, and then the paths.
+fn contenders(names: &'static str) -> Result<Vec<Contender>> {
+    let is_named = |known: &Contender| names.split(',').any(|name| name == known.name());
+    let mut picked: Vec<_> = Contender::RACED.into_iter().filter(is_named).collect();
     for name in names.split(',') {
-        let contender = Contender::RACED.into_iter().find(|known| known.name() == name);
-        picked.push(contender.with_context(|| format!("no contender is called {name:?}"))?);
+        if picked.iter().all(|contender| contender.name() != name) {
+            ensure!(name.contains('/'), "no contender is called {name:?}, and a path needs a `/`");
+            ensure!(Path::new(name).is_file(), "there is no binary at {name}");
+            picked.push(Contender::Other(name));
+        }
     }
-    Ok(Contender::RACED.into_iter().filter(|known| picked.contains(known)).collect())
+    Ok(picked)
 }

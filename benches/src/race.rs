@@ -118,10 +118,14 @@ impl Field {
     /// The first contender is the baseline.
     pub fn build(contenders: &[Contender]) -> Result<Field> {
         let mut by_features = BTreeMap::<_, Vec<_>>::new();
-        for contender in contenders {
-            by_features.entry(contender.features()).or_default().push(contender.name());
-        }
         let mut binaries = HashMap::new();
+        for contender in contenders {
+            if let Contender::Other(path) = *contender {
+                binaries.insert(path.to_owned(), path.into());
+            } else {
+                by_features.entry(contender.features()).or_default().push(contender.name());
+            }
+        }
         for (features, names) in by_features {
             binaries.extend(cargo::build(&names, features)?);
         }

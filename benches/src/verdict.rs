@@ -43,13 +43,13 @@ impl Verdict {
         self.met == Some(false)
     }
 
-    pub fn cells(&self) -> Vec<String> {
+    pub fn cells(&self) -> [String; 4] {
         let result = match self.met {
             Some(true) => "met",
             Some(false) => "MISSED",
             None => "",
         };
-        vec![self.what.clone(), self.figure.clone(), self.target.clone(), result.to_owned()]
+        [self.what.clone(), self.figure.clone(), self.target.clone(), result.to_owned()]
     }
 }
 
@@ -68,5 +68,5 @@ pub fn render(verdicts: &[Verdict]) -> String {
         return String::new();
     }
     let header = ["What", "Measured", "Target", "Result"].map(str::to_owned).to_vec();
-    table::markdown(header, verdicts.iter().map(Verdict::cells).collect())
+    table::markdown(header, verdicts.iter().map(|verdict| verdict.cells().to_vec()).collect())
 }

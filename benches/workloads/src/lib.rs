@@ -6,6 +6,7 @@
 
 pub mod block;
 mod catalog;
+pub mod figure;
 pub mod json;
 mod large;
 pub mod process;

@@ -1,35 +1,18 @@
-//! Taking figures, and printing them for the benchmark's command to judge.
+//! The figures that only nmt has, beside those that any allocator has.
 
 use std::hint::black_box;
 use std::time::Instant;
 
 use workloads::block::Block;
-use workloads::process;
-
-pub const MIB: f64 = (1 << 20) as f64;
+pub use workloads::figure::{FLAT_TIME, MIB, at_most, median, note, rss_mib, seconds};
 
 // Some targets say "flat" or "the same" without a number. These are the numbers that they get.
-/// The most that a time may grow by, as a ratio.
-pub const FLAT_TIME: f64 = 1.25;
 /// The most that metadata may grow by, in MiB.
 pub const FLAT_METADATA: f64 = 1.0;
 /// The most that RSS may grow by, in MiB: two huge pages.
 pub const FLAT_RSS: f64 = 4.0;
 /// The most lines in a report that is short and readable.
 pub const SHORT_REPORT: f64 = 100.0;
-
-pub fn at_most(what: &str, value: f64, unit: &str, limit: f64) {
-    println!("{what}\t{value}\t{unit}\t{limit}");
-}
-
-/// Prints a figure that has no target.
-pub fn note(what: &str, value: f64, unit: &str) {
-    println!("{what}\t{value}\t{unit}\t-");
-}
-
-pub fn rss_mib() -> f64 {
-    process::rss() as f64 / MIB
-}
 
 pub fn metadata_mib() -> f64 {
     let usage = nmt::report().tag("nmt/metadata").expect("the report has a row for metadata");
@@ -48,17 +31,6 @@ pub fn report_micros() -> f64 {
         samples.push(1e6 * seconds(|| drop(black_box(nmt::report()))));
     }
     median(samples)
-}
-
-pub fn seconds(work: impl FnOnce()) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
-}
-
-pub fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 /// An empty list whose room is already resident, so that filling it adds only the blocks to RSS.

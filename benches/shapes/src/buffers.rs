@@ -1,0 +1,94 @@
+//! Large blocks, of which much or little is written.
+
+use std::hint::black_box;
+
+use cpu_time::ThreadTime;
+use workloads::block::{Block, PAGE};
+use workloads::figure::{at_most, note, rss_mib};
+use workloads::process::{page_faults, peak_rss, rss};
+
+use crate::blocks::{Sizes, seeded, untouched};
+use crate::probe::millis;
+use crate::system;
+
+/// The most RSS, in MiB, for blocks of which about 8 MiB of pages are written.
+const SPARSE_RSS: f64 = 40.0;
+
+/// Only the first `written` bytes of each buffer are used.
+pub fn barely_used(count: usize, sizes: Sizes, written: usize) {
+    let mut rng = seeded();
+    let buffer = |_| {
+        let mut buffer = untouched(sizes.pick(&mut rng));
+        buffer.resize(written, 1);
+        buffer
+    };
+    let _buffers: Vec<_> = black_box((0..count).map(buffer).collect());
+    at_most("RSS", rss_mib(), "MiB", SPARSE_RSS);
+}
+
+/// Zeroed tables get 2,000 scattered writes in all.
+pub fn zeroed_tables(count: usize, size: usize) {
+    let mut rng = seeded();
+    let mut tables: Vec<_> = (0..count).map(|_| black_box(vec![0u8; size])).collect();
+    for _ in 0..2_000 {
+        tables[rng.usize(..count)][rng.usize(..size)] = 1;
+    }
+    black_box(&tables);
+    at_most("RSS", rss_mib(), "MiB", SPARSE_RSS);
+}
+
+/// What rounding up costs when blocks are filled.
+pub fn filled(bytes: usize, sizes: Sizes) {
+    let before = rss();
+    let blocks = sizes.fill(bytes, &mut seeded());
+    let live: usize = blocks.iter().map(Block::size).sum();
+    at_most("RSS over live", (rss() - before) as f64 / live as f64, "×", 1.13);
+}
+
+/// A cache evicts at random to stay within `capacity`, until it has turned over 12 times.
+pub fn cache(capacity: usize, sizes: Sizes) {
+    let (mut rng, mut values) = (seeded(), Vec::<Block>::new());
+    let (mut live, mut most_live, mut inserted) = (0, 0, 0);
+    while inserted < 12 * capacity {
+        let size = sizes.at(rng.f64());
+        while live + size > capacity {
+            live -= values.swap_remove(rng.usize(..values.len())).size();
+        }
+        values.push(Block::new(size));
+        live += size;
+        inserted += size;
+        most_live = most_live.max(live);
+    }
+    at_most("peak RSS over most live", peak_rss() as f64 / most_live as f64, "×", 1.3);
+}
+
+/// How a buffer comes to be full.
+#[derive(Clone, Copy)]
+pub enum Filling {
+    Reserved,
+    Zeroed,
+    Grown,
+}
+
+/// The time to fill new buffers, against the time to fill as much memory in small pages.
+pub fn fill_time(count: usize, size: usize, filling: Filling) {
+    let buffer = |_| {
+        let mut buffer = match filling {
+            Filling::Reserved => untouched(size),
+            Filling::Zeroed => black_box(vec![0; size]),
+            Filling::Grown => Vec::new(),
+        };
+        buffer.clear();
+        while buffer.len() < size {
+            buffer.extend_from_slice(&[1; PAGE]);
+        }
+        buffer
+    };
+    let small_pages = system::time_to_fill_small_pages(count * size);
+    let (faults, start) = (page_faults(), ThreadTime::now());
+    let _buffers: Vec<_> = black_box((0..count).map(buffer).collect());
+    let (cpu, faults) = (start.elapsed(), page_faults() - faults);
+    at_most("time, against small pages", cpu.div_duration_f64(small_pages), "×", 0.5);
+    note("CPU time", millis(cpu), "ms");
+    note("faults", faults as f64, "");
+}
