@@ -3,29 +3,40 @@
 use crate::os::Line;
 use std::fmt;
 
+const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
 /// A size, such as `1.5 GiB`. `{:#}` gives exact bytes. Width and alignment are honoured.
 #[derive(Clone, Copy)]
 pub(crate) struct Bytes(pub u64);
 
+impl Bytes {
+    /// The power of 1024 in which the size reads best.
+    pub(crate) fn power(self) -> usize {
+        // The bound keeps 1023.96 KiB from being rounded to "1024.0 KiB".
+        (0..UNITS.len()).find(|power| self.over(*power) < 1023.95).unwrap_or(UNITS.len() - 1)
+    }
+
+    /// The size in units of 1024 to that `power`, which is at most 6. Bytes have no decimals.
+    pub(crate) fn scaled(self, power: usize, decimals: usize) -> Line<32> {
+        let mut text = Line::new();
+        match power {
+            0 => text.add(format_args!("{} B", self.0)),
+            _ => text.add(format_args!("{:.decimals$} {}", self.over(power), UNITS[power])),
+        }
+        text
+    }
+
+    fn over(self, power: usize) -> f64 {
+        self.0 as f64 / (1u64 << (10 * power)) as f64
+    }
+}
+
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = Line::<32>::new();
         if f.alternate() {
-            text.add(format_args!("{}", self.0));
-        } else if self.0 < 1024 {
-            text.add(format_args!("{} B", self.0));
-        } else {
-            let mut units = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"].iter();
-            let (mut value, mut unit) = (self.0 as f64, "B");
-            // The bound keeps 1023.96 from being rounded to "1024.0".
-            while value >= 1023.95
-                && let Some(next) = units.next()
-            {
-                (value, unit) = (value / 1024.0, next);
-            }
-            text.add(format_args!("{value:.1} {unit}"));
+            return Count(self.0).fmt(f);
         }
-        f.pad(text.as_str())
+        f.pad(self.scaled(self.power(), 1).as_str())
     }
 }
 

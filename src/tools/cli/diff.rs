@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::args::Style;
-use super::moment::View;
 use super::summary::{COLUMNS, kernel_figures};
 use super::text::{Table, elapsed, plain};
-use crate::tools::recording::sample::{Figure, Figures};
+use super::view::View;
+use crate::tools::recording::sample::{Figure, FigureValues};
 
 /// Without `--all`, this many rows are listed from each end.
 const LISTED: usize = 25;
 
-pub(super) struct Diff<'a> {
+pub(super) struct Comparison<'a> {
     pub before: View<'a>,
     pub after: View<'a>,
     /// The tags that changed, largest growth first. Each is without its descendants, so that the
@@ -24,8 +24,8 @@ pub(super) struct Diff<'a> {
 #[derive(Default)]
 pub(super) struct Change<'a> {
     pub name: &'a str,
-    pub before: Figures,
-    pub after: Figures,
+    pub before: FigureValues,
+    pub after: FigureValues,
 }
 
 impl Change<'_> {
@@ -38,8 +38,8 @@ fn columns() -> impl Iterator<Item = (&'static str, Figure)> {
     COLUMNS.into_iter().filter(|(_, figure)| !figure.is_peak())
 }
 
-impl<'a> Diff<'a> {
-    pub fn new(before: View<'a>, after: View<'a>, by: Figure) -> Diff<'a> {
+impl<'a> Comparison<'a> {
+    pub fn new(before: View<'a>, after: View<'a>, by: Figure) -> Comparison<'a> {
         let mut changes = BTreeMap::<&str, Change>::new();
         for row in &before.sample.rows {
             changes.entry(&row.name).or_default().before += &row.own;
@@ -51,7 +51,7 @@ impl<'a> Diff<'a> {
             changes.into_iter().map(|(name, change)| Change { name, ..change }).collect();
         rows.retain(|row| columns().any(|(_, figure)| row.growth(figure) != 0));
         rows.sort_by_key(|row| Reverse((row.growth(by), row.growth(Figure::Committed))));
-        Diff { before, after, rows, by }
+        Comparison { before, after, rows, by }
     }
 
     pub fn total(&self) -> Change<'static> {

@@ -1,10 +1,11 @@
 //! What the fuzz target and the tests run on arbitrary bytes.
 
 use super::args::Style;
-use super::diff::Diff;
-use super::moment::{Moment, View};
-use super::source::State;
+use super::diff::Comparison;
+use super::moment::Moment;
 use super::text::steers_the_terminal;
+use super::view::State;
+use super::view::View;
 use super::{html, json, summary, top};
 use crate::tools::recording::frame::SIGNATURE_LEN;
 use crate::tools::recording::reader::{Reader, check_signature};
@@ -30,7 +31,7 @@ pub fn exercise(bytes: &[u8]) {
         return;
     };
 
-    let diff = Diff::new(start, peak, Figure::Charged);
+    let diff = Comparison::new(start, peak, Figure::Charged);
     let style = Style::default();
     let (summary_json, diff_json) = (json::summary(&end), json::diff(&diff));
     for text in [

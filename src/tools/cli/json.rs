@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value as Json, json};
 
-use super::diff::{Change, Diff};
-use super::moment::View;
-use super::text::steers_the_terminal;
-use super::tree::{self, Node};
-use crate::tools::recording::model::{Event, Share, Value};
-use crate::tools::recording::sample::{Figure, Figures};
-use crate::tools::recording::utc::Utc;
+use super::diff::{Change, Comparison};
+use super::text::{date, steers_the_terminal};
+use super::tree::{self, Subtree};
+use super::view::View;
+use crate::tools::recording::model::{Event, ResidentRow, Value};
+use crate::tools::recording::sample::{Figure, FigureValues};
 
 fn key(figure: Figure) -> String {
     let key = match figure {
@@ -31,7 +30,7 @@ fn key(figure: Figure) -> String {
     key.into()
 }
 
-fn with_peaks(figures: &Figures) -> Json {
+fn with_peaks(figures: &FigureValues) -> Json {
     Figure::ALL.into_iter().map(|figure| (key(figure), figures[figure])).collect()
 }
 
@@ -49,8 +48,8 @@ fn moment(view: &View) -> Json {
         "nmt_version": start.nmt_version,
         "state": view.state.name(),
         "heap_is_counted": start.heap_is_counted,
-        "started": Utc(start.wall_clock).to_string(),
-        "time": view.wall_clock().to_string(),
+        "started": date(start.wall_clock),
+        "time": view.wall_clock(),
         "seconds": sample.time.as_secs_f64(),
         "rss_bytes": sample.rss,
         "cgroup_usage_bytes": sample.cgroup_usage,
@@ -66,7 +65,7 @@ fn event(event: &Event) -> Json {
     json!({ "seconds": event.time.as_secs_f64(), "name": event.name, "fields": Map::from_iter(fields) })
 }
 
-fn add_tags(tags: &mut Vec<Json>, nodes: &[Node], own: &HashMap<&str, Figures>) {
+fn add_tags(tags: &mut Vec<Json>, nodes: &[Subtree], own: &HashMap<&str, FigureValues>) {
     for node in nodes {
         let figures = own.get(node.name).copied().unwrap_or_default();
         let own_figures = without_peaks(|figure| figures[figure]);
@@ -81,7 +80,7 @@ pub(super) fn summary(view: &View) -> String {
     let own = view.sample.rows.iter().map(|row| (row.name.as_str(), row.own)).collect();
     let mut tags = Vec::new();
     add_tags(&mut tags, &tree::build(view.sample, tree::largest_first), &own);
-    let shares = |shares: &[Share]| -> Json {
+    let shares = |shares: &[ResidentRow]| -> Json {
         shares.iter().map(|share| json!({ "name": share.name, "bytes": share.bytes })).collect()
     };
     let failures = view.recording.failures.iter().map(|failure| {
@@ -106,7 +105,7 @@ pub(super) fn summary(view: &View) -> String {
     escape(&format!("{out:#}\n"), steers_the_terminal)
 }
 
-pub(super) fn diff(diff: &Diff) -> String {
+pub(super) fn diff(diff: &Comparison) -> String {
     let change = |row: &Change| {
         let growth = |figure| row.growth(figure).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         json!({

@@ -8,54 +8,37 @@ mod html;
 mod json;
 mod moment;
 mod output;
-mod process;
+mod problem;
 mod source;
 mod stacks;
 mod summary;
 mod text;
 mod top;
 mod tree;
+mod view;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::tools::recording::trace::ChromeTrace;
 use args::{Args, Command};
-use moment::{Moment, as_of};
+use moment::Moment;
+use problem::{Problem, note};
 use source::Source;
+use view::as_of;
 
 pub use fuzz::exercise;
-
-/// Why the command cannot go on, and what the user can do about it.
-#[derive(Debug)]
-struct Problem {
-    what: String,
-    advice: String,
-}
-
-impl Problem {
-    fn new(what: impl Into<String>, advice: impl Into<String>) -> Problem {
-        Problem { what: what.into(), advice: advice.into() }
-    }
-}
 
 /// Runs the command that the process's arguments ask for.
 pub fn main() -> ExitCode {
     match run(Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
-            note(&problem.what);
-            let _ = writeln!(io::stderr(), "{}", text::plain(&problem.advice));
+            problem.print();
             ExitCode::FAILURE
         }
     }
-}
-
-/// Tells the user something that is no part of the output.
-fn note(message: &str) {
-    let _ = writeln!(io::stderr(), "nmt: {}", text::plain(message));
 }
 
 fn run(args: Args) -> Result<(), Problem> {
@@ -73,7 +56,7 @@ fn run(args: Args) -> Result<(), Problem> {
             let (first, second) = (open(source)?, later.as_deref().map(open).transpose()?);
             let from = from.unwrap_or(if second.is_some() { Moment::End } else { Moment::Start });
             let (before, after) = (first.view(from)?, second.as_ref().unwrap_or(&first).view(*to)?);
-            let diff = diff::Diff::new(before, after, by.figure());
+            let diff = diff::Comparison::new(before, after, by.figure());
             output::print(&if style.json { json::diff(&diff) } else { diff.render(style) })
         }
         Command::Top { source, unit } => top::run(open(source)?, *unit),

@@ -3,13 +3,10 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::Problem;
-use super::source::State;
-use super::text::elapsed;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+
 use crate::tools::env::units;
-use crate::tools::recording::model::{Recording, ResidentTable};
-use crate::tools::recording::sample::{Figure, Sample};
-use crate::tools::recording::utc::Utc;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Moment {
@@ -18,7 +15,8 @@ pub(super) enum Moment {
     Peak,
     AfterStart(Duration),
     BeforeEnd(Duration),
-    At(Utc),
+    /// Since the Unix epoch.
+    At(Duration),
 }
 
 impl FromStr for Moment {
@@ -31,7 +29,7 @@ impl FromStr for Moment {
             ("end" | "now", _) => Some(Moment::End),
             ("peak", _) => Some(Moment::Peak),
             (_, Some(rest)) => units::duration(rest).map(Moment::BeforeEnd),
-            (text, None) => (Utc::parse(text).map(Moment::At))
+            (text, None) => (since_epoch(text).map(Moment::At))
                 .or(units::duration(text.trim_start_matches('+')).map(Moment::AfterStart)),
         };
         moment.ok_or(
@@ -40,74 +38,13 @@ impl FromStr for Moment {
     }
 }
 
-/// A recording at one of its samples.
-#[derive(Clone, Copy)]
-pub(super) struct View<'a> {
-    pub recording: &'a Recording,
-    pub state: State,
-    pub sample: &'a Sample,
-    /// Other records up to this time belong with the sample.
-    pub horizon: Duration,
-}
-
-impl<'a> View<'a> {
-    /// The view at the sample that is nearest to `moment`.
-    pub fn new(
-        recording: &'a Recording,
-        state: State,
-        moment: Moment,
-    ) -> Result<View<'a>, Problem> {
-        let samples = &recording.samples;
-        let (Some(first), Some(last)) = (samples.first(), samples.last()) else {
-            let advice = "If the process has only just started, try again in a moment.";
-            return Err(Problem::new("this recording holds no samples", advice));
-        };
-        let started = recording.start.wall_clock;
-        let time = match moment {
-            Moment::Start => Some(first.time),
-            Moment::End => Some(last.time),
-            Moment::Peak => peak(samples).map(|sample| sample.time),
-            Moment::AfterStart(time) => Some(time),
-            Moment::BeforeEnd(time) => last.time.checked_sub(time),
-            // Times are shown to the second, so the start as shown is a little before the start.
-            Moment::At(Utc(at)) => {
-                (at.as_secs() >= started.as_secs()).then(|| at.saturating_sub(started))
-            }
-        };
-        let latest = last.time + recording.start.interval;
-        let time =
-            time.filter(|time| matches!(moment, Moment::Start | Moment::Peak) || *time <= latest);
-        let time = time.ok_or_else(|| {
-            let (from, to, length) = (Utc(started), Utc(started + last.time), elapsed(last.time));
-            let advice = format!("It runs for {length}, from {from} to {to}.");
-            Problem::new("that time is outside the recording", advice)
-        })?;
-        let sample =
-            samples.iter().rev().min_by_key(|sample| sample.time.abs_diff(time)).unwrap_or(last);
-        let horizon = if sample.time == last.time { Duration::MAX } else { sample.time };
-        Ok(View { recording, state, sample, horizon })
-    }
-
-    pub fn wall_clock(&self) -> Utc {
-        Utc(self.recording.start.wall_clock + self.sample.time)
-    }
-
-    pub fn resident(&self) -> Option<&'a ResidentTable> {
-        as_of(&self.recording.resident, self.horizon, |table| table.time)
-    }
-
-    /// The program and its pid. It is not yet plain text.
-    pub fn process(&self) -> String {
-        format!("{} (pid {})", self.recording.start.program, self.recording.start.pid)
-    }
-}
-
-/// The sample with the highest RSS, or where that is unknown, the most committed memory.
-pub(super) fn peak(samples: &[Sample]) -> Option<&Sample> {
-    samples.iter().max_by_key(|sample| (sample.rss, sample.total[Figure::Committed]))
-}
-
-/// The last of `items` up to `horizon`, or else the first.
-pub(super) fn as_of<T>(items: &[T], horizon: Duration, time: fn(&T) -> Duration) -> Option<&T> {
-    items.iter().rfind(|item| time(item) <= horizon).or(items.first())
+/// Reads a date and time with `z` or an offset. In UTC, leading zeros may be left out.
+fn since_epoch(text: &str) -> Option<Duration> {
+    let text = text.replacen(' ', "t", 1);
+    let in_utc = |format| {
+        let time = DateTime::strptime(format, &text).ok()?;
+        jiff::tz::Offset::UTC.to_timestamp(time).ok()
+    };
+    let time = ["%Ft%Tz", "%Ft%Rz"].into_iter().find_map(in_utc);
+    time.or(text.parse::<Timestamp>().ok())?.as_duration().try_into().ok()
 }

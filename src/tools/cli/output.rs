@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::args::Export;
+use super::problem::{Problem, note};
 use super::source::Source;
-use super::{Problem, note};
 use crate::tools::recording::frame::MAGIC;
 
 pub(super) fn print(text: &str) -> Result<(), Problem> {

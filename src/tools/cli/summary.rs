@@ -1,12 +1,11 @@
 //! `nmt summary` as text.
 
 use super::args::Style;
-use super::moment::{View, peak};
-use super::text::{Table, Unit, elapsed, plain};
-use super::tree::{self, Node};
-use crate::tools::recording::model::{Recording, ResidentTable, Share};
-use crate::tools::recording::sample::{Figure, Figures, Sample};
-use crate::tools::recording::utc::Utc;
+use super::text::{Table, Unit, date, elapsed, plain};
+use super::tree::{self, Subtree};
+use super::view::{View, peak};
+use crate::tools::recording::model::{Recording, ResidentRow, ResidentTable};
+use crate::tools::recording::sample::{Figure, FigureValues, Sample};
 
 /// Without `--all`, this many rows of a kind are listed, and the rest are summed up.
 const LISTED: usize = 15;
@@ -43,7 +42,7 @@ fn heading(view: &View, unit: Unit) -> String {
     let Recording { start, samples, .. } = view.recording;
     let length = elapsed(samples.last().unwrap_or(view.sample).time);
     let mut text = format!("{}: {}\n", plain(&view.process()), view.state.describe());
-    text += &format!("Recorded for {length} from {}", Utc(start.wall_clock));
+    text += &format!("Recorded for {length} from {}", date(start.wall_clock));
     if let Some(Sample { rss: Some(rss), time, .. }) = peak(samples) {
         text += &format!("; highest RSS {} at {}", unit.size(*rss), elapsed(*time));
     }
@@ -69,7 +68,7 @@ struct Rows {
 }
 
 impl Rows {
-    fn add(&mut self, figures: &Figures, name: &str) {
+    fn add(&mut self, figures: &FigureValues, name: &str) {
         // A sum of several tags has no peak.
         let has_peak = figures[Figure::PeakCharged] >= figures[Figure::Charged];
         let cell = |(_, figure): (_, Figure)| match figure.is_peak() && !has_peak {
@@ -79,9 +78,9 @@ impl Rows {
         self.table.row(COLUMNS.map(cell), name);
     }
 
-    fn add_level(&mut self, nodes: &[Node], depth: usize) {
+    fn add_level(&mut self, nodes: &[Subtree], depth: usize) {
         let indent = "  ".repeat(depth);
-        let (mut rest, mut rest_count) = (Figures::default(), 0);
+        let (mut rest, mut rest_count) = (FigureValues::default(), 0);
         let (own, users): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.is_nmt());
         for (index, node) in users.into_iter().enumerate() {
             if index < self.listed {
@@ -97,7 +96,7 @@ impl Rows {
         own.into_iter().for_each(|node| self.add_node(node, depth));
     }
 
-    fn add_node(&mut self, node: &Node, depth: usize) {
+    fn add_node(&mut self, node: &Subtree, depth: usize) {
         self.add(&node.total, &format!("{}{}", "  ".repeat(depth), node.label()));
         self.add_level(&node.children, depth + 1);
     }
@@ -109,7 +108,7 @@ fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
         let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
         table.row([unit.size(bytes), format!("{share:.1}%")], name);
     };
-    let largest_first = |shares: &[Share]| {
+    let largest_first = |shares: &[ResidentRow]| {
         let mut shares: Vec<_> = shares.iter().filter(|share| share.bytes > 0).cloned().collect();
         shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
         shares

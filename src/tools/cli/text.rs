@@ -4,7 +4,9 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use jiff::Timestamp;
 
+use crate::os::units::Bytes;
 use crate::tools::recording::model::{Event, Value};
 use crate::tools::recording::sample::Figure;
 
@@ -43,20 +45,15 @@ pub(super) enum Unit {
 
 impl Unit {
     pub fn size(self, bytes: u64) -> String {
-        const NAMES: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
         let power = match self {
-            Unit::Auto => bytes.checked_ilog(1024).unwrap_or(0),
+            Unit::Auto => Bytes(bytes).power(),
             Unit::Bytes => 0,
             Unit::Kibi => 1,
             Unit::Mebi => 2,
             Unit::Gibi => 3,
         };
-        let (value, name) = (bytes as f64 / 1024f64.powf(power.into()), NAMES[power as usize]);
-        match power {
-            0 => format!("{bytes} B"),
-            1 | 2 => format!("{value:.1} {name}"),
-            _ => format!("{value:.2} {name}"),
-        }
+        // A tenth of a gibibyte is too coarse to follow growth by.
+        Bytes(bytes).scaled(power, if power < 3 { 1 } else { 2 }).as_str().into()
     }
 
     /// A size, or for a figure that counts blocks, a number.
@@ -81,6 +78,12 @@ impl Unit {
         });
         format!("{}: {}", event.name, fields.collect::<Vec<_>>().join(", "))
     }
+}
+
+/// A time since the Unix epoch as a date in UTC, to the second, in a form that `--at` reads.
+pub(super) fn date(since_epoch: Duration) -> String {
+    let time = Timestamp::UNIX_EPOCH.checked_add(since_epoch).unwrap_or(Timestamp::MAX);
+    format!("{time:.0}")
 }
 
 /// A length of time, in a form that `--at` reads.

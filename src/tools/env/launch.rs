@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::budgets::Entry;
-use super::settings::{Report, Settings};
+use super::budgets::LimitSetting;
+use super::settings::{ReportStyle, Settings};
 use crate::front::scope::as_reader;
 use crate::front::scope::is_global;
 use crate::tools::sampler::{CgroupBudget, Config, MIN_BYTES, Recorder, Sampler, warn};
@@ -17,7 +17,7 @@ const PROFILE_PATIENCE: Duration = Duration::from_secs(10);
 static AT_EXIT: Mutex<Option<AtExit>> = Mutex::new(None);
 
 struct AtExit {
-    report: Option<Report>,
+    report: Option<ReportStyle>,
     sampler: Option<Sampler>,
     is_profiling: bool,
 }
@@ -58,8 +58,8 @@ pub(super) fn finish() {
         sampler.sample_within(PROFILE_PATIENCE);
     }
     let text = as_reader(|| match at_exit.report {
-        Some(Report::Rounded) => crate::report().to_string(),
-        Some(Report::Exact) => format!("{:#}", crate::report()),
+        Some(ReportStyle::Rounded) => crate::report().to_string(),
+        Some(ReportStyle::Exact) => format!("{:#}", crate::report()),
         None => String::new(),
     });
     text.lines().for_each(|line| crate::os::write_stderr(&format!("{line}\n")));
@@ -85,12 +85,12 @@ fn gather_budgets(settings: &Settings) -> (Option<CgroupBudget>, HashMap<Option<
     let (mut shares, mut budgets) = (None, HashMap::<_, Budget>::new());
     for (variable, kind, entry) in &settings.budgets {
         let (owner, bytes) = match entry {
-            Entry::Share(share) => {
+            LimitSetting::Share(share) => {
                 shares = Some(shares.unwrap_or(CgroupBudget::new()).with(*kind, *share));
                 continue;
             }
-            Entry::Process(bytes) => (Ok(None), bytes),
-            Entry::Tag(name, bytes) => (Tag::named(name).map(Some), bytes),
+            LimitSetting::Process(bytes) => (Ok(None), bytes),
+            LimitSetting::Tag(name, bytes) => (Tag::named(name).map(Some), bytes),
         };
         match owner {
             Ok(owner) => {

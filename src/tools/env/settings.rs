@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::budgets::{self, Entry};
+use super::budgets::{self, LimitSetting};
 use super::units;
 use crate::Limit;
 use crate::tools::sampler::{INTERVALS, MIN_BYTES, warn};
@@ -17,18 +17,18 @@ const BUDGETS: [(&str, Limit); 3] = [
 ];
 
 pub(super) struct Settings {
-    pub report: Option<Report>,
+    pub report: Option<ReportStyle>,
     pub record: Option<PathBuf>,
     pub record_size: Option<u64>,
     pub record_keep: Option<usize>,
     pub interval: Option<Duration>,
     pub profile_mean: Option<usize>,
     /// With the name of the variable that each came from.
-    pub budgets: Vec<(&'static str, Limit, Entry)>,
+    pub budgets: Vec<(&'static str, Limit, LimitSetting)>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Report {
+pub(super) enum ReportStyle {
     Rounded,
     Exact,
 }
@@ -40,8 +40,8 @@ impl Settings {
             report: variables
                 .parse("NMT_REPORT", "exit, exit-exact or off", |text| {
                     match text.to_ascii_lowercase().as_str() {
-                        "exit" => Some(Some(Report::Rounded)),
-                        "exit-exact" => Some(Some(Report::Exact)),
+                        "exit" => Some(Some(ReportStyle::Rounded)),
+                        "exit-exact" => Some(Some(ReportStyle::Exact)),
                         text => is_off(text).then_some(None),
                     }
                 })

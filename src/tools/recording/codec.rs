@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use super::frame::{HEAD_LEN, Head, Kind, Record, record};
-use super::model::{Event, Failure, Profile, Recording, ResidentTable, Share, Start, Value};
-use super::sample::{Figure, Figures, Sample, TagRow};
+use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
+use super::sample::{Figure, FigureValues, Sample, TagRow};
 use super::wire::{Decoder, Encoder};
 
 /// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
@@ -55,7 +55,7 @@ pub(crate) fn decode_start(payload: &[u8]) -> Option<Start> {
 
 pub(crate) fn sample(sample: &Sample) -> Record {
     let figures =
-        |out: &mut Encoder, figures: &Figures| out.list(&figures.0, |out, n| out.number(*n));
+        |out: &mut Encoder, figures: &FigureValues| out.list(&figures.0, |out, n| out.number(*n));
     encode(Kind::SAMPLE, sample.time, |out| {
         out.optional(sample.rss);
         out.optional(sample.cgroup_usage);
@@ -68,9 +68,9 @@ pub(crate) fn sample(sample: &Sample) -> Record {
     })
 }
 
-fn decode_figures(input: &mut Decoder) -> Option<Figures> {
+fn decode_figures(input: &mut Decoder) -> Option<FigureValues> {
     let newer = input.number()?.checked_sub(Figure::ALL.len() as u64)?;
-    let mut figures = Figures::default();
+    let mut figures = FigureValues::default();
     for figure in &mut figures.0 {
         *figure = input.number()?;
     }
@@ -144,8 +144,9 @@ pub(crate) fn resident(table: &ResidentTable) -> Record {
 }
 
 fn decode_resident(time: Duration, input: &mut Decoder) -> Option<ResidentTable> {
-    let share =
-        |input: &mut Decoder| Some(Share { name: input.text()?.into(), bytes: input.number()? });
+    let share = |input: &mut Decoder| {
+        Some(ResidentRow { name: input.text()?.into(), bytes: input.number()? })
+    };
     Some(ResidentTable {
         time,
         rss: input.number()?,

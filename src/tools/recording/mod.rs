@@ -18,7 +18,6 @@ pub(crate) mod reader;
 mod retention;
 pub(crate) mod sample;
 pub(crate) mod trace;
-pub(crate) mod utc;
 mod wire;
 
 #[cfg(test)]

@@ -52,15 +52,15 @@ pub(crate) struct ResidentTable {
     pub time: Duration,
     pub rss: u64,
     /// Tags, each without its descendants. With `others` they add up to `rss`.
-    pub tags: Vec<Share>,
+    pub tags: Vec<ResidentRow>,
     /// Stacks, files, the C heap and so on.
-    pub others: Vec<Share>,
+    pub others: Vec<ResidentRow>,
     /// Figures that are no part of the sum, such as swap.
-    pub notes: Vec<Share>,
+    pub notes: Vec<ResidentRow>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Share {
+pub(crate) struct ResidentRow {
     pub name: String,
     pub bytes: u64,
 }

@@ -58,16 +58,16 @@ impl Figure {
 
 /// A value for each [`Figure`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Figures(pub [u64; Figure::ALL.len()]);
+pub(crate) struct FigureValues(pub [u64; Figure::ALL.len()]);
 
-impl Figures {
+impl FigureValues {
     /// How much memory these figures stand for, when tags compete for a place.
     pub fn weight(&self) -> u64 {
         self[Figure::Charged].max(self[Figure::Committed])
     }
 }
 
-impl Index<Figure> for Figures {
+impl Index<Figure> for FigureValues {
     type Output = u64;
 
     fn index(&self, figure: Figure) -> &u64 {
@@ -75,15 +75,15 @@ impl Index<Figure> for Figures {
     }
 }
 
-impl IndexMut<Figure> for Figures {
+impl IndexMut<Figure> for FigureValues {
     fn index_mut(&mut self, figure: Figure) -> &mut u64 {
         &mut self.0[figure as usize]
     }
 }
 
 /// Adds all but the peaks. It saturates, since a file can hold any numbers.
-impl AddAssign<&Figures> for Figures {
-    fn add_assign(&mut self, other: &Figures) {
+impl AddAssign<&FigureValues> for FigureValues {
+    fn add_assign(&mut self, other: &FigureValues) {
         for figure in Figure::ALL.into_iter().filter(|figure| !figure.is_peak()) {
             self[figure] = self[figure].saturating_add(other[figure]);
         }
@@ -94,7 +94,7 @@ impl AddAssign<&Figures> for Figures {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TagRow {
     pub name: String,
-    pub own: Figures,
+    pub own: FigureValues,
 }
 
 /// A report, with what the kernel said at the same moment.
@@ -104,14 +104,14 @@ pub(crate) struct Sample {
     pub rss: Option<u64>,
     pub cgroup_usage: Option<u64>,
     pub cgroup_limit: Option<u64>,
-    pub total: Figures,
+    pub total: FigureValues,
     pub rows: Vec<TagRow>,
 }
 
 impl Sample {
     /// Every tag and ancestor of one, with its descendants counted in.
-    pub fn subtrees(&self) -> BTreeMap<&str, Figures> {
-        let mut totals = BTreeMap::<&str, Figures>::new();
+    pub fn subtrees(&self) -> BTreeMap<&str, FigureValues> {
+        let mut totals = BTreeMap::<&str, FigureValues>::new();
         for row in &self.rows {
             for name in lineage(&row.name) {
                 *totals.entry(name).or_default() += &row.own;
@@ -138,7 +138,7 @@ impl Sample {
         let kept: HashSet<&str> = ranked.iter().take(count).map(|(name, _)| *name).collect();
 
         let mut rows = Vec::new();
-        let mut others = BTreeMap::<Option<&str>, Figures>::new();
+        let mut others = BTreeMap::<Option<&str>, FigureValues>::new();
         for row in &self.rows {
             match lineage(&row.name).find(|name| kept.contains(name)) {
                 Some(name) if name == row.name => rows.push(row.clone()),

@@ -5,16 +5,15 @@ use std::time::Duration;
 use super::codec::{self, MAX_FAILURE_LEN};
 use super::frame::{self, HEAD_LEN, Kind, SIGNATURE_LEN};
 use super::history::History;
-use super::model::{Event, Failure, Profile, Recording, ResidentTable, Share, Start, Value};
+use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
 use super::reader::{Reader, Unreadable, check_signature};
-use super::sample::{Figure, Figures, Sample, TagRow};
-use super::utc::Utc;
+use super::sample::{Figure, FigureValues, Sample, TagRow};
 
 /// Written once, by the first release. It is never written again.
 const VERSION_1: &[u8] = include_bytes!("../../../tests/sampler/version-1.nmt");
 
 fn row(name: &str, bytes: u64) -> TagRow {
-    let mut own = Figures::default();
+    let mut own = FigureValues::default();
     for figure in [Figure::Live, Figure::Charged, Figure::Committed, Figure::Reserved] {
         own[figure] = bytes;
     }
@@ -23,7 +22,7 @@ fn row(name: &str, bytes: u64) -> TagRow {
 }
 
 fn sample(seconds: u64, rows: Vec<TagRow>) -> Sample {
-    let mut total = Figures::default();
+    let mut total = FigureValues::default();
     rows.iter().for_each(|row| total += &row.own);
     let rss = Some(total[Figure::Committed] + (4 << 20));
     Sample { time: Duration::from_secs(seconds), rss, total, rows, ..Sample::default() }
@@ -32,7 +31,7 @@ fn sample(seconds: u64, rows: Vec<TagRow>) -> Sample {
 /// What [`VERSION_1`] holds: every kind of record, field and value.
 fn version_1() -> Recording {
     let at = Duration::from_secs;
-    let share = |name: &str, bytes| Share { name: name.into(), bytes };
+    let share = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
     let rows = |cache: u64, net: u64| {
         let odd = "</script><img src=x onerror=alert(1)>\"\\\u{1b}[31m\u{202e}é";
         vec![
@@ -47,7 +46,7 @@ fn version_1() -> Recording {
     samples[1].cgroup_limit = Some(256 << 20);
     samples[0].rows.push(TagRow {
         name: "distinct".into(),
-        own: Figures(std::array::from_fn(|n| n as u64 + 1)),
+        own: FigureValues(std::array::from_fn(|n| n as u64 + 1)),
     });
     let fields = vec![
         ("start".into(), Value::Address(0x7f00_0000_0000)),
@@ -191,7 +190,10 @@ fn newer_kinds_fields_and_figures_are_skipped() {
     let fourteen_figures = [&[0, 0, 0, 14][..], &[7; 14], &[0]].concat();
     let record = frame::record(Kind::SAMPLE, Duration::ZERO, &fourteen_figures);
     let reader = read(&[&records[0][..], &record.bytes].concat());
-    assert_eq!(reader.recording.samples, [Sample { total: Figures([7; 13]), ..Sample::default() }]);
+    assert_eq!(
+        reader.recording.samples,
+        [Sample { total: FigureValues([7; 13]), ..Sample::default() }]
+    );
 }
 
 #[test]
@@ -236,19 +238,5 @@ fn keeping_the_largest_tags_changes_no_total() {
         {
             assert_eq!(total, full.subtrees()[name], "{name}");
         }
-    }
-}
-
-#[test]
-fn calendar_times_are_right() {
-    for (seconds, text) in [
-        (0, "1970-01-01T00:00:00Z"),
-        (951_868_799, "2000-02-29T23:59:59Z"),
-        (1_772_373_900, "2026-03-01T14:05:00Z"),
-        (4_107_542_400, "2100-03-01T00:00:00Z"),
-    ] {
-        assert_eq!(Utc(Duration::from_secs(seconds)).to_string(), text);
-        #[cfg(feature = "cli")]
-        assert_eq!(Utc::parse(text).map(|time| time.0.as_secs()), Some(seconds));
     }
 }

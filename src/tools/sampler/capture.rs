@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use crate::Usage;
 use crate::front::scope::is_global;
 use crate::readers::resident::{Cgroup, Owner, Resident};
-use crate::tools::recording::model::{ResidentTable, Share, Start};
-use crate::tools::recording::sample::{self, Figure, Figures, TagRow};
+use crate::tools::recording::model::{ResidentRow, ResidentTable, Start};
+use crate::tools::recording::sample::{self, Figure, FigureValues, TagRow};
 
 /// One moment of a sampler's history.
 #[derive(Clone, Debug)]
@@ -72,15 +72,15 @@ fn field(usage: &mut Usage, figure: Figure) -> &mut u64 {
     }
 }
 
-fn usage(figures: &Figures) -> Usage {
+fn usage(figures: &FigureValues) -> Usage {
     let mut usage = Usage::default();
     Figure::ALL.into_iter().for_each(|figure| *field(&mut usage, figure) = figures[figure]);
     usage
 }
 
 /// The peaks come from `total`, and the rest from `own`.
-fn figures(mut own: Usage, mut total: Usage) -> Figures {
-    Figures(
+fn figures(mut own: Usage, mut total: Usage) -> FigureValues {
+    FigureValues(
         Figure::ALL
             .map(|figure| *field(if figure.is_peak() { &mut total } else { &mut own }, figure)),
     )
@@ -120,7 +120,7 @@ pub(super) fn sample(time: Duration, cgroup: Option<&Cgroup>) -> sample::Sample 
 /// Of the tags, the `count` largest are listed, and the rest are summed up.
 pub(super) fn resident(time: Duration, resident: &Resident, count: usize) -> ResidentTable {
     let mut table = ResidentTable { time, rss: resident.rss_bytes(), ..ResidentTable::default() };
-    let share = |name: &str, bytes| Share { name: name.into(), bytes };
+    let share = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
     for row in resident.rows().iter().filter(|row| row.resident_bytes > 0) {
         let shares = if row.owner == Owner::Tag { &mut table.tags } else { &mut table.others };
         shares.push(share(&row.name, row.resident_bytes));

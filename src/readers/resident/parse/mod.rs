@@ -4,4 +4,4 @@
 
 pub(super) mod cgroup;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
-pub(super) mod smaps;
+pub(crate) mod smaps;

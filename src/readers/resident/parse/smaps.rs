@@ -1,4 +1,5 @@
 //! Parses `/proc/self/smaps`: a header line for each mapping, then a line for each of its figures.
+//! `/proc/self/maps` is the same without the figures.
 
 use std::io::{self, BufRead};
 use std::ops::Range;
@@ -10,7 +11,10 @@ pub(crate) struct Mapping {
     pub(crate) range: Range<usize>,
     /// Whether any of read, write and execute is allowed.
     pub(crate) accessible: bool,
+    pub(crate) executable: bool,
     pub(crate) shared: bool,
+    /// Where in its file the mapping starts.
+    pub(crate) file_offset: u64,
     /// A path, a name in brackets, or nothing. A deleted file keeps its ` (deleted)`.
     pub(crate) name: Vec<u8>,
     /// In bytes, as are the figures below. None exceeds the length of `range`.
@@ -76,14 +80,17 @@ fn header(addresses: &[u8], rest: &[u8]) -> Option<Mapping> {
     let (start, end) = str::from_utf8(addresses).ok()?.split_once('-')?;
     let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
     let (permissions, rest) = split_word(rest);
-    let (_offset, rest) = split_word(rest);
+    let (offset, rest) = split_word(rest);
     let (_device, rest) = split_word(rest);
     let (inode, name) = split_word(rest);
     let [access @ .., sharing] = <[u8; 4]>::try_from(permissions).ok()?;
+    let file_offset = u64::from_str_radix(str::from_utf8(offset).ok()?, 16).ok()?;
     (!range.is_empty() && !inode.is_empty()).then(|| Mapping {
         range,
         accessible: access != *b"---",
+        executable: access[2] == b'x',
         shared: sharing == b's',
+        file_offset,
         name: name.to_vec(),
         ..Mapping::default()
     })
@@ -102,14 +109,16 @@ mod tests {
 
     #[test]
     fn figures_land_in_their_fields() {
-        let text = b"1000-801000 rw-s 00000000 00:01 7     /a b:\xff (deleted)\n\
+        let text = b"1000-801000 rwxs 0000a000 00:01 7     /a b:\xff (deleted)\n\
             Size: 8192 kB\nRss:   4100 kB\nSwap: 12 kB\nSwapPss: 4 kB\nAnonHugePages: 2048 kB\n\
             ShmemPmdMapped: 2048 kB\nPrivate_Hugetlb: 8 kB\nShared_Hugetlb: 16 kB\n\
             THPeligible: 1\nVmFlags: rd wr \n";
         let expected = Mapping {
             range: 0x1000..0x80_1000,
             accessible: true,
+            executable: true,
             shared: true,
+            file_offset: 0xa000,
             name: b"/a b:\xff (deleted)".to_vec(),
             resident: 4100 << 10,
             swapped: 12 << 10,

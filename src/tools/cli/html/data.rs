@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
-use crate::tools::cli::moment::{View, as_of, peak};
 use crate::tools::cli::stacks::CallTree;
-use crate::tools::cli::text::Unit;
-use crate::tools::recording::model::{Profile, Recording, ResidentTable, Share};
+use crate::tools::cli::text::{Unit, date};
+use crate::tools::cli::view::{View, as_of, peak};
+use crate::tools::recording::model::{Profile, Recording, ResidentRow, ResidentTable};
 use crate::tools::recording::sample::{Figure, Sample};
-use crate::tools::recording::utc::Utc;
 
 const MAX_POINTS: usize = 500;
 const MAX_TAGS: usize = 400;
@@ -44,7 +43,7 @@ pub(super) fn collect(view: &View) -> Json {
         "process": view.process(),
         "state": view.state.name(),
         "stateText": view.state.describe(),
-        "started": Utc(recording.start.wall_clock).to_string(),
+        "started": date(recording.start.wall_clock),
         "heapIsCounted": recording.start.heap_is_counted,
         "times": series(&|sample| sample.time.as_secs_f64().into()),
         "rss": series(&|sample| sample.rss.into()),
@@ -109,7 +108,7 @@ fn tags(points: &[&Sample]) -> Json {
 }
 
 fn resident(table: &ResidentTable) -> Json {
-    let shares = |shares: &[Share]| -> Json {
+    let shares = |shares: &[ResidentRow]| -> Json {
         shares
             .iter()
             .filter(|share| share.bytes > 0)

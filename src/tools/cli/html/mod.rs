@@ -6,7 +6,7 @@
 mod data;
 
 use super::json::escape;
-use super::moment::View;
+use super::view::View;
 
 pub(super) fn render(view: &View) -> String {
     page(&escape(&data::collect(view).to_string(), |c| c == '<'))

@@ -11,10 +11,11 @@ use ratatui::backend::TestBackend;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use ratatui::{DefaultTerminal, Terminal};
 
-use super::Problem;
-use super::moment::{Moment, View};
+use super::moment::Moment;
+use super::problem::Problem;
 use super::source::Source;
 use super::text::Unit;
+use super::view::View;
 use state::{Flow, Top};
 
 const REFRESH: Duration = Duration::from_millis(500);

@@ -8,10 +8,10 @@ use ratatui::widgets::{Paragraph, Row, Table};
 
 use super::state::{COLUMNS, Column, Line, Top};
 use super::trend::POINTS;
-use crate::tools::cli::moment::View;
-use crate::tools::cli::source::State;
 use crate::tools::cli::summary::kernel_figures;
 use crate::tools::cli::text::{Unit, elapsed, plain};
+use crate::tools::cli::view::State;
+use crate::tools::cli::view::View;
 use crate::tools::recording::sample::Figure;
 
 const KEYS: &str = "q quit  ↑↓ move  ←→ fold  t c g p m l b sort  w trend window  space pause";

@@ -7,10 +7,10 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::trend::{Trend, Trends};
-use crate::tools::cli::moment::View;
 use crate::tools::cli::text::Unit;
-use crate::tools::cli::tree::{self, Node};
-use crate::tools::recording::sample::{Figure, Figures, parent};
+use crate::tools::cli::tree::{self, Subtree};
+use crate::tools::cli::view::View;
+use crate::tools::recording::sample::{Figure, FigureValues, parent};
 
 /// How far back trends look, by turns.
 const WINDOWS: [Duration; 4] =
@@ -61,7 +61,7 @@ pub(super) struct Line {
     pub depth: usize,
     /// `None` for a tag without children.
     pub is_folded: Option<bool>,
-    pub total: Figures,
+    pub total: FigureValues,
     pub trend: Trend,
 }
 
@@ -99,7 +99,7 @@ impl Top {
         lines
     }
 
-    fn add_lines(&self, lines: &mut Vec<Line>, nodes: &[Node], depth: usize, trends: &Trends) {
+    fn add_lines(&self, lines: &mut Vec<Line>, nodes: &[Subtree], depth: usize, trends: &Trends) {
         for node in nodes {
             let is_folded = self.folded.contains(node.name);
             lines.push(Line {

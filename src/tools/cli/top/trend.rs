@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::tools::recording::sample::{Figure, Figures, Sample};
+use crate::tools::recording::sample::{Figure, FigureValues, Sample};
 
 /// The width of a sparkline.
 pub(super) const POINTS: usize = 12;
 
 /// A few samples, evenly spaced over the window, oldest first.
 pub(super) struct Trends<'a> {
-    points: Vec<BTreeMap<&'a str, Figures>>,
+    points: Vec<BTreeMap<&'a str, FigureValues>>,
     /// The time from the first to the last.
     pub span: Duration,
 }
@@ -34,7 +34,7 @@ impl<'a> Trends<'a> {
     }
 
     pub fn of(&self, name: &str) -> Trend {
-        let charged = |point: &BTreeMap<&str, Figures>| {
+        let charged = |point: &BTreeMap<&str, FigureValues>| {
             point.get(name).map_or(0, |total| total[Figure::Charged])
         };
         Trend(self.points.iter().map(charged).collect())

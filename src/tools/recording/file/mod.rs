@@ -15,6 +15,8 @@ mod predecessors;
 #[cfg(target_os = "linux")]
 mod sink;
 #[cfg(target_os = "linux")]
+mod stamp;
+#[cfg(target_os = "linux")]
 mod writer;
 
 #[cfg(all(target_os = "linux", feature = "cli"))]

@@ -6,14 +6,12 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rustix::fs::FileType;
-
 use super::PARTIAL;
-use super::folder::{Folder, Identity, file_type, is_being_written, is_ours};
+use super::folder::{FileType, Folder, Identity, file_type, is_being_written, is_ours};
+use super::stamp::stamp;
 use crate::tools::recording::codec::decode_start;
 use crate::tools::recording::frame::{HEAD_LEN, Head, Kind, MAGIC, SIGNATURE_LEN};
 use crate::tools::recording::model::Start;
-use crate::tools::recording::utc::Utc;
 
 const EXTENSION: &str = ".nmt";
 
@@ -36,7 +34,7 @@ impl Family {
         start: &Start,
         ending: Ending,
     ) -> io::Result<OsString> {
-        let base = format!("{}-{:#}-{}", self.0, Utc(start.wall_clock), start.pid);
+        let base = format!("{}-{}-{}", self.0, stamp(start.wall_clock), start.pid);
         let ending = if ending == Ending::Partial { PARTIAL } else { EXTENSION };
         let mut name = OsString::from(format!("{base}{ending}"));
         let mut count = 1u64;

@@ -48,7 +48,7 @@ impl Sink {
     }
 
     /// How much of the file will not change any more.
-    pub fn settled_len(&self) -> u64 {
+    pub fn final_len(&self) -> u64 {
         self.refusals.map_or(self.len, |(_, start)| start)
     }
 

@@ -74,7 +74,7 @@ impl Writer {
     /// Copies the records that stay to a new file, and puts that in the old one's place.
     fn thin_into(&mut self, partial: &OsStr) -> io::Result<()> {
         let (old, copied, identity) = self.sink.with(|sink| {
-            Ok((sink.file.get()?.try_clone()?, sink.settled_len(), sink.file.identity()))
+            Ok((sink.file.get()?.try_clone()?, sink.final_len(), sink.file.identity()))
         })?;
         let Place { folder, family, name } = &mut self.place;
         let new = folder.create(partial)?;

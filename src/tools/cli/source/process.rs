@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::Problem;
+use crate::tools::cli::problem::Problem;
 use crate::tools::recording::codec::decode_start;
 use crate::tools::recording::file::PARTIAL;
 use crate::tools::recording::frame::{HEAD_LEN, MAGIC, SIGNATURE_LEN};

@@ -1,127 +1,29 @@
-//! Opens what the user named, reads it, and follows it as it grows.
+//! Reads a recording's file, and follows it as it grows.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::fs::{File, Metadata};
+use std::io::{Read, Seek, SeekFrom};
 
-use super::moment::{Moment, View};
-use super::{Problem, note, process};
+use super::target::{Target, cannot_read};
+use crate::tools::cli::problem::{Problem, note};
+use crate::tools::cli::view::State;
 use crate::tools::recording::file::is_being_written;
 use crate::tools::recording::frame::{SIGNATURE_LEN, VERSION};
 use crate::tools::recording::model::Recording;
 use crate::tools::recording::reader::{Reader, Unreadable, check_signature};
 
-/// What has become of the recorder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    Running,
-    Stopped,
-    Aborted,
-    /// It never said goodbye.
-    CutOff,
-}
-
-impl State {
-    pub fn of(recording: &Recording, is_being_written: bool) -> State {
-        match recording {
-            _ if recording.failures.iter().any(|failure| failure.fatal) => State::Aborted,
-            Recording { end: Some(_), .. } => State::Stopped,
-            _ if is_being_written => State::Running,
-            _ => State::CutOff,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            State::Running => "running",
-            State::Stopped => "stopped",
-            State::Aborted => "aborted",
-            State::CutOff => "cut off",
-        }
-    }
-
-    pub fn describe(self) -> &'static str {
-        match self {
-            State::Running => "running",
-            State::Stopped => "stopped in order",
-            State::Aborted => "aborted by the allocator",
-            State::CutOff => "cut off (killed, crashed, or copied while running)",
-        }
-    }
-}
-
-enum Target {
-    Process(u32),
-    File(PathBuf),
-}
-
-impl Target {
-    fn parse(argument: &Path) -> Result<Target, Problem> {
-        if let Some(pid) = argument.to_str().and_then(|text| text.trim().parse().ok()) {
-            return Ok(Target::Process(pid));
-        }
-        if !argument.is_dir() {
-            return Ok(Target::File(argument.into()));
-        }
-        let entries =
-            fs::read_dir(argument).map_err(|error| cannot_read(argument.display(), &error))?;
-        let recordings = entries.flatten().filter_map(|entry| {
-            let (path, metadata) = (entry.path(), entry.metadata().ok()?);
-            (metadata.is_file() && path.extension()? == "nmt")
-                .then_some((metadata.modified().ok()?, path))
-        });
-        let mut recordings: Vec<_> = recordings.collect();
-        recordings.sort();
-        let (_, newest) = recordings.pop().ok_or_else(|| {
-            let what = format!("there is no .nmt file in {}", argument.display());
-            Problem::new(what, "Name the recording itself, or make one with NMT_RECORD=<folder>.")
-        })?;
-        if !recordings.is_empty() {
-            note(&format!("reading {}, the newest of {}", newest.display(), recordings.len() + 1));
-        }
-        Ok(Target::File(newest))
-    }
-
-    fn open(&self) -> Result<File, Problem> {
-        match self {
-            Target::Process(pid) => process::open_recording(*pid),
-            Target::File(path) => {
-                File::open(path).map_err(|error| cannot_read(path.display(), &error))
-            }
-        }
-    }
-
-    fn describe(&self) -> String {
-        match self {
-            Target::Process(pid) => format!("the recording of process {pid}"),
-            Target::File(path) => path.display().to_string(),
-        }
-    }
-}
-
-fn cannot_read(what: impl std::fmt::Display, error: &io::Error) -> Problem {
-    let advice = match error.kind() {
-        io::ErrorKind::PermissionDenied => {
-            "Only its owner can read a recording: run nmt as that user, or as root."
-        }
-        _ => "Give the pid of a process that is recording, a recording, or a folder of them.",
-    };
-    Problem::new(format!("cannot read {what}: {error}"), advice)
-}
-
-pub(super) struct Source {
+pub(super) struct RecordingFile {
     target: Target,
     file: File,
     reader: Reader,
     is_being_written: bool,
 }
 
-impl Source {
-    pub fn open(argument: &Path, salvage: bool) -> Result<Source, Problem> {
-        let target = Target::parse(argument)?;
+impl RecordingFile {
+    pub fn open(target: Target, salvage: bool) -> Result<RecordingFile, Problem> {
         let file = target.open()?;
         let is_being_written = is_being_written(&file) || matches!(target, Target::Process(_));
-        let source = Source { reader: read(&file, &target)?, target, file, is_being_written };
+        let source =
+            RecordingFile { reader: read(&file, &target)?, target, file, is_being_written };
         let name = source.target.describe();
         if let Some(damage) = source.reader.damage {
             let (bytes, offset) = (damage.bytes, damage.first_offset);
@@ -139,8 +41,6 @@ impl Source {
         if source.reader.torn && !is_being_written {
             note(&format!("the last record of {name} is incomplete, and is left out"));
         }
-        // Every command needs a sample.
-        source.view(Moment::End)?;
         Ok(source)
     }
 
@@ -148,8 +48,8 @@ impl Source {
         &self.reader.recording
     }
 
-    pub fn view(&self, moment: Moment) -> Result<View<'_>, Problem> {
-        View::new(self.recording(), State::of(self.recording(), self.is_being_written), moment)
+    pub fn state(&self) -> State {
+        State::of(self.recording(), self.is_being_written)
     }
 
     /// Reads what has been written since. What cannot be read leaves the recording as it was.
@@ -175,7 +75,7 @@ impl Source {
     }
 
     /// Whether `other` describes the file that is being read.
-    pub fn is(&self, other: &Metadata) -> bool {
+    fn is(&self, other: &Metadata) -> bool {
         #[cfg(unix)]
         let identity = |metadata: &Metadata| {
             use std::os::unix::fs::MetadataExt;

@@ -1,0 +1,120 @@
+//! One moment of a history. Every output is made from views, whatever their source.
+
+use std::time::Duration;
+
+use super::moment::Moment;
+use super::problem::Problem;
+use super::text::{date, elapsed};
+use crate::tools::recording::model::{Recording, ResidentTable};
+use crate::tools::recording::sample::{Figure, Sample};
+
+/// What has become of the recorder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Running,
+    Stopped,
+    Aborted,
+    /// The recording has no end, and nothing writes to it any more.
+    CutOff,
+}
+
+impl State {
+    pub fn of(recording: &Recording, is_being_written: bool) -> State {
+        match recording {
+            _ if recording.failures.iter().any(|failure| failure.fatal) => State::Aborted,
+            Recording { end: Some(_), .. } => State::Stopped,
+            _ if is_being_written => State::Running,
+            _ => State::CutOff,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Running => "running",
+            State::Stopped => "stopped",
+            State::Aborted => "aborted",
+            State::CutOff => "cut off",
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            State::Running => "running",
+            State::Stopped => "stopped in order",
+            State::Aborted => "aborted by the allocator",
+            State::CutOff => "cut off (killed, crashed, or copied while running)",
+        }
+    }
+}
+
+/// A recording at one of its samples.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub recording: &'a Recording,
+    pub state: State,
+    pub sample: &'a Sample,
+    /// Other records up to this time belong with the sample.
+    pub horizon: Duration,
+}
+
+impl<'a> View<'a> {
+    /// The view at the sample that is nearest to `moment`.
+    pub fn new(
+        recording: &'a Recording,
+        state: State,
+        moment: Moment,
+    ) -> Result<View<'a>, Problem> {
+        let samples = &recording.samples;
+        let (Some(first), Some(last)) = (samples.first(), samples.last()) else {
+            let advice = "If the process has only just started, try again in a moment.";
+            return Err(Problem::new("this recording holds no samples", advice));
+        };
+        let started = recording.start.wall_clock;
+        let time = match moment {
+            Moment::Start => Some(first.time),
+            Moment::End => Some(last.time),
+            Moment::Peak => peak(samples).map(|sample| sample.time),
+            Moment::AfterStart(time) => Some(time),
+            Moment::BeforeEnd(time) => last.time.checked_sub(time),
+            // Times are shown to the second, so the start as shown is a little before the start.
+            Moment::At(at) => {
+                (at.as_secs() >= started.as_secs()).then(|| at.saturating_sub(started))
+            }
+        };
+        let latest = last.time + recording.start.interval;
+        let time =
+            time.filter(|time| matches!(moment, Moment::Start | Moment::Peak) || *time <= latest);
+        let time = time.ok_or_else(|| {
+            let (from, to, length) = (date(started), date(started + last.time), elapsed(last.time));
+            let advice = format!("It runs for {length}, from {from} to {to}.");
+            Problem::new("that time is outside the recording", advice)
+        })?;
+        let sample =
+            samples.iter().rev().min_by_key(|sample| sample.time.abs_diff(time)).unwrap_or(last);
+        let horizon = if sample.time == last.time { Duration::MAX } else { sample.time };
+        Ok(View { recording, state, sample, horizon })
+    }
+
+    pub fn wall_clock(&self) -> String {
+        date(self.recording.start.wall_clock + self.sample.time)
+    }
+
+    pub fn resident(&self) -> Option<&'a ResidentTable> {
+        as_of(&self.recording.resident, self.horizon, |table| table.time)
+    }
+
+    /// The program and its pid. It is not yet plain text.
+    pub fn process(&self) -> String {
+        format!("{} (pid {})", self.recording.start.program, self.recording.start.pid)
+    }
+}
+
+/// The sample with the highest RSS, or where that is unknown, the most committed memory.
+pub(super) fn peak(samples: &[Sample]) -> Option<&Sample> {
+    samples.iter().max_by_key(|sample| (sample.rss, sample.total[Figure::Committed]))
+}
+
+/// The last of `items` up to `horizon`, or else the first.
+pub(super) fn as_of<T>(items: &[T], horizon: Duration, time: fn(&T) -> Duration) -> Option<&T> {
+    items.iter().rfind(|item| time(item) <= horizon).or(items.first())
+}
