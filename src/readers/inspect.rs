@@ -60,7 +60,8 @@ pub(crate) fn copy_ranges(space: &Space, out: &mut Vec<RangeInfo>) -> bool {
     fits
 }
 
-/// The model keeps apart what users need not tell apart: mappings, and closed tags from their heirs.
+/// Joins neighbours that look the same to a user. The model keeps them apart if they are different
+/// mappings, or if one still carries the id of a closed tag that now counts for the other's.
 pub(crate) fn merge(ranges: &mut Vec<RangeInfo>) {
     ranges.dedup_by(|next, last| {
         let equal = last.start + last.len == next.start

@@ -13,9 +13,9 @@
 
 mod perf_map;
 
+pub(crate) use crate::readers::text::one_line;
 pub use crate::tracker::space::Kind;
 pub use perf_map::PerfMap;
-pub(crate) use perf_map::one_line;
 
 use crate::front::scope::as_reader;
 use crate::os::Extent;

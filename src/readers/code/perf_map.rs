@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use crate::Error;
 use crate::front::scope::as_reader;
 use crate::readers::events::{self, Event, EventKind, Filter, Subscription, Topic};
+use crate::readers::text::one_line;
 
 /// Keeps a perf map up to date, until it is dropped. The file stays, for `perf report` to read.
 ///
@@ -108,8 +109,8 @@ impl Writer {
     fn add(&mut self, start: usize, len: usize, name: Arc<str>) {
         // perf skips a line whose name is shorter than three bytes.
         let line = format!("{start:x} {len:x} {:3}\n", one_line(&name));
-        // One write for each line keeps it whole beside another writer's. A failed write may have
-        // left half a line, which the next one would complete.
+        // Each line is one write, so that another compiler's lines cannot land inside it. Nothing is
+        // written after a failure, which may have left half a line that the next one would corrupt.
         if self.failure.get().is_none()
             && let Err(cause) = self.file.write_all(line.as_bytes())
         {
@@ -117,19 +118,6 @@ impl Writer {
         }
         self.names.insert(start, name);
     }
-}
-
-/// Escapes every character that some reader takes for the end of a line, or a terminal for a command.
-pub(crate) fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line
 }
 
 fn unwritable(path: &Path, cause: io::Error) -> Error {
@@ -152,7 +140,7 @@ fn open(path: &Path) -> Result<File, Error> {
             Some(libc::ENXIO) => refuse("it is not a regular file"),
             _ => cause,
         })?;
-        // Asking the open file, not the path, leaves no moment in which to swap it.
+        // The checks ask the open file, since the path could be made to name another meanwhile.
         let found = file.metadata()?;
         if !found.is_file() {
             return Err(refuse("it is not a regular file"));
@@ -161,10 +149,8 @@ fn open(path: &Path) -> Result<File, Error> {
         } else if found.uid() != rustix::process::geteuid().as_raw() {
             return Err(refuse("it belongs to another user"));
         }
-        let descriptors = fs::read_dir(crate::readers::resident::own_proc_entry("fd"))
-            .into_iter()
-            .flatten()
-            .flatten();
+        let descriptors =
+            fs::read_dir(crate::readers::procfs::own("fd")).into_iter().flatten().flatten();
         let users = descriptors
             .filter_map(|descriptor| fs::metadata(descriptor.path()).ok())
             .filter(|other| (other.dev(), other.ino()) == (found.dev(), found.ino()));

@@ -21,13 +21,14 @@ pub(super) fn in_handler() -> bool {
 pub(super) struct Progress {
     state: Mutex<State>,
     advanced: Condvar,
-    /// Set by a drop that does not wait, after which the handler is not called again. A flag on its own.
+    /// Set by a drop that does not wait, after which the handler is not called again. It guards no
+    /// data, so its accesses are relaxed.
     abandoned: AtomicBool,
 }
 
 #[derive(Debug)]
 struct State {
-    /// Until the subscription ends. The seat may then be another's.
+    /// `None` once the subscription has ended, since another one may then get the same seat.
     seat: Option<Seat>,
     /// Events handled or lost, plus one for the first replay.
     handled: u64,

@@ -21,6 +21,7 @@ mod replay;
 pub use crate::tracker::events::{Event, EventKind, Filter, ResetReason, Topic};
 
 use crate::front::scope::as_reader;
+use crate::readers::background;
 use crate::tracker::events::queue::{MAX_SUBSCRIPTIONS, Queue, Seat};
 use crate::{Error, ErrorKind, heap};
 use delivery::Progress;
@@ -33,7 +34,8 @@ const QUEUE_CAPACITY: usize = 8192;
 /// Calls `handler` with each event that passes `filter`, in order, on a thread of its own.
 ///
 /// The handler may allocate, take locks, report, subscribe and unsubscribe. If it panics, the
-/// subscription ends. If it falls behind, it gets [`EventKind::Lost`] and a replay.
+/// subscription ends. If it falls behind, it gets [`EventKind::Lost`] and a replay. On Linux its
+/// thread blocks every signal but those that a fault raises.
 ///
 /// # Errors
 /// If 64 subscriptions exist, or no thread can be started.
@@ -50,18 +52,19 @@ pub fn subscribe(
             format_args!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already"),
         )
     })?;
-    // The handler is boxed first, so that a failed spawn drops no user code under `nmt`.
+    // The handler stays in a slot that this function shares. If the thread cannot start, the handler's
+    // destructor, which is user code, then runs here and not under `nmt/readers`.
     let (progress, handler) = as_reader(|| {
         (Arc::new(Progress::new(seat)), Arc::new(std::sync::Mutex::new(Some(handler))))
     });
-    let thread = as_reader(|| {
+    let thread = background::spawn("nmt-events", {
         let (progress, handler) = (Arc::clone(&progress), Arc::clone(&handler));
-        std::thread::Builder::new().name("nmt-events".into()).spawn(move || {
+        move || {
             let handler = handler.lock().ok().and_then(|mut handler| handler.take());
             if let Some(handler) = handler {
                 delivery::run(&progress, &filter, existing, handler);
             }
-        })
+        }
     });
     match thread {
         Ok(thread) => {

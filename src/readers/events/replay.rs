@@ -14,7 +14,8 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Runs `at_that_instant` under the same hold of the space lock. It holds what `filter` replays.
+    /// Copies what `filter` replays, and runs `at_that_instant` before the space lock is released, so
+    /// that no event falls between the two.
     pub(super) fn take<R>(
         filter: Option<&Filter>,
         at_that_instant: impl FnOnce(&Space) -> R,

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::files;
 use super::parse::cgroup::{self as parse, CgroupVersion};
 use crate::Error;
+use crate::readers::procfs;
 
 /// The figures of the process's memory cgroup, which count every process in it.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -43,7 +43,7 @@ impl Cgroup {
     ///
     /// If the system is not Linux, `/proc` is missing, or a file is unreadable or malformed.
     pub fn read() -> Result<Option<Cgroup>, Error> {
-        files::require_linux("the cgroup")?;
+        procfs::require_linux("the cgroup")?;
         Cgroup::read_under("/")
     }
 
@@ -55,10 +55,10 @@ impl Cgroup {
     /// If `proc/self/mountinfo` is missing, or a file is unreadable or malformed.
     pub fn read_under(root: impl AsRef<Path>) -> Result<Option<Cgroup>, Error> {
         let root = root.as_ref();
-        let own = files::own_folder(root);
-        let mounts = files::read(&own.join("mountinfo"))?;
+        let own = procfs::own_folder(root);
+        let mounts = procfs::read(&own.join("mountinfo"))?;
         // A kernel that was built without cgroups has no such file.
-        let groups = files::read_optional(&own.join("cgroup"))?.unwrap_or_default();
+        let groups = procfs::read_optional(&own.join("cgroup"))?.unwrap_or_default();
         let Some(member) = parse::membership(&groups) else {
             return Ok(None);
         };
@@ -105,7 +105,7 @@ impl Cgroup {
     }
 
     fn read_own(version: CgroupVersion, folder: &Path, usage: u64) -> Result<Cgroup, Error> {
-        let stat = files::read_optional(&folder.join("memory.stat"))?.unwrap_or_default();
+        let stat = procfs::read_optional(&folder.join("memory.stat"))?.unwrap_or_default();
         let number = |key| parse::stat(&stat, key).and_then(parse::number);
         let ([anonymous, file, inactive_file], kernel_bytes) = match version {
             CgroupVersion::V1 => (
@@ -149,8 +149,8 @@ fn figure(
     parse: fn(&[u8]) -> Option<u64>,
 ) -> Result<Option<u64>, Error> {
     let path = folder.join(name);
-    files::read_optional(&path)?
-        .map(|text| parse(&text).ok_or_else(|| files::not_a_number(&path, &text)))
+    procfs::read_optional(&path)?
+        .map(|text| parse(&text).ok_or_else(|| procfs::not_a_number(&path, &text)))
         .transpose()
 }
 

@@ -5,15 +5,14 @@
 
 mod cgroup;
 mod display;
-mod files;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod linux;
 mod parse;
 mod rss;
 mod table;
 
+pub(crate) use crate::readers::procfs::own as own_proc_entry;
 pub use cgroup::Cgroup;
-pub(crate) use files::own as own_proc_entry;
 #[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use linux::loader::for_each_loaded;
@@ -45,5 +44,5 @@ pub fn resident() -> Result<Resident, Error> {
     #[cfg(all(target_os = "linux", not(nmt_portable)))]
     return crate::front::scope::as_reader(linux::measure);
     #[cfg(not(all(target_os = "linux", not(nmt_portable))))]
-    Err(files::needs_linux("resident memory"))
+    Err(crate::readers::procfs::needs_linux("resident memory"))
 }

@@ -1,8 +1,8 @@
 //! The kernel's running count of the process's resident memory.
 
-use super::files;
 use super::parse::cgroup::number;
 use crate::Error;
+use crate::readers::procfs;
 
 /// Returns the process's resident set size, at the cost of reading one small file.
 ///
@@ -13,10 +13,10 @@ use crate::Error;
 ///
 /// If the system is not Linux, or `/proc` is missing.
 pub fn rss_bytes() -> Result<u64, Error> {
-    files::require_linux("the resident set size")?;
-    let path = &files::own("statm");
-    let text = files::read(path)?;
+    procfs::require_linux("the resident set size")?;
+    let path = &procfs::own("statm");
+    let text = procfs::read(path)?;
     let pages = text.split(|&byte| byte == b' ').nth(1).and_then(number);
-    let pages = pages.ok_or_else(|| files::not_a_number(path, &text))?;
+    let pages = pages.ok_or_else(|| procfs::not_a_number(path, &text))?;
     Ok(pages * crate::vm::page_size() as u64)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::warn;
+use super::warning::warn;
 use crate::heap;
 use crate::readers::resident::Cgroup;
 use crate::tracker::budget::set_outside_usage;
@@ -55,7 +55,8 @@ impl CgroupBudget {
     }
 }
 
-/// One more than the fork generation in which a [`Follower`] exists, or 0. It guards no data.
+/// Zero while no [`Follower`] exists. Otherwise it is one more than that follower's fork generation,
+/// so that a forked child may have its own. It guards no data, so its accesses are relaxed.
 static FOLLOWED: AtomicU64 = AtomicU64::new(0);
 
 /// Keeps the process's budget in step with the cgroup, and puts it back when dropped.

@@ -2,12 +2,12 @@
 //! grows fast, so they have a thread of their own and never hold up samples or the budget.
 
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::capture;
 use crate::Error;
 use crate::front::scope::as_reader;
+use crate::readers::background;
 use crate::tools::recording::codec::{self, fit};
 use crate::tools::recording::frame::Record;
 
@@ -51,9 +51,7 @@ impl Details {
                 let _ = answer.send(Answer::Done { began, cost: started.elapsed() - began });
             }
         };
-        thread::Builder::new()
-            .name("nmt-details".into())
-            .spawn(|| as_reader(serve))
+        background::spawn("nmt-details", || as_reader(serve))
             .map_err(|cause| Error::io("cannot start the recorder's thread", cause))?;
         Ok(Details {
             requests,

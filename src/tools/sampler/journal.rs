@@ -22,7 +22,8 @@ pub(super) struct Journal {
 struct Pending {
     events: Batch,
     alerts: Batch,
-    /// When events were last lost. The replay that follows has that time, and is no news.
+    /// When events were last lost. The events of the replay that follows carry this same time, and
+    /// are left out because they only repeat what exists.
     lost_at: Option<Instant>,
 }
 

@@ -29,19 +29,20 @@ mod control;
 mod details;
 mod journal;
 mod recorder;
-mod signals;
+mod warning;
 mod worker;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::Error;
 use crate::front::scope::as_reader;
 use crate::heap;
+use crate::readers::background;
 use crate::tools::recording::model::Recording;
 use crate::tools::recording::trace::ChromeTrace;
 use control::Control;
@@ -52,6 +53,7 @@ pub use cgroup::CgroupBudget;
 pub use config::{Config, Recorder};
 #[cfg(target_os = "linux")]
 pub(crate) use config::{INTERVALS, MIN_BYTES};
+pub(crate) use warning::warn;
 
 /// How long a drop waits for the thread, which may be stuck on a disk.
 const STOP_PATIENCE: Duration = Duration::from_millis(500);
@@ -77,18 +79,14 @@ impl Sampler {
     /// [`CgroupBudget`], or the OS gives no thread.
     pub fn start(config: Config) -> Result<Sampler, Error> {
         config.check()?;
-        signals::blocked(|| {
-            as_reader(|| {
-                let control = Arc::new(Control::new(config.history_bytes));
-                let worker = Worker::new(&config, Arc::clone(&control))?;
-                let path = worker.recording_path();
-                let thread = thread::Builder::new()
-                    .name("nmt-sampler".into())
-                    .spawn(|| as_reader(|| worker.run()))
-                    .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
-                let thread = ManuallyDrop::new(Some(thread));
-                Ok(Sampler { control, thread, path, fork_generation: heap::generation() })
-            })
+        as_reader(|| {
+            let control = Arc::new(Control::new(config.history_bytes));
+            let worker = Worker::new(&config, Arc::clone(&control))?;
+            let path = worker.recording_path();
+            let thread = background::spawn("nmt-sampler", || as_reader(|| worker.run()))
+                .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
+            let thread = ManuallyDrop::new(Some(thread));
+            Ok(Sampler { control, thread, path, fork_generation: heap::generation() })
         })
     }
 
@@ -124,7 +122,8 @@ impl Sampler {
         if self.is_inherited() { Recording::default() } else { self.control.history().decode() }
     }
 
-    /// If so, its locks may be held by threads that do not exist.
+    /// Whether this is the child of a `fork`, where the sampler's locks may be held by threads that
+    /// no longer exist.
     fn is_inherited(&self) -> bool {
         self.fork_generation != heap::generation()
     }
@@ -149,9 +148,4 @@ impl fmt::Debug for Sampler {
             .field("recording_path", &self.recording_path())
             .finish_non_exhaustive()
     }
-}
-
-/// Writes one line to stderr. It takes no lock that the program could hold, and cannot fail.
-pub(crate) fn warn(message: fmt::Arguments<'_>) {
-    crate::os::write_stderr(&format!("nmt: {message}\n"));
 }

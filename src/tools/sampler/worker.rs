@@ -28,7 +28,8 @@ pub(super) struct Worker {
     journal: Journal,
     follower: Option<Follower>,
     tape: Option<Tape>,
-    /// Last, so that all else is closed and put back before a drop of the handle returns.
+    /// This field is dropped last, so the recording is closed and the budget is put back by the
+    /// time that the handle learns of the stop.
     control: StopsWith,
 }
 
@@ -70,14 +71,14 @@ impl Worker {
     }
 
     pub fn run(mut self) {
-        let (mut samples, mut chores) = (Beat::new(self.interval), Beat::new(CHORES));
+        let (mut samples, mut chores) = (Timer::new(self.interval), Timer::new(CHORES));
         loop {
             let wake = self
                 .control
                 .0
                 .sleep(samples.due.min(chores.due).saturating_sub(self.started.elapsed()));
-            let is_due = samples.strikes(self.started.elapsed());
-            if chores.strikes(self.started.elapsed()) {
+            let is_due = samples.fires(self.started.elapsed());
+            if chores.fires(self.started.elapsed()) {
                 heap::decay();
                 self.follow_cgroup();
             }
@@ -147,18 +148,18 @@ fn read_cgroup(root: Option<&Path>) -> Result<Option<Cgroup>, Error> {
     root.map_or_else(Cgroup::read, Cgroup::read_under)
 }
 
-/// A steady beat, counted from the sampler's start. Beats that are missed are not made up for.
-struct Beat {
+/// Fires at each multiple of its period from the sampler's start. It does not make up for missed ones.
+struct Timer {
     period: Duration,
     due: Duration,
 }
 
-impl Beat {
-    fn new(period: Duration) -> Beat {
-        Beat { period, due: period }
+impl Timer {
+    fn new(period: Duration) -> Timer {
+        Timer { period, due: period }
     }
 
-    fn strikes(&mut self, now: Duration) -> bool {
+    fn fires(&mut self, now: Duration) -> bool {
         let is_due = now >= self.due;
         if is_due {
             let late = (now - self.due).as_nanos() % self.period.as_nanos();

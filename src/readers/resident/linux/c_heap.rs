@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use super::claims::{Claims, Holder};
+use super::claims::{Claimant, Claims};
 use super::libc_calls;
-use super::pages::Pages;
+use super::page_reader::PageReader;
 use crate::readers::resident::Owner;
 use crate::readers::resident::parse::smaps::Mapping;
 
@@ -25,12 +25,12 @@ enum Search {
     EveryPage,
 }
 
-pub(super) fn claim(claims: &mut Claims, mappings: &[Mapping], pages: &mut Pages) {
+pub(super) fn claim(claims: &mut Claims, mappings: &[Mapping], pages: &mut PageReader) {
     let anonymous = anonymous_runs(mappings);
     for gap in unclaimed(claims, &anonymous) {
         for start in (gap.start.next_multiple_of(HEAP)..gap.end).step_by(HEAP) {
             if is_heap(start, pages) {
-                claims.claim(start..gap.end.min(start + HEAP), Holder::Other(Owner::CHeap));
+                claims.claim(start..gap.end.min(start + HEAP), Claimant::Other(Owner::CHeap));
             }
         }
     }
@@ -42,7 +42,7 @@ pub(super) fn claim(claims: &mut Claims, mappings: &[Mapping], pages: &mut Pages
             while missing > 0 && at < gap.end {
                 match block_len(at, pages).filter(|&len| len <= gap.end - at) {
                     Some(len) => {
-                        claims.claim(at..at + len, Holder::Other(Owner::CHeap));
+                        claims.claim(at..at + len, Claimant::Other(Owner::CHeap));
                         missing -= 1;
                         at += len;
                     }
@@ -71,7 +71,7 @@ fn unclaimed(claims: &Claims, runs: &[Range<usize>]) -> Vec<Range<usize>> {
 
 /// A heap begins with its arena, the arena's previous heap, its size, and its accessible size.
 /// An arena lies just after the header of its first heap.
-fn is_heap(start: usize, pages: &mut Pages) -> bool {
+fn is_heap(start: usize, pages: &mut PageReader) -> bool {
     pages.peek(start).is_some_and(|[arena, previous, size, accessible]| {
         (1..256).contains(&(arena % HEAP))
             && previous % HEAP == 0
@@ -84,7 +84,7 @@ fn is_heap(start: usize, pages: &mut Pages) -> bool {
 
 /// A block's mapping begins with a zero, and then its length in whole pages with one flag.
 /// Newer versions of glibc leave the size of those two words out of the length.
-fn block_len(start: usize, pages: &mut Pages) -> Option<usize> {
+fn block_len(start: usize, pages: &mut PageReader) -> Option<usize> {
     len_in_header(pages.peek(start)?, pages.size())
 }
 

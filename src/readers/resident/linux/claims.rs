@@ -1,16 +1,17 @@
-//! Who holds which addresses. The first claim to an address stands.
+//! Which row each address counts for. The first claim to an address stands.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::readers::resident::Owner;
 
-/// The position of a tag's row in the ledger.
+/// The position of a tag's row in the [`RowBuilder`](super::rows::RowBuilder).
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) struct TagRow(pub(super) usize);
 
+/// The row that a range of addresses counts for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Holder {
+pub(super) enum Claimant {
     /// A tag's spans and blocks in the heap's arenas.
     Heap(TagRow),
     /// A tag's mappings.
@@ -18,23 +19,23 @@ pub(super) enum Holder {
     Other(Owner),
 }
 
-/// Addresses with one holder.
+/// Addresses with one claimant.
 pub(super) struct Piece {
     pub(super) range: Range<usize>,
-    pub(super) holder: Holder,
+    pub(super) claimant: Claimant,
 }
 
-/// Disjoint ranges: the end and the holder of each, by its start.
+/// Disjoint ranges: the end and the claimant of each, by its start.
 #[derive(Default)]
-pub(super) struct Claims(BTreeMap<usize, (usize, Holder)>);
+pub(super) struct Claims(BTreeMap<usize, (usize, Claimant)>);
 
 impl Claims {
-    /// Gives `holder` whatever is still unclaimed in `range`.
-    pub(super) fn claim(&mut self, range: Range<usize>, holder: Holder) {
+    /// Gives `claimant` whatever is still unclaimed in `range`.
+    pub(super) fn claim(&mut self, range: Range<usize>, claimant: Claimant) {
         for gap in self.gaps(range) {
             match self.0.range_mut(..gap.start).next_back() {
-                Some((_, (end, same))) if *end == gap.start && *same == holder => *end = gap.end,
-                _ => drop(self.0.insert(gap.start, (gap.end, holder))),
+                Some((_, (end, same))) if *end == gap.start && *same == claimant => *end = gap.end,
+                _ => drop(self.0.insert(gap.start, (gap.end, claimant))),
             }
         }
     }
@@ -42,30 +43,30 @@ impl Claims {
     /// The unclaimed parts of `range`, in order.
     pub(super) fn gaps(&self, range: Range<usize>) -> Vec<Range<usize>> {
         let mut gaps = Vec::new();
-        self.walk(range, |part, holder| gaps.extend(holder.is_none().then_some(part)));
+        self.walk(range, |part, claimant| gaps.extend(claimant.is_none().then_some(part)));
         gaps
     }
 
-    /// Cuts all of `range` into pieces, in order. Neighbours have different holders.
-    pub(super) fn pieces(&self, range: Range<usize>, unclaimed: Holder) -> Vec<Piece> {
+    /// Cuts all of `range` into pieces, in order. Neighbours have different claimants.
+    pub(super) fn pieces(&self, range: Range<usize>, unclaimed: Claimant) -> Vec<Piece> {
         let mut pieces: Vec<Piece> = Vec::new();
-        self.walk(range, |range, holder| {
-            let holder = holder.unwrap_or(unclaimed);
+        self.walk(range, |range, claimant| {
+            let claimant = claimant.unwrap_or(unclaimed);
             match pieces.last_mut() {
-                Some(last) if last.holder == holder => last.range.end = range.end,
-                _ => pieces.push(Piece { range, holder }),
+                Some(last) if last.claimant == claimant => last.range.end = range.end,
+                _ => pieces.push(Piece { range, claimant }),
             }
         });
         pieces
     }
 
-    fn walk(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, Option<Holder>)) {
+    fn walk(&self, range: Range<usize>, mut visit: impl FnMut(Range<usize>, Option<Claimant>)) {
         if range.is_empty() {
             return;
         }
         let earlier = self.0.range(..range.start).next_back();
         let mut at = range.start;
-        for (&start, &(end, holder)) in earlier.into_iter().chain(self.0.range(range.clone())) {
+        for (&start, &(end, claimant)) in earlier.into_iter().chain(self.0.range(range.clone())) {
             let claimed = start.max(at)..range.end.min(end);
             if claimed.is_empty() {
                 continue;
@@ -74,7 +75,7 @@ impl Claims {
                 visit(at..claimed.start, None);
             }
             at = claimed.end;
-            visit(claimed, Some(holder));
+            visit(claimed, Some(claimant));
         }
         if at < range.end {
             visit(at..range.end, None);

@@ -7,20 +7,32 @@ use std::ops::Range;
 use std::ptr;
 
 use super::loader::for_each_loaded;
+use crate::readers::inspect::with_margin;
 use crate::readers::resident::Owner;
 
 /// The segments of the executable and of each library. Unlike smaps, these show where the
 /// zero-filled statics are.
 pub(super) fn loaded_segments() -> Vec<(Owner, Range<usize>)> {
     let mut segments = Vec::new();
-    for_each_loaded(&mut |bias, headers| {
-        let owner = if segments.is_empty() { Owner::Executable } else { Owner::Libraries };
-        for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
-            let start = bias.wrapping_add(header.p_vaddr as usize);
-            segments.push((owner, start..start.wrapping_add(header.p_memsz as usize)));
+    // Nothing is allocated during the listing: a thread that waited for memory there would hold up
+    // the program's forks, panics and calls of `dlopen`.
+    loop {
+        let mut count = 0;
+        for_each_loaded(&mut |bias, headers| {
+            let owner = if count == 0 { Owner::Executable } else { Owner::Libraries };
+            for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
+                count += 1;
+                if count <= segments.capacity() {
+                    let start = bias.wrapping_add(header.p_vaddr as usize);
+                    segments.push((owner, start..start.wrapping_add(header.p_memsz as usize)));
+                }
+            }
+        });
+        if count == segments.len() {
+            return segments;
         }
-    });
-    segments
+        segments = Vec::with_capacity(with_margin(count));
+    }
 }
 
 /// The address of a thread's list of robust mutexes, if it has told the kernel of one.

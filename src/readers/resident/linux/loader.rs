@@ -12,10 +12,11 @@ use libc::{Elf64_Phdr, dl_phdr_info};
 
 use crate::os::Lock;
 
-/// It comes before every other lock, and allocating under it is allowed.
+/// Held during a listing. It is taken before every other lock, so allocating under it is allowed.
 static LISTING: Lock<()> = Lock::new(());
 
-/// It runs just after the heap's, so a fork takes this lock just before the heap's locks.
+/// Registers the fork handlers. It runs just after the heap's constructor, and a fork calls the
+/// newest handler first, so it takes [`LISTING`] just before the heap's locks.
 #[used]
 #[cfg_attr(not(loom), unsafe(link_section = ".init_array.00102"))]
 static CONSTRUCTOR: extern "C" fn() = {
@@ -23,7 +24,8 @@ static CONSTRUCTOR: extern "C" fn() = {
         LISTING.hold_for_fork();
     }
     extern "C" fn resume() {
-        // SAFETY: the C library calls this after `prepare`, on the same thread.
+        // SAFETY: this thread holds the lock, because `resume` is only registered below, together
+        // with `prepare`, which the C library calls first and on the same thread.
         unsafe { LISTING.release_after_fork() };
     }
     extern "C" fn constructor() {
@@ -39,7 +41,8 @@ type Visitor<'v> = &'v mut dyn FnMut(usize, &[Elf64_Phdr]);
 /// object stays loaded while `visitor` runs.
 pub(crate) fn for_each_loaded(mut visitor: Visitor) {
     unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and the pointer that it was given below.
+        // SAFETY: only `dl_iterate_phdr` below calls this. It passes a description that is valid
+        // during the call, and its own second argument, which is a `&mut Visitor`.
         let (info, visitor) = unsafe { (&*info, &mut *visitor.cast::<Visitor>()) };
         if !info.dlpi_phdr.is_null() {
             // SAFETY: `dlpi_phdr` is not null, and points to `dlpi_phnum` headers.

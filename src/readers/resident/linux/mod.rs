@@ -11,10 +11,10 @@
 
 mod c_heap;
 mod claims;
-mod ledger;
 mod libc_calls;
 pub(super) mod loader;
-mod pages;
+mod page_reader;
+mod rows;
 mod split;
 mod stacks;
 mod tags;
@@ -23,34 +23,36 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 
-use self::claims::{Claims, Holder};
-use self::ledger::Ledger;
-use self::pages::Pages;
+use self::claims::{Claimant, Claims};
+use self::page_reader::PageReader;
+use self::rows::RowBuilder;
 use super::parse::smaps::{self, Mapping};
-use super::{Cgroup, Owner, Resident, files};
+use super::{Cgroup, Owner, Resident};
 use crate::Error;
+use crate::readers::procfs;
 
 pub(super) fn measure() -> Result<Resident, Error> {
-    // The mappings come first: reading them allocates, and may commit what the claims must cover.
-    let mappings = read_mappings(&files::own("smaps"))?;
-    let mut ledger = Ledger::new();
+    // The mappings are read before the claims are made, because reading them allocates, and the
+    // claims must cover any memory that the heap commits for that.
+    let mappings = read_mappings(&procfs::own("smaps"))?;
+    let mut rows = RowBuilder::new();
     let mut claims = Claims::default();
-    tags::claim(&mut claims, &mut ledger);
+    tags::claim(&mut claims, &mut rows);
 
     let mut notes = Vec::new();
-    let mut pages = Pages::open(&mut notes);
+    let mut pages = PageReader::open(&mut notes);
     let threads = stacks::claim(&mut claims, &mappings, &mut pages)?;
     for (owner, segment) in libc_calls::loaded_segments() {
-        claims.claim(pages.round_out(segment), Holder::Other(owner));
+        claims.claim(pages.round_out(segment), Claimant::Other(owner));
     }
     c_heap::claim(&mut claims, &mappings, &mut pages);
 
     for mapping in mappings.iter().filter(|mapping| mapping.resident > 0) {
-        let unclaimed = Holder::Other(owner_by_name(mapping));
+        let unclaimed = Claimant::Other(owner_by_name(mapping));
         let pieces = claims.pieces(mapping.range.clone(), unclaimed);
         let shares = split::resident_bytes(mapping.resident, &pieces, &mut pages);
         for (piece, bytes) in pieces.iter().zip(shares) {
-            ledger.credit(piece, bytes, &mapping.name);
+            rows.credit(piece, bytes, &mapping.name);
         }
     }
 
@@ -60,7 +62,7 @@ pub(super) fn measure() -> Result<Resident, Error> {
     });
     let sum = |figure: fn(&Mapping) -> u64| mappings.iter().map(figure).sum();
     Ok(Resident {
-        rows: ledger.into_rows(&crate::report()),
+        rows: rows.into_rows(&crate::report()),
         threads,
         swap_bytes: sum(|mapping| mapping.swapped),
         transparent_huge_bytes: sum(|mapping| mapping.transparent_huge),
@@ -73,7 +75,7 @@ pub(super) fn measure() -> Result<Resident, Error> {
 fn read_mappings(path: &Path) -> Result<Vec<Mapping>, Error> {
     File::open(path)
         .and_then(|file| smaps::parse(BufReader::new(file)))
-        .map_err(|cause| files::unreadable(path, cause))
+        .map_err(|cause| procfs::unreadable(path, cause))
 }
 
 /// The owner of whatever nobody has claimed in `mapping`.

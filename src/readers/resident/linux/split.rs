@@ -1,7 +1,7 @@
 //! Divides the resident bytes of one mapping among its pieces.
 
 use super::claims::Piece;
-use super::pages::{Count, Pages};
+use super::page_reader::{Count, PageReader};
 
 /// Counting costs time for absent pages too, so a piece longer than this is counted last, if at all.
 const VAST: usize = 1 << 30;
@@ -9,7 +9,7 @@ const VAST: usize = 1 << 30;
 /// The resident bytes of each of `pieces`, which make up a mapping for which smaps gave `rss`.
 ///
 /// Where the pages have changed since smaps was read, the fresher count stands.
-pub(super) fn resident_bytes(rss: u64, pieces: &[Piece], pages: &mut Pages) -> Vec<u64> {
+pub(super) fn resident_bytes(rss: u64, pieces: &[Piece], pages: &mut PageReader) -> Vec<u64> {
     let [_, .., last] = pieces else {
         return vec![rss];
     };
@@ -25,6 +25,7 @@ pub(super) fn resident_bytes(rss: u64, pieces: &[Piece], pages: &mut Pages) -> V
     vast.sort_by_key(|&index| pieces[index].range.len());
     for &index in &vast {
         let missing = rss.saturating_sub(found.exclusive);
+        // The last piece needs no counting if all that smaps counted elsewhere is known exactly.
         if missing == 0 || found.doubtful == 0 && Some(&index) == vast.last() {
             counts[index].exclusive = missing;
         } else {
@@ -33,7 +34,8 @@ pub(super) fn resident_bytes(rss: u64, pieces: &[Piece], pages: &mut Pages) -> V
         found = total(&[found, counts[index]]);
     }
 
-    // Whatever smaps saw beyond the exclusive pages is in the doubtful ones.
+    // What smaps counted beyond the exclusive pages must lie in doubtful ones. Nothing tells in
+    // which, so each piece gets a part in proportion to its doubtful pages.
     let real = rss.saturating_sub(found.exclusive).min(found.doubtful);
     let shares = apportion(real, found.doubtful, counts.iter().map(|count| count.doubtful));
     counts.iter().zip(shares).map(|(count, share)| count.exclusive + share).collect()

@@ -10,12 +10,13 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use super::claims::{Claims, Holder};
+use super::claims::{Claimant, Claims};
 use super::libc_calls;
-use super::pages::Pages;
+use super::page_reader::PageReader;
 use crate::Error;
+use crate::readers::procfs;
+use crate::readers::resident::Owner;
 use crate::readers::resident::parse::smaps::Mapping;
-use crate::readers::resident::{Owner, files};
 
 /// More than the size of glibc's thread descriptor.
 const DESCRIPTOR: usize = 4096;
@@ -27,12 +28,12 @@ const SMALLEST_STACK: usize = 16 << 10;
 pub(super) fn claim(
     claims: &mut Claims,
     mappings: &[Mapping],
-    pages: &mut Pages,
+    pages: &mut PageReader,
 ) -> Result<usize, Error> {
     let threads = thread_ids()?;
     for &thread in &threads {
         if let Some(stack) = stack_of(thread, mappings, pages) {
-            claims.claim(stack, Holder::Other(Owner::ThreadStacks));
+            claims.claim(stack, Claimant::Other(Owner::ThreadStacks));
         }
     }
     // The stack of a thread that has ended stays until it is joined, and then in glibc's cache.
@@ -41,7 +42,7 @@ pub(super) fn claim(
         if !claims.gaps(top..stack.end).is_empty()
             && let Some(stack) = bounds_in_descriptor(top, pages)
         {
-            claims.claim(stack, Holder::Other(Owner::ThreadStacks));
+            claims.claim(stack, Claimant::Other(Owner::ThreadStacks));
         }
     }
     Ok(threads.len())
@@ -49,14 +50,14 @@ pub(super) fn claim(
 
 fn thread_ids() -> Result<Vec<c_int>, Error> {
     let path = Path::new("/proc/self/task");
-    let entries = fs::read_dir(path).map_err(|cause| files::unreadable(path, cause))?;
+    let entries = fs::read_dir(path).map_err(|cause| procfs::unreadable(path, cause))?;
     let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     // The main thread stays listed until the process ends.
-    let ended = files::main_thread_has_ended(Path::new("/")).then(|| std::process::id() as c_int);
+    let ended = procfs::main_thread_has_ended(Path::new("/")).then(|| std::process::id() as c_int);
     Ok(ids.filter(|&id| Some(id) != ended).collect())
 }
 
-fn stack_of(thread: c_int, mappings: &[Mapping], pages: &mut Pages) -> Option<Range<usize>> {
+fn stack_of(thread: c_int, mappings: &[Mapping], pages: &mut PageReader) -> Option<Range<usize>> {
     let Some(descriptor) = libc_calls::robust_list(thread) else {
         return guarded_around(stack_pointer(thread)?, mappings);
     };
@@ -73,7 +74,7 @@ fn stack_of(thread: c_int, mappings: &[Mapping], pages: &mut Pages) -> Option<Ra
 ///
 /// Their offset differs between versions of glibc. They are recognised by describing a block that
 /// begins on a page and has this very descriptor at its top.
-fn bounds_in_descriptor(address: usize, pages: &mut Pages) -> Option<Range<usize>> {
+fn bounds_in_descriptor(address: usize, pages: &mut PageReader) -> Option<Range<usize>> {
     const WORD: usize = size_of::<usize>();
     let mut words = [0; DESCRIPTOR / WORD];
     let in_page = (pages.size() - address % pages.size()).min(DESCRIPTOR) / WORD;

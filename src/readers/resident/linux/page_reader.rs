@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::libc_calls;
-use crate::readers::resident::files;
+use crate::readers::procfs;
 
 /// How many pages one system call asks about.
 const WINDOW: usize = 2048;
@@ -29,7 +29,8 @@ pub(super) struct Count {
     pub(super) doubtful: u64,
 }
 
-pub(super) struct Pages {
+/// Tells which pages are resident, and reads words from those that are.
+pub(super) struct PageReader {
     size: usize,
     pagemap: Option<File>,
     memory: Option<File>,
@@ -39,21 +40,21 @@ pub(super) struct Pages {
     buffer: Vec<u8>,
 }
 
-impl Pages {
+impl PageReader {
     /// A process that has changed its user, or lives in a sandbox, may be denied both files.
     /// System calls then stand in for them.
-    pub(super) fn open(notes: &mut Vec<String>) -> Pages {
-        let pagemap = File::open(files::own("pagemap")).inspect_err(|cause| {
+    pub(super) fn open(notes: &mut Vec<String>) -> PageReader {
+        let pagemap = File::open(procfs::own("pagemap")).inspect_err(|cause| {
             let consequence = "owners that share a mapping are estimated";
             notes.push(format!("cannot read /proc/self/pagemap: {cause}; {consequence}"));
         });
-        let memory = File::open(files::own("mem")).inspect_err(|cause| {
+        let memory = File::open(procfs::own("mem")).inspect_err(|cause| {
             if !libc_calls::read_memory(std::ptr::from_ref(cause).addr(), &mut [0]) {
                 let consequence = "part of the C heap may be unexplained";
                 notes.push(format!("cannot read /proc/self/mem: {cause}; {consequence}"));
             }
         });
-        Pages {
+        PageReader {
             size: crate::vm::page_size(),
             pagemap: pagemap.ok(),
             memory: memory.ok(),
@@ -95,7 +96,7 @@ impl Pages {
         self.peek_into(address, &mut words).map(|()| words)
     }
 
-    /// As [`peek`](Pages::peek), for a length that is known at run time.
+    /// As [`peek`](PageReader::peek), for a length that is known at run time.
     pub(super) fn peek_into(&mut self, address: usize, words: &mut [usize]) -> Option<()> {
         let page = address / self.size;
         let reach = if self.pagemap.is_some() { WINDOW } else { 1 };
@@ -133,7 +134,8 @@ impl Pages {
             self.window.extend(entries.map(|entry| decode(u64::from_ne_bytes(*entry))));
             return;
         }
-        // For a file, mincore tells what is cached, which need not be mapped: hence the doubt.
+        // For a file, mincore tells whether a page is in the page cache, even if this process has
+        // not mapped it. So it cannot prove that a page counts towards RSS.
         let flags = &mut self.buffer[..len];
         if !libc_calls::mincore(first * self.size, flags) {
             flags.fill(1);

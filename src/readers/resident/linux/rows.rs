@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::claims::{Holder, Piece, TagRow};
+use super::claims::{Claimant, Piece, TagRow};
 use crate::Report;
 use crate::readers::resident::{Mapping, Owner, Row};
 use crate::tracker::tags::builtin;
@@ -20,7 +20,8 @@ const OTHER_ROWS: [(Owner, &str); 7] = [
     (Owner::Unexplained, "unexplained"),
 ];
 
-pub(super) struct Ledger {
+/// The rows of the table, while resident bytes are being added to them.
+pub(super) struct RowBuilder {
     tags: Vec<Row>,
     /// For each of `tags`, the part of its resident bytes that is in the heap's arenas.
     in_arenas: Vec<u64>,
@@ -28,9 +29,9 @@ pub(super) struct Ledger {
     others: [Row; OTHER_ROWS.len()],
 }
 
-impl Ledger {
-    pub(super) fn new() -> Ledger {
-        Ledger {
+impl RowBuilder {
+    pub(super) fn new() -> RowBuilder {
+        RowBuilder {
             tags: Vec::new(),
             in_arenas: Vec::new(),
             by_name: HashMap::new(),
@@ -52,13 +53,13 @@ impl Ledger {
 
     /// Adds the resident `bytes` of a piece of the mapping that the kernel calls `name`.
     pub(super) fn credit(&mut self, piece: &Piece, bytes: u64, name: &[u8]) {
-        match piece.holder {
-            Holder::Tag(row) => self.tags[row.0].resident_bytes += bytes,
-            Holder::Heap(row) => {
+        match piece.claimant {
+            Claimant::Tag(row) => self.tags[row.0].resident_bytes += bytes,
+            Claimant::Heap(row) => {
                 self.tags[row.0].resident_bytes += bytes;
                 self.in_arenas[row.0] += bytes;
             }
-            Holder::Other(owner) => {
+            Claimant::Other(owner) => {
                 for row in self.others.iter_mut().filter(|row| row.owner == owner) {
                     row.resident_bytes += bytes;
                     list_if_large(row, piece, bytes, name);
@@ -73,8 +74,9 @@ impl Ledger {
         for row in report.rows() {
             let (TagRow(index), usage) = (self.tag_row(row.name()), row.own());
             self.tags[index].usage = Some(usage);
-            // A block in a shared page was claimed in the size of its class, but a report counts
-            // the padding as the heap's. So is whatever the tag has freed since the claims.
+            // A tag cannot have more resident in the arenas than the report says it has committed
+            // there. Any excess is the padding of blocks in shared spans, or memory that the tag
+            // has freed since the claims were made, and a report counts both under `nmt/heap`.
             let held = usage.committed_bytes.saturating_sub(usage.mapped_committed_bytes);
             let excess = self.in_arenas[index].saturating_sub(held);
             self.tags[index].resident_bytes -= excess;
@@ -110,7 +112,7 @@ fn list_if_large(row: &mut Row, piece: &Piece, bytes: u64, name: &[u8]) {
 fn printable(name: &[u8]) -> String {
     let mut text = String::new();
     for chunk in name.utf8_chunks() {
-        text += &crate::readers::code::one_line(chunk.valid());
+        text += &crate::readers::text::one_line(chunk.valid());
         text += &chunk.invalid().escape_ascii().to_string();
     }
     text

@@ -1,4 +1,4 @@
-//! Reads the kernel's files, with errors that name the file and the cause.
+//! Reads the kernel's files in `/proc` and the cgroup tree, with errors that name the file and the cause.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -6,14 +6,14 @@ use std::{fs, io};
 use crate::{Error, ErrorKind};
 
 /// Fails where there is no `/proc` to ask.
-pub(super) fn require_linux(what: &str) -> Result<(), Error> {
+pub(crate) fn require_linux(what: &str) -> Result<(), Error> {
     if crate::os::NATIVE {
         return Ok(());
     }
     Err(needs_linux(what))
 }
 
-pub(super) fn needs_linux(what: &str) -> Error {
+pub(crate) fn needs_linux(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, format!("reading {what} needs Linux"))
 }
 
@@ -22,23 +22,25 @@ pub(crate) fn own(name: &str) -> PathBuf {
     own_folder(Path::new("/")).join(name)
 }
 
-/// `self` describes the main thread, and is of no use once that has ended. It is still the first
-/// choice, since emulators answer for the program only there.
-pub(super) fn own_folder(root: &Path) -> PathBuf {
+/// The folder in `proc` that describes this process.
+///
+/// `proc/self` is the main thread's, so its entries are empty once that thread has ended. Until then
+/// it is preferred to `proc/thread-self`, for which an emulator would describe itself.
+pub(crate) fn own_folder(root: &Path) -> PathBuf {
     root.join(if main_thread_has_ended(root) { "proc/thread-self" } else { "proc/self" })
 }
 
-pub(super) fn main_thread_has_ended(root: &Path) -> bool {
+pub(crate) fn main_thread_has_ended(root: &Path) -> bool {
     matches!(root.join("proc/self/exe").try_exists(), Ok(false))
         && root.join("proc/thread-self/exe").exists()
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
     fs::read(path).map_err(|cause| unreadable(path, cause))
 }
 
 /// Reads a file that need not exist.
-pub(super) fn read_optional(path: &Path) -> Result<Option<Vec<u8>>, Error> {
+pub(crate) fn read_optional(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     match fs::read(path) {
         Ok(text) => Ok(Some(text)),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -46,7 +48,7 @@ pub(super) fn read_optional(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     }
 }
 
-pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
+pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Error {
     let in_proc = path.iter().any(|part| part == "proc");
     let hint = match cause.kind() {
         io::ErrorKind::NotFound if in_proc => " (is /proc mounted?)",
@@ -55,7 +57,7 @@ pub(super) fn unreadable(path: &Path, cause: io::Error) -> Error {
     Error::io(format!("cannot read {}{hint}", path.display()), cause)
 }
 
-pub(super) fn not_a_number(path: &Path, text: &[u8]) -> Error {
+pub(crate) fn not_a_number(path: &Path, text: &[u8]) -> Error {
     let shown = text[..text.len().min(80)].trim_ascii().escape_ascii();
     let message = format!("expected a number, found \"{shown}\"");
     unreadable(path, io::Error::new(io::ErrorKind::InvalidData, message))
