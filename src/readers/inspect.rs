@@ -3,7 +3,7 @@
 use crate::front::scope::as_reader;
 use crate::heap;
 use crate::os::Extent;
-use crate::tracker::space::{self, EVERYWHERE, Origin, SPACE, Space, State};
+use crate::tracker::space::{self, EVERYWHERE, Origin, SPACE, Space};
 use crate::tracker::{Tag, TagId};
 
 /// Neighbouring addresses with one tag and one state.
@@ -75,22 +75,14 @@ pub(crate) fn merge(ranges: &mut Vec<RangeInfo>) {
 ///
 /// In the heap's arenas it is the span or block there, under the tag that owns it.
 ///
-/// It takes O(log n) among n ranges, for each adjacent region or mapping that is merged into the answer.
+/// It takes O(log n) among n ranges, however many adjacent regions the answer spans. Where the closing
+/// of a transient tag has made neighbours equal, the first call pays that once more for each of them.
 pub fn lookup(address: usize) -> Option<RangeInfo> {
     space::catch_up();
     let (range, origin) = {
-        let space = SPACE.lock();
-        let (mut extent, state) = space.piece_at(address)?;
-        let heir = |state: State| crate::tracker::tags::with_node(state.tag, |node| node.id());
-        let equal = |(_, other): &(Extent, State)| {
-            other.committed == state.committed && heir(*other) == heir(state)
-        };
-        while let Some((next, _)) = space.piece_at(extent.end).filter(equal) {
-            extent.end = next.end;
-        }
-        while let Some((previous, _)) = space.piece_at(extent.start.wrapping_sub(1)).filter(equal) {
-            extent.start = previous.start;
-        }
+        let mut space = SPACE.lock();
+        let heir = |tag| crate::tracker::tags::with_node(tag, |node| node.id());
+        let (extent, state) = space.range_at(address, heir)?;
         (RangeInfo::new(extent, state.committed, state.tag), state.origin)
     };
     let holder = if origin == Origin::Arena { heap::owner_at(address) } else { None };

@@ -117,8 +117,11 @@ fn cut(tree: &mut Tree<State>, entry: Extent, state: State, hole: Extent) {
     tree.remove(entry.start);
     for rest in [Extent { end: hole.start, ..entry }, Extent { start: hole.end, ..entry }] {
         if !rest.is_empty() {
-            tree.insert(rest, state);
+            insert(tree, rest, state);
         }
+    }
+    if hole.end == entry.end {
+        tree.join(entry.end, |_| false);
     }
 }
 
@@ -132,5 +135,119 @@ fn fill(tree: &mut Tree<State>, hole: Extent, state: State) {
             merged.end = merged.end.max(neighbour.end);
         }
     }
-    tree.insert(merged, state);
+    insert(tree, merged, state);
+}
+
+/// Adds a piece, and joins it to each neighbour that differs only in being another mapping.
+fn insert(tree: &mut Tree<State>, piece: Extent, state: State) {
+    let alike = |other: State| (other.tag, other.committed) == (state.tag, state.committed);
+    tree.insert(piece, state);
+    if tree.at(piece.start.wrapping_sub(1)).is_some_and(|(_, previous)| alike(previous)) {
+        tree.join(piece.start, |_| true);
+    }
+    tree.join(piece.end, alike);
+}
+
+impl super::Space {
+    /// The range at `address` as users see it, which may be many pieces. See [`widest`].
+    pub(crate) fn range_at(
+        &mut self,
+        address: usize,
+        heir: impl Fn(TagId) -> TagId,
+    ) -> Option<(Extent, State)> {
+        widest(&mut self.ranges, address, heir)
+    }
+}
+
+/// The piece at `address`, widened over all neighbours with the same state of commitment whose tags
+/// have the same `heir`: the open tag that an id counts for.
+///
+/// It takes O(log n). Closing a tag can make neighbours alike without touching the model, and the
+/// first call that meets such a pair joins it, in another O(log n). They stay alike from then on,
+/// since a tag never opens again.
+fn widest(
+    tree: &mut Tree<State>,
+    address: usize,
+    heir: impl Fn(TagId) -> TagId,
+) -> Option<(Extent, State)> {
+    let (_, state) = tree.at(address)?;
+    let own_heir = heir(state.tag);
+    let alike =
+        |(_, it): (Extent, State)| it.committed == state.committed && heir(it.tag) == own_heir;
+    loop {
+        let run = tree.run(address);
+        if tree.at(run.start.wrapping_sub(1)).is_some_and(alike) {
+            tree.join(run.start, |_| true);
+        } else if tree.at(run.end).is_some_and(alike) {
+            tree.join(run.end, |_| true);
+        } else {
+            return Some((run, state));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    fn stocked(nodes: usize) -> Tree<State> {
+        let mut tree = Tree::new();
+        (0..nodes).for_each(|_| tree.stock(Box::leak(Box::new(TreeNode::blank()))));
+        tree
+    }
+
+    fn region(tag: TagId, mapping: usize) -> Change {
+        let mapping = mapping as u32;
+        Change::Reserve(State { tag, committed: false, origin: Origin::Region, mapping })
+    }
+
+    #[test]
+    fn a_lookup_does_not_visit_the_regions_that_it_merges() {
+        const COUNT: usize = 2000;
+        let tags = [TagId::UNTAGGED, TagId::HEAP];
+        for distinct_tags in [1, 2] {
+            let (mut tree, visits) = (stocked(COUNT), Cell::new(0));
+            for index in 0..COUNT {
+                let change = region(tags[index % distinct_tags], index);
+                apply(&mut tree, Extent::at(index, 1), change, &mut |_, _, _| {});
+            }
+            let heir = |_| {
+                visits.set(visits.get() + 1);
+                TagId::UNTAGGED
+            };
+            if distinct_tags > 1 {
+                widest(&mut tree, 0, heir);
+                visits.set(0);
+            }
+            assert_eq!(widest(&mut tree, COUNT / 3, heir).unwrap().0, Extent::at(0, COUNT));
+            assert_eq!(visits.get(), 1);
+        }
+    }
+
+    #[test]
+    fn a_lookup_agrees_with_a_walk_over_the_addresses() {
+        let (mut tree, mut random) = (stocked(100), fastrand::Rng::with_seed(1));
+        let tags = [TagId::UNTAGGED, TagId::HEAP, TagId::METADATA];
+        let heir = |tag| if tag == tags[1] { tags[0] } else { tag };
+        for step in 0..5000 {
+            let change = match random.u8(..12) {
+                0 => Change::Release,
+                1 => Change::Commit,
+                2 => Change::Uncommit,
+                3 => Change::Retag(tags[random.usize(..3)]),
+                _ => region(tags[random.usize(..2)], step % 5),
+            };
+            let extent = Extent::at(random.usize(..60), random.usize(1..5));
+            apply(&mut tree, extent, change, &mut |_, _, _| {});
+            let address = random.usize(..64);
+            let look = |at| tree.at(at).map(|(_, it)| (it.committed, heir(it.tag)));
+            let same = |at: &usize| look(*at) == look(address);
+            let expected = look(address).map(|_| Extent {
+                start: address - (0..address).rev().take_while(same).count(),
+                end: address + (address..).take_while(same).count(),
+            });
+            assert_eq!(widest(&mut tree, address, heir).map(|it| it.0), expected, "step {step}");
+        }
+    }
 }

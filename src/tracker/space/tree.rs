@@ -1,4 +1,7 @@
 //! Disjoint extents in address order: an AVL tree whose nodes come from a stock that the owner fills.
+//!
+//! The owner may *join* an entry to the one before it. The ends of a run of joined entries are found
+//! in O(log n), however long it is.
 
 use crate::os::{self, Extent};
 
@@ -8,12 +11,23 @@ pub(super) struct TreeNode<V: 'static> {
     extent: Extent,
     value: Option<V>,
     height: u8,
+    /// Whether this entry is joined to the one before it.
+    joined: bool,
+    /// Whether every entry of this subtree is.
+    all_joined: bool,
     children: [Branch<V>; 2],
 }
 
 impl<V> TreeNode<V> {
     pub(super) const fn blank() -> Self {
-        TreeNode { extent: Extent::EMPTY, value: None, height: 0, children: [None, None] }
+        TreeNode {
+            extent: Extent::EMPTY,
+            value: None,
+            height: 0,
+            joined: false,
+            all_joined: false,
+            children: [None, None],
+        }
     }
 }
 
@@ -69,13 +83,33 @@ impl<V: Copy> Tree<V> {
             .take_while(move |(entry, _)| entry.start < extent.end && !extent.is_empty())
     }
 
-    /// Adds an entry that overlaps no other.
+    /// The run of joined entries that holds `address`, which must lie in an entry.
+    pub(super) fn run(&self, address: usize) -> Extent {
+        let [start, next_run] = [0, 1].map(|side| nearest_run_start(&self.root, address, side));
+        let (mut end, mut branch) = (address, &self.root);
+        while let Some(node) = branch {
+            let before = next_run.is_none_or(|next_run| node.extent.start < next_run);
+            if before {
+                end = node.extent.end;
+            }
+            branch = &node.children[usize::from(before)];
+        }
+        Extent { start: start.unwrap_or(address), end }
+    }
+
+    /// If an entry starts at `start`, `decide` says from its value whether it is joined to the one
+    /// before it. Neither `insert` nor `remove` changes this for a neighbour.
+    pub(super) fn join(&mut self, start: usize, decide: impl FnOnce(V) -> bool) {
+        join(&mut self.root, start, decide);
+    }
+
+    /// Adds an entry that overlaps no other, and is not joined.
     pub(super) fn insert(&mut self, extent: Extent, value: V) {
         let Some(node) = self.stock.take() else {
             os::die(format_args!("internal error: a range was recorded without metadata for it"))
         };
         self.stock = node.children[0].take();
-        *node = TreeNode { extent, value: Some(value), height: 1, children: [None, None] };
+        *node = TreeNode { extent, value: Some(value), height: 1, ..TreeNode::blank() };
         (self.stocked, self.len) = (self.stocked - 1, self.len + 1);
         self.root = Some(insert(self.root.take(), node));
     }
@@ -95,6 +129,33 @@ fn height<V>(branch: &Branch<V>) -> u8 {
 
 fn measure<V>(node: &mut TreeNode<V>) {
     node.height = 1 + height(&node.children[0]).max(height(&node.children[1]));
+    node.all_joined = node.joined && node.children.iter().flatten().all(|child| child.all_joined);
+}
+
+/// Returns whether anything changed, since only then do the ancestors need measuring again.
+fn join<V: Copy>(branch: &mut Branch<V>, start: usize, decide: impl FnOnce(V) -> bool) -> bool {
+    let Some(node) = branch else { return false };
+    let changed = if node.extent.start == start {
+        let joined = node.value.is_some_and(decide);
+        std::mem::replace(&mut node.joined, joined) != joined
+    } else {
+        join(&mut node.children[usize::from(start > node.extent.start)], start, decide)
+    };
+    if changed {
+        measure(node);
+    }
+    changed
+}
+
+/// The start of the nearest entry that is not joined: at or below `address` for side 0, and above it
+/// for side 1.
+fn nearest_run_start<V>(branch: &Branch<V>, address: usize, side: usize) -> Option<usize> {
+    let node = branch.as_ref().filter(|node| !node.all_joined)?;
+    let search = |child: usize| nearest_run_start(&node.children[child], address, side);
+    if usize::from(node.extent.start > address) != side {
+        return search(side);
+    }
+    search(1 - side).or((!node.joined).then_some(node.extent.start)).or_else(|| search(side))
 }
 
 /// Lifts the child on `side` into the place of `node`.
@@ -165,6 +226,8 @@ mod tests {
         let [left, right] = [0, 1].map(|side| checked_height(&node.children[side]));
         assert!(left.abs_diff(right) <= 1, "unbalanced at {:?}", node.extent);
         assert_eq!(node.height, 1 + left.max(right));
+        let children_joined = node.children.iter().flatten().all(|child| child.all_joined);
+        assert_eq!(node.all_joined, node.joined && children_joined);
         node.height
     }
 
@@ -176,6 +239,7 @@ mod tests {
         for start in (0..500).chain((0..5000).map(|_| random.usize(..500))) {
             if expected.insert(start) {
                 tree.insert(Extent::at(start, 1), 0);
+                tree.join(start, |_| start % 50 != 0);
             } else {
                 expected.remove(&start);
                 tree.remove(start);
