@@ -2,6 +2,9 @@
 
 #![cfg(all(target_os = "linux", target_pointer_width = "64", not(nmt_portable)))]
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod cgroups;
 mod code;
 mod delivery;

@@ -95,7 +95,7 @@ fn a_failed_write_is_reported_by_flush() {
         let map = PerfMap::start_at(folder.path().join("map")).unwrap();
         // SAFETY: ignoring a signal installs no code.
         unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-        set_limit(rustix::process::Resource::Fsize, 4);
+        set_limit(rustix::process::Resource::Fsize, Some(4));
         code::add(0x1000, 1, "does not fit", Kind::Function).unwrap();
         let message = map.flush().unwrap_err().to_string();
         assert!(message.contains("perf map") && message.contains("too large"), "{message}");

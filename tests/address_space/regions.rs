@@ -31,14 +31,12 @@ fn write(region: &Region, index: usize) {
 }
 
 fn last_step(step: impl FnOnce()) {
-    set_limit(Resource::Core, 0);
     println!("at the last step");
     step();
 }
 
 #[track_caller]
-fn assert_last_step_faults(child: Option<Output>) {
-    let output = child.expect("the last step did not fault");
+fn assert_last_step_faults(output: Output) {
     let text = text_of(&output);
     assert!(
         output.status.signal() == Some(libc::SIGSEGV) && text.contains("at the last step"),
@@ -104,7 +102,7 @@ fn pages_that_are_committed_again_read_as_zeroes_and_others_keep_their_contents(
 
 #[test]
 fn touching_what_was_never_committed_faults() {
-    assert_last_step_faults(in_child(|| {
+    assert_last_step_faults(output_of(|| {
         let region = Region::reserve(2 * page(), &tag("fault")).unwrap();
         region.commit(pages(0..1)).unwrap();
         last_step(|| _ = read(&region, 1));
@@ -113,7 +111,7 @@ fn touching_what_was_never_committed_faults() {
 
 #[test]
 fn touching_what_was_uncommitted_faults_even_after_a_discard() {
-    assert_last_step_faults(in_child(|| {
+    assert_last_step_faults(output_of(|| {
         let mut region = committed_region(2, "fault");
         // SAFETY: nothing refers to the page.
         unsafe { region.discard(pages(1..2)) }.unwrap();
@@ -124,7 +122,7 @@ fn touching_what_was_uncommitted_faults_even_after_a_discard() {
 
 #[test]
 fn writing_to_a_read_only_page_faults_even_after_a_further_commit() {
-    assert_last_step_faults(in_child(|| {
+    assert_last_step_faults(output_of(|| {
         let region = committed_region(2, "fault");
         region.protect(pages(0..1), Protection::Read).unwrap();
         region.commit(pages(0..2)).unwrap();
@@ -288,10 +286,13 @@ fn a_failed_system_call_changes_no_figure_and_fires_no_event() {
         // The first hole of this commit fits under the limit, and the second does not.
         set_limit(
             Resource::Data,
-            kernel_figure("/proc/self/status", "VmData:") + 1024 * MIB as u64,
+            Some(kernel_figure("/proc/self/status", "VmData:") + 1024 * MIB as u64),
         );
         assert_eq!(region.commit(0..region.len()).unwrap_err().kind(), ErrorKind::Os);
-        set_limit(Resource::As, kernel_figure("/proc/self/status", "VmSize:") + 1024 * MIB as u64);
+        set_limit(
+            Resource::As,
+            Some(kernel_figure("/proc/self/status", "VmSize:") + 1024 * MIB as u64),
+        );
         assert_eq!(Region::reserve(2048 * MIB, &owner).unwrap_err().kind(), ErrorKind::Os);
         // SAFETY: locking changes no contents.
         assert_eq!(unsafe { libc::mlock(region.as_ptr().add(page()).cast(), page()) }, 0);

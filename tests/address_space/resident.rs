@@ -338,7 +338,7 @@ fn a_process_that_may_not_read_its_pagemap_still_gets_a_table() {
 #[test]
 fn an_unreadable_proc_is_an_error_that_names_the_file() {
     alone(|| {
-        crate::support::set_limit(rustix::process::Resource::Nofile, 0);
+        crate::support::set_limit(rustix::process::Resource::Nofile, Some(0));
         assert!(nmt::resident().unwrap_err().to_string().contains("/proc/self/smaps"));
         assert!(nmt::resident::rss_bytes().unwrap_err().to_string().contains("/proc/self/statm"));
     });

@@ -2,54 +2,18 @@
 
 use std::ops::Range;
 use std::os::fd::RawFd;
-use std::process::{Command, Output};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::{env, fs, ptr};
+use std::{fs, ptr};
 
 use nmt::events::{self, EventKind, Filter, Subscription, Topic};
 use nmt::{Tag, vm};
 
+pub use crate::common::child::{alone, output_of, text_of};
+pub use crate::common::process::set_limit;
+pub use crate::common::tag;
+
 pub const MIB: usize = 1 << 20;
-
-/// Set in a process that runs a single test.
-pub const ALONE: &str = "NMT_TEST_ALONE";
-
-/// Runs `body` in a process of its own, and returns how that went. In that process, returns `None`.
-///
-/// `body` must be a closure written directly in the test function, whose name it gives away.
-pub fn in_child<F: FnOnce()>(body: F) -> Option<Output> {
-    if env::var_os(ALONE).is_some() {
-        body();
-        return None;
-    }
-    let (_crate, path) = std::any::type_name::<F>().split_once("::").unwrap();
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args([
-        path.trim_end_matches("::{{closure}}"),
-        "--exact",
-        "--include-ignored",
-        "--nocapture",
-    ]);
-    Some(command.env(ALONE, "1").output().unwrap())
-}
-
-/// Runs a test that looks at the whole process, or changes it, away from the other tests.
-pub fn alone(body: impl FnOnce()) {
-    if let Some(output) = in_child(body) {
-        let text = text_of(&output);
-        assert!(output.status.success() && text.contains(" 1 passed"), "{}\n{text}", output.status);
-        print!("{text}");
-    }
-}
-
-pub fn text_of(output: &Output) -> String {
-    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
-}
-
-pub fn tag(name: &str) -> Tag {
-    Tag::named(name).unwrap()
-}
 
 pub fn pages(range: Range<usize>) -> Range<usize> {
     range.start * vm::page_size()..range.end * vm::page_size()
@@ -215,11 +179,4 @@ pub fn touched_region(len: usize, tag: &Tag) -> vm::Region {
     // SAFETY: all of the region is committed.
     unsafe { touch(region.as_ptr(), region.len()) };
     region
-}
-
-/// Lowers a limit of this process, which must be running [`alone`].
-pub fn set_limit(resource: rustix::process::Resource, value: u64) {
-    let limit =
-        rustix::process::Rlimit { current: Some(value), ..rustix::process::getrlimit(resource) };
-    rustix::process::setrlimit(resource, limit).unwrap();
 }

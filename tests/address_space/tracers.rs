@@ -122,7 +122,7 @@ mod gdb {
     use nmt::{Budget, vm};
 
     use super::*;
-    use crate::support::{ALONE, Log, MIB, tag};
+    use crate::support::{Log, MIB, tag};
 
     /// Fires every probe, and returns what a tracer should have seen, in order.
     fn fire_every_probe() -> Vec<String> {
@@ -193,7 +193,7 @@ mod gdb {
     #[test]
     #[ignore = "needs gdb"]
     fn gdb_reads_every_argument_of_every_probe() {
-        if let Some(path) = env::var_os(ALONE) {
+        if let Some(path) = env::var_os("EXPECTED_PROBES") {
             return fs::write(path, fire_every_probe().join("\n")).unwrap();
         }
         let folder = TempDir::new().unwrap();
@@ -212,7 +212,7 @@ mod gdb {
         fs::write(&script_path, script + "run\n").unwrap();
 
         let mut gdb = Command::new("gdb");
-        gdb.env(ALONE, &expected_path)
+        gdb.env("EXPECTED_PROBES", &expected_path)
             .args(["--batch", "--nx", "--readnever", "--command"])
             .arg(script_path);
         gdb.arg("--args").arg(env::current_exe().unwrap());

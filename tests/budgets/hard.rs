@@ -1,6 +1,6 @@
 //! Refusals.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, NONE, SLACK, block, limited, tag, try_block, try_grow};
 use std::sync::Barrier;
 
@@ -108,7 +108,7 @@ fn fallible_nests_and_stays_on_its_thread() {
 
 #[test]
 fn a_panic_inside_fallible_at_the_limit_unwinds_and_ends_it() {
-    isolated(|| {
+    alone(|| {
         let query = limited("panics", NONE.hard(0));
         let fail = || query.scope(|| nmt::fallible(|| panic!("{}", std::hint::black_box(7))));
         std::panic::catch_unwind(fail).unwrap_err();
@@ -118,7 +118,7 @@ fn a_panic_inside_fallible_at_the_limit_unwinds_and_ends_it() {
 
 #[test]
 fn reports_and_refusals_need_no_room_inside_fallible() {
-    isolated(|| {
+    alone(|| {
         let query = limited("own-calls", NONE.hard(0));
         nmt::set_budget(NONE.hard(0));
         let calls = || (nmt::report(), query.try_charge(1), query.transient("step"));
@@ -129,7 +129,7 @@ fn reports_and_refusals_need_no_room_inside_fallible() {
 
 #[test]
 fn a_bad_argument_is_an_error_inside_fallible_at_the_limit() {
-    isolated(|| {
+    alone(|| {
         let query = limited("bad-arguments", NONE.hard(0));
         let calls = || {
             [

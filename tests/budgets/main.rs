@@ -1,7 +1,7 @@
 //! Budgets and charges, with `Nmt` as the global allocator.
 
-#[path = "../heap/child.rs"]
-mod child;
+#[path = "../common/mod.rs"]
+mod common;
 
 mod charges;
 mod hard;
@@ -9,6 +9,7 @@ mod service;
 mod soft;
 mod summaries;
 
+use common::{child, tag};
 use nmt::{Budget, Tag};
 
 #[global_allocator]
@@ -19,10 +20,6 @@ const MIB: u64 = 1 << 20;
 /// For each pair of a thread and a tag.
 const SLACK: u64 = 128 * KIB;
 const NONE: Budget = Budget::unlimited();
-
-fn tag(name: &str) -> Tag {
-    Tag::named(name).unwrap()
-}
 
 fn limited(name: &str, budget: Budget) -> Tag {
     let tag = tag(name);

@@ -7,7 +7,7 @@ mod example;
 
 #[test]
 fn the_service_refuses_an_oversized_request_logs_peaks_and_keeps_serving() {
-    let Some(output) = output_of(|| example::main().unwrap()) else { return };
+    let output = output_of(|| example::main().unwrap());
     assert!(output.status.success(), "{output:?}");
     let log = String::from_utf8(output.stdout).unwrap();
     let requests: Vec<_> = log.lines().filter_map(|line| line.split_once("; peak ")).collect();

@@ -1,6 +1,6 @@
 //! `over_budget` and `overrun`.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, NONE, SLACK, block, limited, tag, try_block};
 use nmt::Limit;
 
@@ -67,7 +67,7 @@ fn the_caller_learns_whether_the_querys_limit_or_the_tenants_was_passed() {
 
 #[test]
 fn the_process_has_a_budget_too() {
-    isolated(|| {
+    alone(|| {
         nmt::set_budget(NONE.soft(10 * MIB).hard(20 * MIB));
         let (bystander, held) = (tag("bystander"), block(&tag("holder"), 15 * MIB));
         assert!(bystander.over_budget() && bystander.overrun().unwrap().tag.is_none());

@@ -1,16 +1,17 @@
 //! What goes to stderr on a fatal limit, and when the system refuses memory.
 
-use crate::child::{isolated, output_of};
+use crate::child::{alone, output_of};
 use crate::{KIB, MIB, NONE, SLACK, block, limited, tag, try_block};
 
-/// What `body` wrote to stderr before it aborted its process. `None` in that process.
-fn last_words(body: impl FnOnce()) -> Option<String> {
-    let output = output_of(body)?;
+/// What `body` wrote to stderr before it aborted its process.
+#[track_caller]
+fn last_words(body: impl FnOnce()) -> String {
+    let output = output_of(body);
     let stderr = String::from_utf8(output.stderr).unwrap();
     assert!(!output.status.success() && !stderr.contains("panicked"), "{stderr}");
     #[cfg(unix)]
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&output.status), Some(6), "{stderr}");
-    Some(stderr)
+    stderr
 }
 
 fn holders(summary: &str) -> Vec<&str> {
@@ -20,14 +21,12 @@ fn holders(summary: &str) -> Vec<&str> {
 
 #[test]
 fn a_fatal_limit_names_the_request_the_limit_and_the_largest_holders() {
-    let Some(summary) = last_words(|| {
+    let summary = last_words(|| {
         limited("db", NONE.fatal(40 * MIB));
         let _held = (block(&tag("db/cache"), 30 * MIB), tag("db/zlib").charge(9 * MIB));
         let _unrelated = block(&tag("http"), 50 * MIB);
         block(&tag("db/last"), 2 * MIB);
-    }) else {
-        return;
-    };
+    });
     let cause = "`db` holds 39.0 MiB, and its fatal limit is 40.0 MiB; `db/last` asked for 2.0 MiB";
     assert!(summary.contains(cause), "{summary}");
     assert_eq!(holders(&summary), ["30.0 MiB  db/cache", "9.0 MiB  db/zlib"]);
@@ -35,27 +34,23 @@ fn a_fatal_limit_names_the_request_the_limit_and_the_largest_holders() {
 
 #[test]
 fn small_blocks_meet_a_fatal_limit_within_the_slack() {
-    let Some(summary) = last_words(|| {
+    let summary = last_words(|| {
         let query = limited("query", NONE.fatal(MIB));
         (0..MIB / 64).for_each(|_| std::mem::forget(block(&query, 64)));
         eprintln!("it fits");
         (0..=SLACK / 64).for_each(|_| std::mem::forget(block(&query, 64)));
-    }) else {
-        return;
-    };
+    });
     assert!(summary.starts_with("it fits\nnmt: aborting"), "{summary}");
 }
 
 #[test]
 fn the_processs_fatal_limit_covers_charges_and_cannot_be_silenced() {
-    let Some(summary) = last_words(|| {
+    let summary = last_words(|| {
         nmt::set_oom_summary(false);
         nmt::set_budget(NONE.fatal(100 * MIB));
         let mut charge = tag("native").charge(50 * MIB);
         charge.resize(200 * MIB);
-    }) else {
-        return;
-    };
+    });
     assert!(summary.contains("the process holds") && summary.contains("150.0 MiB"), "{summary}");
     assert_eq!(holders(&summary)[0], "50.0 MiB  native");
 }
@@ -68,44 +63,38 @@ fn a_hard_limit_below_a_fatal_one_refuses_first() {
 
 #[test]
 fn many_small_requests_that_share_a_row_are_one_large_holder() {
-    let Some(summary) = last_words(|| {
+    let summary = last_words(|| {
         let requests: Vec<_> =
             (0..100).map(|_| tag("app/api").transient("request").unwrap()).collect();
         let _small: Vec<_> = requests.iter().map(|it| block(it, 512 * KIB)).collect();
         let _caches: Vec<_> = (0..10).map(|it| block(&tag(&format!("app/{it}")), MIB)).collect();
         block(&limited("app", NONE.fatal(MIB)), MIB);
-    }) else {
-        return;
-    };
+    });
     assert_eq!(holders(&summary)[0], "50.0 MiB  app/api/request", "{summary}");
 }
 
 #[test]
 fn the_longest_names_fit_the_summary() {
     let name = |index| format!("{}{index}", "é".repeat(127));
-    let Some(summary) = last_words(|| {
+    let summary = last_words(|| {
         let _held: Vec<_> =
             (0..10).map(|index| tag(&name(index)).charge((index + 1) * MIB)).collect();
         nmt::set_budget(NONE.fatal(MIB));
         block(&tag(&name(0)), MIB);
-    }) else {
-        return;
-    };
+    });
     let expected = (2..10).rev().map(|index| format!("{}.0 MiB  {}", index + 1, name(index)));
     assert_eq!(holders(&summary), expected.collect::<Vec<_>>());
 }
 
 #[test]
 fn the_systems_first_refusal_is_summed_up_without_allocating() {
-    let Some(summary) = isolated(|| {
+    let summary = alone(|| {
         let (_held, last) = (block(&tag("hoard"), 30 * MIB), tag("last"));
         for _ in 0..3 {
             let (refused, cost) = nmt::measure(|| try_block(&last, 1 << 60));
             assert!(refused.is_none() && cost.allocations == 0);
         }
-    }) else {
-        return;
-    };
+    });
     let cause = "`last` asked for 1.0 EiB, and the operating system refused";
     assert_eq!(summary.matches(cause).count(), 1, "{summary}");
     assert_eq!(holders(&summary)[0], "30.0 MiB  hoard");
@@ -113,22 +102,22 @@ fn the_systems_first_refusal_is_summed_up_without_allocating() {
 
 #[test]
 fn that_summary_can_be_switched_off_and_a_hard_limit_writes_none() {
-    let stderr = isolated(|| {
+    let stderr = alone(|| {
         assert!(try_block(&limited("capped", NONE.hard(0)), MIB).is_none());
         nmt::set_oom_summary(false);
         assert!(try_block(&tag("greedy"), 1 << 60).is_none());
     });
-    assert_eq!(stderr.unwrap_or_default(), "");
+    assert_eq!(stderr, "");
 }
 
 #[test]
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 fn under_an_address_space_limit_every_size_is_refused_cleanly_and_recovers() {
-    let Some(summary) = isolated(|| {
+    let summary = alone(|| {
         let (filler, mut blocks) = (tag("filler"), Vec::with_capacity(100_000));
         let mut rounds = Vec::with_capacity(5);
         let most = 100 * MIB + nmt::report().total().reserved_bytes;
-        crate::child::with_address_space(100 << 20, || {
+        crate::common::process::with_address_space(100 << 20, || {
             for size in [4000, 40 * MIB, 100 * KIB, MIB, 4000] {
                 blocks.extend(std::iter::from_fn(|| try_block(&filler, size)).take(100_000));
                 rounds.push((blocks.len() as u64 * size, filler.usage().live_bytes));
@@ -138,8 +127,6 @@ fn under_an_address_space_limit_every_size_is_refused_cleanly_and_recovers() {
         for (held, counted) in rounds {
             assert!(held == counted && (70 * MIB..most).contains(&held), "{held}, {counted}");
         }
-    }) else {
-        return;
-    };
+    });
     assert!(holders(&summary)[0].ends_with("MiB  filler"), "{summary}");
 }

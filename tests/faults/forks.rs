@@ -1,7 +1,8 @@
 //! Forking while other threads hold every kind of lock.
 
 use crate::block::Block;
-use crate::{KIB, MIB, SIZES, child, sums};
+use crate::common::process::forked;
+use crate::{KIB, MIB, SIZES, sums};
 use fastrand::Rng;
 use nmt::events::{self, Filter};
 use nmt::sampler::{Config, Sampler};
@@ -107,12 +108,12 @@ scenario! {
             }
             let mut fork = |number| {
                 let (mut estate, mut rng) = (ESTATE.lock().unwrap(), rng.fork());
-                child::forked(|| {
+                forked(|| {
                     subscription.take().unwrap().flush();
                     sampler.take().unwrap().sample_now();
                     in_child(&mut estate, &mut rng);
                     if number % 50 == 0 {
-                        assert_eq!(child::forked(|| in_child(&mut estate, &mut rng)), 0);
+                        assert_eq!(forked(|| in_child(&mut estate, &mut rng)), 0);
                     }
                 })
             };
@@ -133,7 +134,7 @@ scenario! {
         }
         // SAFETY: the handler is a plain function.
         unsafe { libc::pthread_atfork(Some(handler), Some(handler), Some(handler)) };
-        assert_eq!(child::forked(|| assert_eq!(BUSY.usage().allocations, 2)), 0);
+        assert_eq!(forked(|| assert_eq!(BUSY.usage().allocations, 2)), 0);
         assert_eq!(BUSY.usage().allocations, 2);
     }
 }
@@ -180,7 +181,7 @@ scenario! {
             assert_eq!(libc::pthread_kill(reader.as_pthread_t() as _, libc::SIGUSR1), 0);
         }
         after_the_stall_began(0);
-        let status = child::forked(|| {
+        let status = forked(|| {
             // SAFETY: it has no preconditions.
             unsafe { libc::alarm(20) };
             sample();

@@ -1,6 +1,7 @@
 //! nmt in a shared library that is opened, used from threads, and closed while they live.
 
-use crate::{SIZES, child};
+use crate::SIZES;
+use crate::common::process::forked;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Barrier;
@@ -40,7 +41,7 @@ scenario! {
                 // Their exit hooks run now, and the library's fork hooks next.
                 threads.into_iter().for_each(|thread| thread.join().unwrap());
             });
-            assert_eq!(child::forked(|| ()), 0);
+            assert_eq!(forked(|| ()), 0);
         }
     }
 }

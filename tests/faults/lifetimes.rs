@@ -1,7 +1,8 @@
 //! Calls that come before a thread or the process has properly begun, or after it has ended.
 
 use crate::block::Block;
-use crate::{SIZES, child, sums};
+use crate::common::process::forked;
+use crate::{SIZES, scenario, sums};
 use libc::c_void;
 use nmt::Tag;
 use std::cell::Cell;
@@ -79,7 +80,7 @@ scenario! {
         for choice in 0..4 * 5 * 5 {
             let (warm, local) = (choice & 1, choice >> 1 & 1);
             let rounds = [choice / 4 % 5, choice / 20];
-            child::on_bare_thread(|| {
+            scenario::on_bare_thread(|| {
                 (0..local).for_each(|_| VISITOR.with(|_| ()));
                 (0..warm).for_each(|_| visit());
                 (0..2).for_each(|index| arm(index, rounds[index]));
@@ -95,7 +96,7 @@ scenario! {
         make_keys();
         let metadata_after = |threads| {
             for number in 0..threads {
-                child::on_bare_thread(|| arm(number % 2, 1 + number % 4));
+                scenario::on_bare_thread(|| arm(number % 2, 1 + number % 4));
             }
             nmt::report().tag("nmt/metadata").unwrap().committed_bytes
         };
@@ -110,7 +111,7 @@ scenario! {
             let entered = LATE.transient("request").unwrap().enter();
             HELD.set(Some((entered, Block::new(64, 8, false, 1).unwrap())));
         };
-        (0..20).for_each(|_| child::on_bare_thread(hold));
+        (0..20).for_each(|_| scenario::on_bare_thread(hold));
         assert_eq!((LATE.usage().allocations, LATE.usage().live_bytes), (20, 0));
         assert_eq!(nmt::report().tag("late/request"), None);
     }
@@ -125,12 +126,12 @@ scenario! {
             println!("checked at exit");
         }
         extern "C" fn first() {
-            child::on_bare_thread(visit);
+            scenario::on_bare_thread(visit);
         }
         // SAFETY: the handlers are plain functions.
         unsafe { assert_eq!((libc::atexit(last), libc::atexit(first)), (0, 0)) };
         VISITOR.with(|_| visit());
-    } then |output| assert!(child::succeeds(output).contains("checked at exit"))
+    } then |output| assert!(scenario::succeeds(output).contains("checked at exit"))
 }
 
 scenario! {
@@ -144,7 +145,7 @@ scenario! {
                     std::thread::yield_now();
                 }
             };
-            assert_eq!(child::forked(start_threads), 0);
+            assert_eq!(forked(start_threads), 0);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The kernel's limits: address space, the number of mappings, and locked memory.
 
 use crate::block::Block;
-use crate::{KIB, MIB, SIZES, child, process, sums};
+use crate::common::process::set_limit;
+use crate::{KIB, MIB, SIZES, process, scenario, sums};
 use nmt::Tag;
 use nmt::vm::{self, Region};
 use std::hint::black_box;
@@ -14,7 +15,7 @@ const FEW_MAPPINGS: usize = 655;
 
 /// The limit less what is mapped already, to within the program's own files.
 fn limit_address_space() -> usize {
-    child::limit(libc::RLIMIT_AS as _, ADDRESS_SPACE);
+    cap_address_space(ADDRESS_SPACE);
     ADDRESS_SPACE - process::anonymous_bytes() as usize
 }
 
@@ -39,7 +40,7 @@ scenario! {
             sums::check_at_rest(&nmt::report());
         }
     } then |output| {
-        let text = child::succeeds(output);
+        let text = scenario::succeeds(output);
         assert_eq!(text.matches("`limited` asked for").count(), 1, "{text}");
     }
 }
@@ -129,7 +130,7 @@ scenario! {
     #[ignore = "needs CAP_IPC_LOCK"]
     fn zeroed_memory_is_zero_under_mlockall() {
         // Locked mappings are resident in full.
-        child::limit(libc::RLIMIT_AS as _, 1024 * MIB);
+        cap_address_space(1024 * MIB);
         let mut early = SIZES.map(|size| Block::new(size, 8, false, 0xff));
         // SAFETY: it has no preconditions.
         assert_eq!(unsafe { libc::mlockall(libc::MCL_CURRENT | libc::MCL_FUTURE) }, 0);
@@ -176,7 +177,7 @@ scenario! {
         let mut held = Vec::with_capacity(100);
         let reserved = || nmt::report().total().reserved_bytes;
         let before = reserved();
-        child::limit(libc::RLIMIT_AS as _, process::mapped_bytes() + 12 * MIB);
+        cap_address_space(process::mapped_bytes() + 12 * MIB);
         held.extend((0..100).map(first_spans));
         assert!(reserved() <= before + 2 * MIB as u64, "{before}\n{}", nmt::report());
     }
@@ -186,11 +187,15 @@ scenario! {
     fn an_empty_arena_makes_way_for_a_new_tags_metadata() {
         let late = Tag::named("late").unwrap();
         drop(TAG.scope(|| Block::new(5 * MIB, 8, false, 1)));
-        child::limit(libc::RLIMIT_AS as _, process::mapped_bytes());
+        cap_address_space(process::mapped_bytes());
         // Separate records, far from any mapping, use up the metadata.
         let record = |index: usize| vm::record_reserve((1 << 60) + 2 * index, 1, &TAG);
         assert!((0..MIB).any(|index| record(index).is_err()));
         let block = late.scope(|| Block::new(8, 8, false, 1));
         assert_eq!((block.is_some(), late.usage().live_blocks), (true, 1));
     }
+}
+
+fn cap_address_space(bytes: usize) {
+    set_limit(rustix::process::Resource::As, Some(bytes as u64));
 }

@@ -1,6 +1,6 @@
 //! Forking while nmt asks the dynamic loader, whose lock glibc leaves held in the child.
 
-use crate::child;
+use crate::common::process::forked;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -39,7 +39,7 @@ fn fork_during(job: fn()) {
     while !LOCKED.load(Relaxed) && !thread.is_finished() {
         std::thread::yield_now();
     }
-    let status = child::forked(|| {
+    let status = forked(|| {
         // SAFETY: it has no preconditions.
         unsafe { libc::alarm(20) };
         job();

@@ -1,8 +1,10 @@
 //! What happens when the system fails, the process forks or ends, or the program misbehaves.
 #![cfg(all(target_os = "linux", not(nmt_portable)))]
 
+#[path = "../common/mod.rs"]
+mod common;
 #[macro_use]
-mod child;
+mod scenario;
 
 mod block;
 mod forks;
@@ -16,9 +18,10 @@ mod loader;
 mod main_thread;
 mod misuse;
 mod process;
-mod sums;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod syscalls;
+
+use common::sums;
 
 #[global_allocator]
 static ALLOC: nmt::Nmt = nmt::Nmt::new();

@@ -1,13 +1,14 @@
 //! A process that runs on after its main thread has ended, which empties most of `/proc/self`.
 
-use crate::{MIB, child};
+use crate::MIB;
+use crate::common::process::forked;
 use nmt::resident::Cgroup;
 use std::fs;
 use std::hint::black_box;
 use std::time::Duration;
 
 fn without_main_thread(body: impl FnOnce() + Send + 'static) {
-    let status = child::forked(|| {
+    let status = forked(|| {
         std::thread::spawn(|| {
             while !fs::read_to_string("/proc/self/status").unwrap().contains("zombie") {
                 std::thread::sleep(Duration::from_millis(1));

@@ -42,7 +42,7 @@ scenario! {
 #[cfg(feature = "hardened")]
 mod hardened {
     use super::*;
-    use crate::{KIB, MIB, child};
+    use crate::{KIB, MIB, scenario};
 
     /// Says which address the message must name.
     fn blame(pointer: *mut u8) -> *mut u8 {
@@ -85,8 +85,8 @@ mod hardened {
         a_block_freed_again_by_another_thread: "double free", {
             let block = blame(allocate(24)).expose_provenance();
             let free = || CULPRIT.scope(|| free(block as *mut u8, 24));
-            child::on_bare_thread(free);
-            child::on_bare_thread(free);
+            scenario::on_bare_thread(free);
+            scenario::on_bare_thread(free);
         };
         a_realloc_after_free: "double free", {
             let block = blame(allocate(24));

@@ -1,8 +1,9 @@
 //! Each system call fails, at every point of a workload: once, for a while, and until further notice.
 
 use crate::block::Block;
+use crate::common::process::forked;
 use crate::injection::{self, CALLS, Plan};
-use crate::{KIB, MIB, SIZES, child, process, sums};
+use crate::{KIB, MIB, SIZES, process, scenario, sums};
 use nmt::vm::{self, Protection, Region};
 use nmt::{Error, ErrorKind, Tag};
 
@@ -37,7 +38,7 @@ impl Workload {
 
     fn use_heap_and_regions(&mut self) {
         self.fill();
-        child::on_bare_thread(|| self.churn());
+        scenario::on_bare_thread(|| self.churn());
         self.resize_through_every_placement();
         self.use_region();
         nmt::trim();
@@ -168,7 +169,7 @@ fn trial(plan: Plan, steps: Steps) {
     // SAFETY: it has no preconditions. The advice still succeeds, but no time goes on zeroing.
     assert_eq!(unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1u64, 0u64, 0u64, 0u64) }, 0);
     // The C library keeps this thread's stack for the next.
-    child::on_bare_thread(|| ());
+    scenario::on_bare_thread(|| ());
     let unreported = process::anonymous_bytes();
     injection::install();
     injection::begin(plan);
@@ -197,7 +198,7 @@ fn trial(plan: Plan, steps: Steps) {
 fn sweep(steps: Steps, only: Option<libc::c_long>, count: u32) -> u32 {
     let ends = |&skip: &u32| {
         let plan = Plan { only, skip, count };
-        let status = child::forked(|| trial(plan, steps));
+        let status = forked(|| trial(plan, steps));
         assert!(status == 0 || status == UNHARMED << 8, "wait status {status:#x} with {plan:?}");
         status != 0
     };

@@ -1,7 +1,7 @@
 //! Records that come before the tracker has metadata.
 
 use crate::block::Block;
-use crate::child::isolated;
+use crate::child::alone;
 use crate::tag;
 use nmt::Tag;
 use nmt::vm::{record_commit, record_release, record_reserve, record_retag, record_uncommit};
@@ -27,7 +27,7 @@ fn mapped(tag: &Tag) -> (u64, u64) {
 
 #[test]
 fn the_metadata_arena_is_itself_recorded_through_the_ledger() {
-    isolated(|| {
+    alone(|| {
         assert_eq!(ledger_use().0, 2, "its reserve and its commit");
         assert!(nmt::report().tag("nmt/metadata").unwrap().committed_bytes > 0);
     });
@@ -35,7 +35,7 @@ fn the_metadata_arena_is_itself_recorded_through_the_ledger() {
 
 #[test]
 fn early_records_are_replayed_once_and_in_order() {
-    isolated(|| {
+    alone(|| {
         record_reserve(BASE, 1000, &EARLY).unwrap();
         record_commit(BASE, 600).unwrap();
         record_uncommit(BASE + 100, 100).unwrap();
@@ -52,7 +52,7 @@ fn early_records_are_replayed_once_and_in_order() {
 
 #[test]
 fn early_records_and_charges_reach_the_peak_in_their_order() {
-    isolated(|| {
+    alone(|| {
         record_reserve(BASE, 600 << 20, &EARLY).unwrap();
         record_commit(BASE, 600 << 20).unwrap();
         record_release(BASE, 600 << 20).unwrap();
@@ -63,7 +63,7 @@ fn early_records_and_charges_reach_the_peak_in_their_order() {
 
 #[test]
 fn a_full_ledger_brings_the_arena_up_and_loses_nothing() {
-    isolated(|| {
+    alone(|| {
         (0..1000).for_each(|index| record_reserve(BASE + 20 * index, 10, &EARLY).unwrap());
         let (used, capacity) = ledger_use();
         assert!(used == capacity && capacity < 1000, "{used} of {capacity}");
@@ -75,7 +75,7 @@ fn a_full_ledger_brings_the_arena_up_and_loses_nothing() {
 #[test]
 fn threads_that_race_to_start_replay_each_record_once() {
     for _ in 0..20 {
-        let in_parent = isolated(|| {
+        alone(|| {
             let start = Barrier::new(8);
             let race = |thread: usize| {
                 start.wait();
@@ -96,9 +96,6 @@ fn threads_that_race_to_start_replay_each_record_once() {
             assert_eq!(EARLY.usage().allocations, 2);
             assert!(ledger_use().0 > 2);
         });
-        if in_parent.is_none() {
-            return;
-        }
     }
 }
 
@@ -106,8 +103,8 @@ fn threads_that_race_to_start_replay_each_record_once() {
 #[test]
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 fn records_that_find_no_room_under_an_address_space_limit_are_counted() {
-    isolated(|| {
-        let lost = crate::child::with_address_space(0, || {
+    alone(|| {
+        let lost = crate::common::process::with_address_space(0, || {
             (0..100).filter(|index| record_reserve(BASE + 20 * index, 10, &EARLY).is_err()).count()
         });
         assert!((1..100).contains(&lost), "{lost}");

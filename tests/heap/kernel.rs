@@ -1,7 +1,7 @@
 //! The figures against what the kernel says.
 
 use crate::block::Block;
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, SIZES, tag};
 use std::ops::Range;
 
@@ -61,7 +61,7 @@ fn workload(mut check: impl FnMut()) {
 
 #[test]
 fn the_reserved_ranges_are_the_kernels_new_mappings() {
-    isolated(|| {
+    alone(|| {
         let bytes = |mappings: &[Range<usize>]| mappings.iter().map(Range::len).sum::<usize>();
         // The test's own memory is `malloc`'s, which must map nothing more from here on.
         #[cfg(target_env = "gnu")]
@@ -85,7 +85,7 @@ fn the_reserved_ranges_are_the_kernels_new_mappings() {
 
 #[test]
 fn what_is_not_committed_is_not_resident() {
-    isolated(|| {
+    alone(|| {
         let mut checked = 0;
         workload(|| {
             for it in nmt::vm::ranges().iter().filter(|range| !range.committed) {
@@ -104,7 +104,7 @@ fn trim_splits_the_huge_pages_that_it_frees_in_part() {
     if std::env::var_os("NMT_TEST_RUNNER").is_some() {
         return;
     }
-    isolated(|| {
+    alone(|| {
         let figure = |path, key| {
             let text = std::fs::read_to_string(path).unwrap_or_default();
             let value = text.lines().find_map(|line| line.strip_prefix(key));
@@ -125,7 +125,7 @@ fn trim_splits_the_huge_pages_that_it_frees_in_part() {
 
 #[test]
 fn alloc_zeroed_leaves_fresh_pages_untouched() {
-    isolated(|| {
+    alone(|| {
         // SAFETY: it sets a flag of this process. Huge pages would bring in a block's neighbours.
         unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0) };
         let blocks = [128 * KIB, 300 * KIB, 5 * MIB, 70 * MIB, 1 << 30]
@@ -139,7 +139,7 @@ fn alloc_zeroed_leaves_fresh_pages_untouched() {
 
 #[test]
 fn spans_with_one_block_each_stay_mostly_out_of_memory() {
-    isolated(|| {
+    alone(|| {
         // Sizes this far apart are in different classes.
         let one_of_each = || (6..14).map(|log| Block::new(1 << log)).collect::<Vec<_>>();
         let (threads, step) = (30, std::sync::Barrier::new(31));
@@ -160,7 +160,7 @@ fn spans_with_one_block_each_stay_mostly_out_of_memory() {
 
 #[test]
 fn a_huge_block_grows_without_being_copied() {
-    isolated(|| {
+    alone(|| {
         let mut block = Block::new(100 * MIB);
         let _in_the_way = Block::new(100 * MIB);
         assert!(block.resize(900 * MIB));
@@ -171,7 +171,7 @@ fn a_huge_block_grows_without_being_copied() {
 
 #[test]
 fn the_allocator_starts_no_thread() {
-    isolated(|| {
+    alone(|| {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let before = threads();
         workload(|| {

@@ -1,7 +1,7 @@
 //! Every `Layout`, and those that cannot be had.
 
 use crate::block::Block;
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, SIZES, tag};
 
 #[test]
@@ -74,7 +74,7 @@ fn figures() -> Vec<(String, nmt::Usage)> {
 
 #[test]
 fn an_impossible_layout_gives_null_and_changes_no_figure() {
-    isolated(|| {
+    alone(|| {
         let _entered = tag("impossible").enter();
         let _blocks = SIZES.map(Block::new);
         figures();
@@ -92,7 +92,7 @@ fn an_impossible_layout_gives_null_and_changes_no_figure() {
 
 #[test]
 fn a_failed_realloc_leaves_the_block_and_every_figure() {
-    isolated(|| {
+    alone(|| {
         let _entered = tag("impossible").enter();
         let mut blocks = SIZES.map(Block::new);
         figures();
@@ -108,7 +108,7 @@ fn a_failed_realloc_leaves_the_block_and_every_figure() {
 #[test]
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 fn realloc_stays_in_place_where_it_can() {
-    isolated(|| {
+    alone(|| {
         let within_a_class = [100, 110, 97];
         let within_an_arena = [200 * KIB, MIB, 300 * KIB];
         let own_mapping = [200 * MIB, 100 * MIB, 50 * MIB];

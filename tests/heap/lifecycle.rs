@@ -1,7 +1,7 @@
 //! Calls from the edges of a thread's and a process's life.
 
 use crate::block::Block;
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, SIZES, tag};
 use nmt::Tag;
 use std::ffi::c_void;
@@ -74,7 +74,7 @@ fn key_destructors_allocate_before_and_after_the_allocators_own() {
         null_mut()
     }
 
-    isolated(|| {
+    alone(|| {
         drop(Block::new(1));
         let mut key = 0;
         // SAFETY: `key` is valid for a write.
@@ -95,17 +95,7 @@ fn key_destructors_allocate_before_and_after_the_allocators_own() {
 
 /// Runs `body` in a forked child, and waits for it to succeed.
 fn forked(body: impl FnOnce()) {
-    // SAFETY: the child runs `body`, which takes only locks that have fork handlers, and exits.
-    unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::alarm(120);
-            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body));
-            libc::_exit(outcome.is_err().into());
-        }
-        let mut status = -1;
-        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
-    }
+    assert_eq!(crate::common::process::forked(body), 0);
 }
 
 #[test]
@@ -127,7 +117,7 @@ fn the_child_of_a_fork_allocates_whatever_other_threads_were_doing() {
             }
         }
     };
-    isolated(|| {
+    alone(|| {
         let (send, receive) = std::sync::mpsc::channel();
         let threads = [0, 1, 2].map(|seed| {
             let send = send.clone();

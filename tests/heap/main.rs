@@ -1,9 +1,12 @@
 //! The allocator itself. `Nmt` is not the global allocator here: the tests call it directly, so that
 //! it sees their blocks and no others, and starts only when they start it.
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod block;
 mod bootstrap;
-mod child;
+mod children;
 mod layouts;
 mod model;
 mod random;
@@ -17,12 +20,10 @@ mod reuse;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(feature = "hardened")))]
 mod spans;
 
+use common::{child, tag};
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 /// A size for each way in which a block can be placed.
 const SIZES: [usize; 7] = [1, 100, 5000, 40 * KIB, 300 * KIB, 5 * MIB, 70 * MIB];
-
-fn tag(name: &str) -> nmt::Tag {
-    nmt::Tag::named(name).unwrap()
-}

@@ -1,7 +1,7 @@
 //! The model, on seeded random scripts. `NMT_TEST_SEEDS=100..200` runs other seeds, or more.
 
 use crate::block::Block;
-use crate::child::isolated;
+use crate::child::alone;
 use crate::model::{Model, OPERATION, THREADS, Turn};
 use crate::tag;
 use std::sync::Mutex;
@@ -27,19 +27,19 @@ fn check(rounds: usize, most_operations: usize) {
 
 #[test]
 fn long_turns_agree_with_the_ledger() {
-    isolated(|| check(10, 2000));
+    alone(|| check(10, 2000));
 }
 
 #[test]
 fn short_turns_with_many_exits_agree_with_the_ledger() {
-    isolated(|| check(150, 60));
+    alone(|| check(150, 60));
 }
 
 /// The ledger's lock keeps threads apart much of the time. Here only whole batches take a lock.
 #[test]
 fn local_frees_race_with_remote_frees_exits_and_trims() {
     const BATCH: usize = 600;
-    isolated(|| {
+    alone(|| {
         let exchange = Mutex::new(Vec::new());
         let life = |seed| {
             let mut random = fastrand::Rng::with_seed(seed);

@@ -1,7 +1,7 @@
 //! Free memory is used again, or goes back to the system.
 
 use crate::block::Block;
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, SIZES, tag};
 use std::sync::mpsc::channel;
 
@@ -24,7 +24,7 @@ pub fn on_a_thread<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static)
 
 #[test]
 fn trim_gives_every_free_page_back() {
-    isolated(|| {
+    alone(|| {
         let spike = || SIZES.map(|size| blocks(size.max(200), 4 * MIB));
         let held = (tag("spike").scope(spike), spike(), on_a_thread(spike));
         assert!(heap_committed() > 200 * MIB);
@@ -36,7 +36,7 @@ fn trim_gives_every_free_page_back() {
 
 #[test]
 fn most_of_a_spike_goes_back_without_a_trim() {
-    isolated(|| {
+    alone(|| {
         drop(blocks(4000, 200 * MIB));
         assert!(heap_committed() <= 32 * MIB, "{}", nmt::report());
     });
@@ -44,7 +44,7 @@ fn most_of_a_spike_goes_back_without_a_trim() {
 
 #[test]
 fn a_parked_thread_pins_only_its_current_span() {
-    isolated(|| {
+    alone(|| {
         let ((send, receive), (wake, sleep)) = (channel(), channel::<()>());
         let sleeper = std::thread::spawn(move || {
             let mut all = tag("sleeper").scope(|| blocks(1000, 20 * MIB));
@@ -64,7 +64,7 @@ fn a_parked_thread_pins_only_its_current_span() {
 
 #[test]
 fn the_holes_that_an_exited_thread_leaves_are_filled_by_a_running_one() {
-    isolated(|| {
+    alone(|| {
         for name in ["untagged", "legacy"] {
             let _entered = tag(name).enter();
             drop(Block::new(1));
@@ -80,7 +80,7 @@ fn the_holes_that_an_exited_thread_leaves_are_filled_by_a_running_one() {
 
 #[test]
 fn short_lived_threads_leave_metadata_and_the_heap_flat() {
-    isolated(|| {
+    alone(|| {
         let generation =
             || on_a_thread(|| tag("brief").scope(|| (blocks(64, 20 * KIB), Block::new(48)).1));
         let mut survivors: Vec<_> = (0..20).map(|_| generation()).collect();
@@ -93,7 +93,7 @@ fn short_lived_threads_leave_metadata_and_the_heap_flat() {
 
 #[test]
 fn a_producer_reuses_what_its_consumer_frees() {
-    isolated(|| {
+    alone(|| {
         let (send, receive) = std::sync::mpsc::sync_channel(2);
         let consumer = std::thread::spawn(move || receive.into_iter().for_each(drop));
         (0..100).for_each(|_| send.send(tag("queue").scope(|| blocks(2000, MIB))).unwrap());
@@ -106,7 +106,7 @@ fn a_producer_reuses_what_its_consumer_frees() {
 
 #[test]
 fn many_tags_with_few_blocks_share_pages() {
-    isolated(|| {
+    alone(|| {
         let few = |index| tag(&format!("few/{index}")).scope(|| [16, 100, 400].map(Block::new));
         let _blocks: Vec<_> = (0..1000).map(few).collect();
         assert_eq!(committed("few"), 1000 * 516, "each block moves its own size to its tag");
@@ -116,7 +116,7 @@ fn many_tags_with_few_blocks_share_pages() {
 
 #[test]
 fn more_busy_tags_and_sizes_than_can_have_spans_stay_exact_and_bounded() {
-    isolated(|| {
+    alone(|| {
         let fill = |index| {
             let _entered = tag(&format!("busy/{index}")).enter();
             [16, 32, 48, 64, 80, 96, 112, 128].map(|size| blocks(size, 270 * size))
@@ -135,7 +135,7 @@ fn more_busy_tags_and_sizes_than_can_have_spans_stay_exact_and_bounded() {
 
 #[test]
 fn frees_find_their_tag_among_a_thousand() {
-    isolated(|| {
+    alone(|| {
         let tags: Vec<_> = (0..1000).map(|index| tag(&format!("many/{index}"))).collect();
         let three = |(index, tag): (usize, &nmt::Tag)| tag.scope(|| [index + 1; 3].map(Block::new));
         let mut held: Vec<_> = tags.iter().enumerate().flat_map(three).enumerate().collect();

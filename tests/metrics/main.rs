@@ -1,5 +1,8 @@
 //! Reports as Prometheus text and through serde.
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod exposition;
 #[cfg(feature = "serde")]
 mod serialize;
@@ -7,12 +10,10 @@ mod text;
 #[cfg(all(feature = "profile", target_os = "linux", not(nmt_portable)))]
 mod tools;
 
+use common::tag;
+
 #[global_allocator]
 static ALLOC: nmt::Nmt = nmt::Nmt::new();
-
-fn tag(name: &str) -> nmt::Tag {
-    nmt::Tag::named(name).unwrap()
-}
 
 fn allocate(tag: &nmt::Tag, size: usize) -> Vec<u8> {
     tag.scope(|| std::hint::black_box(Vec::with_capacity(size)))

@@ -2,6 +2,9 @@
 
 #![cfg(all(feature = "profile", target_os = "linux", not(nmt_portable)))]
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod estimates;
 mod format;
 mod hazards;

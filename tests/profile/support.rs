@@ -1,4 +1,4 @@
-//! Runs a test in a process of its own, and reads profiles back.
+//! Makes allocations to sample, and reads profiles back.
 
 use std::ffi::{CString, c_void};
 use std::hint::black_box;
@@ -9,21 +9,15 @@ use std::process::Command;
 
 use prost::Message;
 
+pub use crate::common::tag;
+
 /// At a mean of one byte, a block of this size is certain to be sampled and stands for itself.
 pub const BLOCK: usize = 4096;
 
-/// The profiler belongs to the process, so each test that starts it runs this binary again.
+/// The profiler belongs to the process. Tests of stacks look for this frame below their own.
+#[track_caller]
 pub fn alone(test: impl FnOnce()) {
-    const MARK: &str = "NMT_TEST_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        // SAFETY: no preconditions. It turns a deadlock into a failure.
-        unsafe { libc::alarm(300) };
-        return test();
-    }
-    let thread = std::thread::current();
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args([thread.name().unwrap(), "--exact", "--include-ignored", "--nocapture"]);
-    assert!(run(command.env(MARK, "1")).contains("1 passed"));
+    crate::common::child::alone(test);
 }
 
 /// The output of a command that has to succeed.
@@ -32,10 +26,6 @@ pub fn run(command: &mut Command) -> String {
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|out| String::from_utf8_lossy(out));
     assert!(output.status.success(), "{command:?}: {}\n{stdout}\n{stderr}", output.status);
     stdout.into_owned()
-}
-
-pub fn tag(name: &str) -> nmt::Tag {
-    nmt::Tag::named(name).unwrap()
 }
 
 #[inline(never)]

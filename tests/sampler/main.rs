@@ -2,6 +2,9 @@
 
 #![cfg(all(target_os = "linux", not(nmt_portable)))]
 
+#[path = "../common/mod.rs"]
+mod common;
+
 mod cgroup;
 #[cfg(feature = "cli")]
 mod command;

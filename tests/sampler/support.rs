@@ -11,39 +11,11 @@ use std::time::{Duration, Instant};
 use nmt::Tag;
 use nmt::sampler::{Config, Recorder, Sampler};
 
-const IS_CHILD: &str = "SAMPLER_TEST_CHILD";
+pub use crate::common::child::{again, alone, program};
+pub use crate::common::process::{forked, set_limit};
+
 const READY: &str = "the child is ready";
 pub const MIB: u64 = 1 << 20;
-
-/// Gives a maker of commands that run `body` in a new process, with no `NMT_*` variables.
-///
-/// That process runs the calling test up to here, so call this first.
-pub fn program(body: impl FnOnce()) -> impl Fn() -> Command {
-    if std::env::var_os(IS_CHILD).is_some() {
-        // Some tests abort on purpose.
-        set_limit(rustix::process::Resource::Core, Some(0));
-        body();
-        std::process::exit(0);
-    }
-    || again(Command::new(std::env::current_exe().unwrap()))
-}
-
-/// Makes `command`, which starts this binary, run the calling test's [`program`].
-pub fn again(mut command: Command) -> Command {
-    let test = std::thread::current().name().unwrap().to_owned();
-    command.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(IS_CHILD, "1");
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"NMT_"))
-    {
-        command.env_remove(name);
-    }
-    command
-}
-
-/// Runs `body`, assertions and all, in a process of its own, and gives its stderr.
-pub fn alone(body: impl FnOnce()) -> String {
-    succeeds(&mut program(body)())
-}
 
 /// Gives the command's stderr.
 pub fn succeeds(command: &mut Command) -> String {
@@ -121,27 +93,6 @@ pub fn files_in(folder: impl AsRef<Path>) -> Vec<PathBuf> {
         folder.as_ref().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
-}
-
-/// Sets a soft limit of the calling process, and gives the one before.
-pub fn set_limit(resource: rustix::process::Resource, current: Option<u64>) -> Option<u64> {
-    let before = rustix::process::getrlimit(resource);
-    rustix::process::setrlimit(resource, rustix::process::Rlimit { current, ..before }).unwrap();
-    before.current
-}
-
-/// Runs `child` after a `fork`, then leaves through `exit`, and gives the wait status.
-pub fn forked(child: impl FnOnce()) -> i32 {
-    // SAFETY: nmt and the C library both work in the child of a fork.
-    let pid = unsafe { libc::fork() };
-    if pid == 0 {
-        let passed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).is_ok();
-        std::process::exit(i32::from(!passed));
-    }
-    let mut status = 0;
-    // SAFETY: `status` is valid for a write.
-    assert_eq!(unsafe { libc::waitpid(pid, &mut status, 0) }, pid);
-    status
 }
 
 #[cfg(feature = "cli")]

@@ -6,7 +6,7 @@
 
 #[path = "../faults/block.rs"]
 mod block;
-#[path = "../faults/sums.rs"]
+#[path = "../common/sums.rs"]
 mod sums;
 mod watchers;
 mod work;

@@ -1,9 +1,7 @@
 //! Tags and reports, with `Nmt` as the global allocator.
 
-#[path = "../heap/child.rs"]
-mod child;
-#[path = "../faults/sums.rs"]
-mod sums;
+#[path = "../common/mod.rs"]
+mod common;
 
 mod futures;
 mod measure;
@@ -19,6 +17,7 @@ mod collections;
 #[cfg(feature = "tracing")]
 mod spans;
 
+use common::{child, sums, tag};
 use nmt::Tag;
 
 #[global_allocator]
@@ -28,10 +27,6 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 /// For each pair of a thread and a tag.
 const SLACK: u64 = 128 << 10;
-
-fn tag(name: &str) -> Tag {
-    Tag::named(name).unwrap()
-}
 
 /// One block of exactly `size` bytes, which the optimiser cannot remove.
 fn block(size: usize) -> Vec<u8> {

@@ -1,6 +1,6 @@
 //! Making tags: the rules for names, and the limit.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{block, live, row, tag};
 use nmt::{ErrorKind, Tag};
 use std::collections::HashSet;
@@ -101,7 +101,7 @@ fn the_allocators_subtree_is_closed_to_users() {
 #[test]
 fn sixty_thousand_tags_can_be_open() {
     static LATE: Tag = Tag::new("late");
-    isolated(|| {
+    alone(|| {
         let root = tag("many");
         let mut passing: Vec<_> = (0..9_999).map(|_| root.transient("passing").unwrap()).collect();
         let lasting: Vec<_> = (0..50_000).map(|it| root.child(&it.to_string()).unwrap()).collect();

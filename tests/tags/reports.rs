@@ -1,6 +1,6 @@
 //! The promises of docs/reports.md.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::sums::{self, additive};
 use crate::{KIB, MIB, SLACK, block, tag};
 use nmt::{Report, Usage};
@@ -32,7 +32,7 @@ fn check(report: &Report) {
 
 #[test]
 fn every_kind_of_memory_has_its_figure() {
-    isolated(|| {
+    alone(|| {
         let mixed = tag("mixed/leaf");
         let _held = (mixed.scope(|| block(1000)), mixed.charge(30));
         drop(mixed.scope(|| block(200)));
@@ -55,7 +55,7 @@ fn reports_hold_together_while_threads_run() {
     const BLOCKS: usize = 8;
     const LARGEST: usize = 200 * KIB;
     static STOP: AtomicBool = AtomicBool::new(false);
-    isolated(|| {
+    alone(|| {
         let slots = [(); BLOCKS].map(|()| std::sync::Mutex::new(Vec::new()));
         let churn = |seed| {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -200,7 +200,7 @@ fn the_public_types_cross_threads() {
 
 #[test]
 fn a_report_takes_no_empty_span_from_a_tag() {
-    isolated(|| {
+    alone(|| {
         let cycling = tag("cycling");
         let cycle =
             || drop(black_box((0..16_000).map(|_| Box::new([0u8; 64])).collect::<Vec<_>>()));

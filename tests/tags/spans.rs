@@ -1,6 +1,6 @@
 //! The `tracing` layer.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{block, is_untagged, live, row, tag};
 use nmt::{Tag, TagLayer};
 use tracing::subscriber::with_default;
@@ -85,7 +85,7 @@ fn an_instrumented_task_has_its_tag_on_every_worker() {
         }
     };
     let spawn = |name| runtime.spawn(work(name).instrument(span(name)));
-    isolated(|| {
+    alone(|| {
         tracing::subscriber::set_global_default(subscriber()).unwrap();
         for task in ["task/a", "task/b", "task/c"].map(spawn) {
             runtime.block_on(task).unwrap();
@@ -96,7 +96,6 @@ fn an_instrumented_task_has_its_tag_on_every_worker() {
 #[test]
 fn a_bad_name_enters_no_tag_and_is_reported_once() {
     let bad = || ["a//b", "nmt"].iter().for_each(|name| assert!(span(name).in_scope(is_untagged)));
-    if let Some(stderr) = isolated(|| with_default(subscriber(), bad)) {
-        assert!(stderr.lines().count() == 1 && stderr.contains("\"a//b\""), "{stderr}");
-    }
+    let stderr = alone(|| with_default(subscriber(), bad));
+    assert!(stderr.lines().count() == 1 && stderr.contains("\"a//b\""), "{stderr}");
 }

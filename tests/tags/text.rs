@@ -1,6 +1,6 @@
 //! Reports and diffs as people read them.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, block, tag};
 
 /// The last column of a table, with its indentation.
@@ -18,7 +18,7 @@ fn cells<'a>(text: &'a str, label: &str) -> Vec<&'a str> {
 
 #[test]
 fn a_report_is_the_total_then_the_tree_largest_first_then_nmt() {
-    isolated(|| {
+    alone(|| {
         let sizes =
             [("db/log", MIB), ("db/cache", 3 * MIB), ("http", 5 * MIB), ("db-x/日本語", 2 * MIB)];
         let _blocks = sizes.map(|(name, size)| tag(name).scope(|| block(size)));
@@ -44,7 +44,7 @@ fn a_report_is_the_total_then_the_tree_largest_first_then_nmt() {
 
 #[test]
 fn sizes_are_rounded_into_the_next_unit() {
-    isolated(|| {
+    alone(|| {
         let cases =
             [(1023, "1023 B"), (1024, "1.0 KiB"), ((1 << 20) - 1, "1.0 MiB"), (3 << 39, "1.5 TiB")];
         for (bytes, shown) in cases {
@@ -58,7 +58,7 @@ fn sizes_are_rounded_into_the_next_unit() {
 
 #[test]
 fn thousands_of_tags_show_the_largest_and_sum_up_the_rest() {
-    isolated(|| {
+    alone(|| {
         let baseline = nmt::report();
         let size = |index| if index == 1234 { 9 * MIB } else { KIB };
         let fill = |index| tag(&format!("tenant/t{index}/rows")).scope(|| block(size(index)));
@@ -87,7 +87,7 @@ fn thousands_of_tags_show_the_largest_and_sum_up_the_rest() {
 
 #[test]
 fn a_child_of_the_overflow_row_is_shown_under_it() {
-    isolated(|| {
+    alone(|| {
         tag("untagged/overflow/mine");
         let text = nmt::report().to_string();
         assert_eq!(labels(&text)[1..4], ["  untagged", "    overflow", "      mine"]);

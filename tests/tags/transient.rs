@@ -1,6 +1,6 @@
 //! A tag for one request.
 
-use crate::child::isolated;
+use crate::child::alone;
 use crate::{KIB, MIB, SLACK, block, live, row, tag};
 use nmt::{Budget, Usage};
 
@@ -91,7 +91,7 @@ fn the_peak_of_a_shared_row_is_the_peak_of_the_sum() {
 
 #[test]
 fn requests_whose_blocks_are_freed_late_and_elsewhere_leave_metadata_flat() {
-    isolated(|| {
+    alone(|| {
         let (send, receive) = std::sync::mpsc::sync_channel(100);
         let reaper = std::thread::spawn(move || receive.into_iter().for_each(drop));
         let serve = |requests: std::ops::Range<u32>| {
@@ -113,7 +113,7 @@ fn requests_whose_blocks_are_freed_late_and_elsewhere_leave_metadata_flat() {
 #[test]
 fn survivors_of_more_requests_than_tags_can_be_open_are_cheap() {
     const REQUESTS: usize = 70_000;
-    isolated(|| {
+    alone(|| {
         let (cache, mut kept) = (tag("cache"), Vec::with_capacity(REQUESTS));
         let before = nmt::report();
         for _ in 0..REQUESTS {

@@ -1,4 +1,4 @@
-//! What holds in every report. The soak and the tests of tags use it too.
+//! What holds in every report.
 
 use nmt::{Report, Usage};
 
