@@ -128,6 +128,8 @@ pub(crate) struct Limits {
     announced: AtomicU8,
 }
 
+super::zeroable!(Limits { lowest, bytes, claimed, refusals, announced });
+
 impl Limits {
     pub(crate) const fn new() -> Limits {
         Limits {
@@ -181,6 +183,11 @@ pub(crate) fn set_outside_usage(usage: Option<u64>) {
     enforce_fatal(&builtin::PROCESS, 0, 0);
 }
 
+/// What the process's limits count beyond its charged bytes.
+pub(crate) fn outside_usage() -> u64 {
+    OUTSIDE.load(Relaxed)
+}
+
 /// Like `set_outside_usage(None)`, without an event.
 pub(crate) fn forget_outside_usage() {
     OUTSIDE.store(0, Relaxed);
@@ -194,7 +201,7 @@ pub(crate) fn applies_to(node: &'static Node) -> bool {
 
 #[inline]
 fn outside(node: &Node) -> u64 {
-    if node.is(&builtin::PROCESS) { OUTSIDE.load(Relaxed) } else { 0 }
+    if node.is(&builtin::PROCESS) { outside_usage() } else { 0 }
 }
 
 #[inline]

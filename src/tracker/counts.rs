@@ -81,6 +81,8 @@ macro_rules! counts {
         /// [`Counts`] in metadata, written under a lock.
         pub(crate) struct CountsCell {$($field: crate::os::Solo<u64>,)*}
 
+        super::zeroable!(CountsCell {$($field,)*});
+
         impl CountsCell {
             pub(crate) const fn new() -> CountsCell {
                 CountsCell {$($field: crate::os::Solo::<u64>::new(0),)*}

@@ -61,6 +61,9 @@ pub(crate) struct Gauges {
     shown: Peaks,
 }
 
+super::zeroable!(Peaks { 0 });
+super::zeroable!(Gauges { live, other, committed, peaks, shown });
+
 impl Gauges {
     pub(crate) const fn new() -> Gauges {
         Gauges {

@@ -22,5 +22,15 @@ pub use charge::Charge;
 pub use counts::Usage;
 pub(crate) use counts::{Counts, not_negative};
 pub use error::{Error, ErrorKind};
+#[allow(unused_imports, reason = "the heap's accounts are about to use it")]
+pub(crate) use space::slab::Slab;
+pub(crate) use space::{Zeroable, zeroable};
 pub use tags::Tag;
 pub(crate) use tags::TagId;
+
+/// Purges a bounded amount of the tracker's unused metadata, and says whether more is left. Call it
+/// under no lock, since it makes system calls.
+#[allow(dead_code, reason = "the heap's upkeep is about to call it")]
+pub(crate) fn shrink_metadata() -> bool {
+    tags::registry::shrink()
+}

@@ -27,6 +27,8 @@ pub(crate) struct Shard {
     next: Link<Shard>,
 }
 
+super::zeroable!(Shard { allocated, lent, tag, freed, published_live, published_lent, node, next });
+
 // What the fast paths touch is one cache line: of a tally, that is the first two words.
 static_assertions::const_assert!(std::mem::offset_of!(Shard, freed) + 16 <= 64);
 

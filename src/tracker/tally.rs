@@ -31,6 +31,8 @@ pub(super) struct Tally {
     blocks: Solo<u64>,
 }
 
+super::zeroable!(Tally { recent, limit, bytes, blocks });
+
 impl Tally {
     /// Zero, and without credit.
     pub(super) const fn new() -> Tally {

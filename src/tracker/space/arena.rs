@@ -6,8 +6,11 @@ use crate::os::{self, Errno, Extent, Protection};
 use std::alloc::Layout;
 use std::cell::UnsafeCell;
 
-const CHUNK: usize = 2 << 20;
-const COMMIT_STEP: usize = 64 << 10;
+/// The unit in which the arena commits and slabs grow. It is a multiple of every page size.
+pub(super) const CHUNK: usize = 64 << 10;
+/// Each mapping is as large as those before it together, within these bounds. The first is small
+/// because `mlockall` counts all of it against a limit.
+const MAPPING: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
 
 /// Room for the first tags' nodes and names, so that naming a tag in a record does not end the
 /// bootstrap ledger's turn.
@@ -46,39 +49,54 @@ pub(super) struct Growth {
     pub committed: Extent,
 }
 
+/// Plots come from the bottom of the latest mapping, and the slabs' chunks from its top.
 pub(super) struct Arena {
-    /// The committed part of the current chunk that is not handed out.
+    /// The committed part that is not handed out.
     room: Extent,
-    chunk_end: usize,
+    /// The room can grow up to here.
+    top: usize,
+    mapped: usize,
     seed_used: usize,
 }
 
 impl Arena {
     pub(super) const fn new() -> Arena {
-        Arena { room: Extent::EMPTY, chunk_end: 0, seed_used: 0 }
+        Arena { room: Extent::EMPTY, top: 0, mapped: 0, seed_used: 0 }
     }
 
     pub(super) fn exists(&self) -> bool {
-        self.chunk_end != 0
+        self.mapped != 0
     }
 
     pub(super) fn room(&self) -> usize {
         self.room.len()
     }
 
-    /// Makes the room at least `bytes`.
-    pub(super) fn grow(&mut self, bytes: usize) -> Result<Growth, Errno> {
+    /// Makes the room at least `bytes`, with `chunks` left above it.
+    pub(super) fn grow(&mut self, bytes: usize, chunks: usize) -> Result<Growth, Errno> {
+        let step = |room: Extent| bytes.saturating_sub(room.len()).next_multiple_of(CHUNK);
         let mut mapped = None;
-        if self.chunk_end - self.room.start < bytes {
-            let least = bytes.checked_next_multiple_of(COMMIT_STEP).ok_or(Errno::NO_MEMORY)?;
-            let chunk = map(least.max(CHUNK)).or_else(|_| map(least))?;
-            (self.room, self.chunk_end) = (Extent::at(chunk.start, 0), chunk.end);
-            mapped = Some(chunk);
+        if self.top - self.room.end < step(self.room) + chunks * CHUNK {
+            // The portable back end does not align, and then the ends of a mapping are of no use.
+            let least = step(Extent::EMPTY) + (chunks + usize::from(!os::NATIVE)) * CHUNK;
+            let usual = self.mapped.clamp(*MAPPING.start(), *MAPPING.end());
+            let mapping = map(least.max(usual)).or_else(|_| map(least))?;
+            self.room = Extent::at(mapping.start.next_multiple_of(CHUNK), 0);
+            self.top = mapping.end / CHUNK * CHUNK;
+            self.mapped += mapping.len();
+            mapped = Some(mapping);
         }
-        let step = (bytes - self.room.len().min(bytes)).next_multiple_of(COMMIT_STEP);
-        let committed = Extent::at(self.room.end, step);
+        let committed = Extent::at(self.room.end, step(self.room));
         self.room.end = committed.end;
         Ok(Growth { mapped, committed })
+    }
+
+    /// An aligned chunk of zeroes that is not committed yet.
+    pub(super) fn take_chunk(&mut self) -> Option<Extent> {
+        (self.top - self.room.end >= CHUNK).then(|| {
+            self.top -= CHUNK;
+            Extent::at(self.top, CHUNK)
+        })
     }
 
     pub(super) fn take(&mut self, layout: Layout) -> Option<Plot> {
@@ -103,10 +121,8 @@ fn take(room: &mut Extent, layout: Layout) -> Option<Plot> {
 }
 
 fn map(len: usize) -> Result<Extent, Errno> {
-    let chunk = os::map(len, 1, Protection::ReadWrite, false)?;
-    os::use_huge_pages(chunk, false).inspect_err(|_| {
-        // SAFETY: nobody knows of the chunk.
-        let _ = unsafe { os::unmap(chunk) };
-    })?;
-    Ok(chunk)
+    let mapping = os::map(len, CHUNK, Protection::ReadWrite, false)?;
+    // A sandbox may refuse the advice. The memory serves all the same.
+    let _ = os::use_huge_pages(mapping, false);
+    Ok(mapping)
 }

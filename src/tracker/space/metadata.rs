@@ -4,8 +4,8 @@
 
 use super::arena::Plot;
 use super::tree::TreeNode;
-use super::{Change, Code, NODES_PER_CHANGE, Origin, SPACE, Space, State, Text, ledger};
-use crate::os::Errno;
+use super::{Change, Code, NODES_PER_CHANGE, Origin, SPACE, Space, State, Text, Zeroable, ledger};
+use crate::os::{Errno, Extent};
 use crate::tracker::TagId;
 use std::alloc::Layout;
 
@@ -21,7 +21,7 @@ impl Space {
         }
         // Each record has two ends, and there are no more pieces than ends.
         let nodes = 2 * ledger::CAPACITY + NODES_PER_CHANGE;
-        let growth = self.arena.grow((nodes + 1) * RANGE_NODE.size())?;
+        let growth = self.arena.grow((nodes + 1) * RANGE_NODE.size(), 0)?;
         let state = self.new_mapping(TagId::METADATA, Origin::Private, false);
         if let Some(chunk) = growth.mapped {
             self.ledger.append_own(chunk, Change::Reserve(state));
@@ -42,8 +42,12 @@ impl Space {
         if self.arena.room() >= bytes {
             return Ok(());
         }
+        self.grow(bytes, 0)
+    }
+
+    fn grow(&mut self, bytes: usize, chunks: usize) -> Result<(), Errno> {
         // The nodes that record the growth may have to come out of the growth itself.
-        let growth = self.arena.grow(bytes + (NODES_PER_GROWTH + 1) * RANGE_NODE.size())?;
+        let growth = self.arena.grow(bytes + (NODES_PER_GROWTH + 1) * RANGE_NODE.size(), chunks)?;
         self.stock_from_room(NODES_PER_GROWTH);
         if let Some(chunk) = growth.mapped {
             let state = self.new_mapping(TagId::METADATA, Origin::Private, false);
@@ -80,6 +84,24 @@ impl Space {
     pub(super) fn take(&mut self, layout: Layout) -> Result<Plot, Errno> {
         self.make_room(layout.size() + layout.align())?;
         self.arena.take(layout).ok_or(Errno::NO_MEMORY)
+    }
+
+    /// A chunk for a slab, which records its commit.
+    pub(super) fn take_chunk(&mut self) -> Result<Extent, Errno> {
+        self.start()?;
+        if let Some(chunk) = self.arena.take_chunk() {
+            return Ok(chunk);
+        }
+        self.grow(0, 1)?;
+        self.arena.take_chunk().ok_or(Errno::NO_MEMORY)
+    }
+
+    /// A `T` of zeroes that stays for ever. Its pages are not touched.
+    pub(super) fn zeroed<T: Zeroable>(&mut self) -> Option<&'static T> {
+        let address = self.take(Layout::new::<T>()).ok()?.address();
+        // SAFETY: the plot has the layout of a `T`, is never unmapped, and holds zeroes, which are a
+        // valid `T`.
+        Some(unsafe { &*std::ptr::with_exposed_provenance(address) })
     }
 
     pub(super) fn take_early(&mut self, layout: Layout) -> Result<Plot, Errno> {

@@ -5,12 +5,15 @@
 //! are emitted under it, so subscribers see them in the order in which they took effect.
 
 mod arena;
+mod branch;
 mod code;
 mod ledger;
 mod metadata;
 mod ranges;
+pub(crate) mod slab;
 mod text;
 mod tree;
+mod zeroable;
 
 pub(crate) use code::Code;
 pub use code::Kind;
@@ -18,6 +21,7 @@ pub(crate) use ledger::LedgerUse;
 pub(crate) use metadata::{keep, keep_named, zeroed};
 pub(crate) use ranges::{Change, Origin, State};
 pub(crate) use text::{SharedText, Text};
+pub(crate) use zeroable::{Zeroable, zeroable};
 
 use super::events::{self, Notice, RangeEffect};
 use super::{Counts, TagId, tags};

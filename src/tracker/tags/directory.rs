@@ -163,6 +163,7 @@ fn recycle(id: TagId, slot: &Slot) {
 pub(crate) fn before_fork() {
     STRIPES.iter().for_each(|stripe| stripe.hold_for_fork());
     FREE.hold_for_fork();
+    space::slab::before_fork();
 }
 
 /// # Safety
@@ -170,6 +171,7 @@ pub(crate) fn before_fork() {
 pub(crate) unsafe fn after_fork() {
     // SAFETY: `before_fork` took them all.
     unsafe {
+        space::slab::after_fork();
         FREE.release_after_fork();
         STRIPES.iter().for_each(|stripe| stripe.release_after_fork());
     }

@@ -82,6 +82,25 @@ pub(crate) struct Node {
     pub(super) hash: Solo<u64>,
 }
 
+crate::tracker::zeroable!(Node {
+    gauges,
+    limits,
+    id,
+    depth,
+    parent,
+    group,
+    name,
+    references,
+    settled,
+    shards,
+    first_child,
+    next_sibling,
+    previous_sibling,
+    next,
+    tally,
+    hash,
+});
+
 impl Node {
     pub(super) const fn new(id: TagId, depth: u8, parent: Link<Node>) -> Node {
         Node {

@@ -5,6 +5,7 @@
 use super::{Node, TagId, builtin, directory};
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::{Link, Lock};
+use crate::tracker::space::slab::Slab;
 use crate::tracker::space::{self, Text};
 
 const MAX_OPEN: u32 = 60_000;
@@ -34,7 +35,8 @@ static LASTING: Table = Table([const { Link::none() }; BUCKETS]);
 static PASSING: Table = Table([const { Link::none() }; BUCKETS]);
 /// Groups without members, kept in `PASSING` because the next request will have the same name.
 static IDLE_GROUPS: [Link<Node>; 16] = [const { Link::none() }; 16];
-static SPARE_NODES: Link<Node> = Link::none();
+/// The nodes of transient tags and of groups.
+static NODES: Slab<Node> = Slab::new();
 
 impl Table {
     fn bucket(&self, hash: u64) -> &Link<Node> {
@@ -150,6 +152,11 @@ pub(super) fn release(mut node: &'static Node) {
     });
 }
 
+/// Purges some unused nodes, and says whether more are left.
+pub(crate) fn shrink() -> bool {
+    NODES.shrink()
+}
+
 impl Registry {
     /// No more nodes than this are in the tree.
     pub(crate) fn len(&self) -> usize {
@@ -194,7 +201,7 @@ impl Registry {
             node.name.set(group.name.get());
             let opened = directory::open(node, parent.id());
             if opened.is_none() {
-                SPARE_NODES.push(node, |node| &node.next);
+                NODES.give_back(node);
             }
             opened.map(|()| node)
         });
@@ -222,7 +229,7 @@ impl Registry {
             leave_group(group);
         }
         PASSING.remove(node);
-        SPARE_NODES.push(node, |node| &node.next);
+        NODES.give_back(node);
         self.open -= 1;
     }
 }
@@ -237,10 +244,7 @@ fn adopt(parent: &Node, node: &'static Node) {
 
 /// A node under `parent` with one reference, no figures and no budget.
 fn blank_node(parent: &'static Node) -> Option<&'static Node> {
-    let node = match SPARE_NODES.pop(|node| &node.next) {
-        Some(node) => node,
-        None => space::keep(Node::new(TagId::NONE, 0, Link::none()))?,
-    };
+    let node = NODES.take()?;
     node.gauges.reset();
     node.limits.reset();
     node.id.set(TagId::NONE.bits());
@@ -264,7 +268,7 @@ fn join_group(parent: &'static Node, part: &str) -> Option<&'static Node> {
     }
     let group = blank_node(parent)?;
     let Some(name) = Text::new(&[parent.name(), "/", part]) else {
-        SPARE_NODES.push(group, |node| &node.next);
+        NODES.give_back(group);
         return None;
     };
     group.name.set(Some(name));
@@ -289,6 +293,6 @@ fn leave_group(group: &'static Node) {
     if let Some(group) = unwanted {
         PASSING.remove(group);
         group.name.get().inspect(|name| name.release());
-        SPARE_NODES.push(group, |node| &node.next);
+        NODES.give_back(group);
     }
 }
