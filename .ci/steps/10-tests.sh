@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The README's test command, and the tests of the features.
+# Lane: tests
 set -euo pipefail
 
 cargo test --workspace

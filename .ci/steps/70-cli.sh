@@ -1,5 +1,6 @@
 #!/bin/bash
 # The tests of the recorder and the command that need root or outside tools.
+# Lane: tests
 set -euo pipefail
 
 # Debian packages: chromium golang-go mount tmux util-linux

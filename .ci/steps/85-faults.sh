@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The faults and a short soak on the fast paths, with the profiler. The run with all features has
 # `hardened`, which bypasses those paths. Locking memory needs root.
+# Lane: tests
 set -euo pipefail
 
 cargo build --features profile --example test-plugin

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The tests of tags, budgets and the heap, on the portable back end.
+# Lane: tests
 set -euo pipefail
 
 # Unlike RUSTFLAGS, this leaves the dependencies as they are built already.
