@@ -52,3 +52,29 @@ fn blocks_grow_from_nothing_change_alignment_and_shrink_to_nothing() {
         assert_eq!((block.addr().get() % new.align(), live(&raw)), (0, new.size()));
     }
 }
+
+#[test]
+fn hashbrown_takes_the_handle() {
+    let (index, other) = (tag("hashbrown/index"), tag("hashbrown/other"));
+    let mut map = hashbrown::HashMap::new_in(index.allocator());
+    other.scope(|| (0..10_000u64).for_each(|key| _ = map.insert(key, 2 * key)));
+    assert_eq!((live(&index), other.usage().allocations), (map.allocation_size(), 0));
+    assert!(live(&index) >= 160_000 && map[&77] == 154);
+    drop(map);
+    assert_eq!(live(&index), 0);
+}
+
+#[test]
+fn code_that_takes_a_bump_takes_the_handle_too() {
+    use allocator_api2_02::vec::Vec;
+    fn squares<A: allocator_api2_02::alloc::Allocator>(allocator: A) -> Vec<u64, A> {
+        let mut squares = Vec::new_in(allocator);
+        (0..1000).for_each(|number| squares.push(number * number));
+        squares.shrink_to_fit();
+        squares
+    }
+    let (direct, arena, bump) = (tag("bumpalo/direct"), tag("bumpalo/arena"), bumpalo::Bump::new());
+    let (in_tag, in_bump) = arena.scope(|| (squares(direct.allocator()), squares(&bump)));
+    assert_eq!(in_tag[..], in_bump[..]);
+    assert_eq!((live(&direct), live(&arena)), (8000, bump.allocated_bytes_including_metadata()));
+}
