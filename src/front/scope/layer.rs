@@ -6,14 +6,13 @@ use std::cell::RefCell;
 use std::fmt;
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{Metadata, Subscriber};
-use tracing_subscriber::filter::filter_fn;
-use tracing_subscriber::layer::{Context, Layer};
+use tracing_core::{Interest, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Filter, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 const FIELD: &str = "nmt.tag";
 
-/// Enters a tag while a span with the field `nmt.tag` is entered.
+/// Enters a tag while a span with the field `nmt.tag`, or a descendant of that span, is entered.
 ///
 /// ```
 /// use tracing_subscriber::layer::SubscriberExt;
@@ -29,7 +28,7 @@ const FIELD: &str = "nmt.tag";
 pub struct TagLayer;
 
 impl TagLayer {
-    /// The layer, with a filter of its own that asks for such spans at every level.
+    /// The layer, with a filter of its own that asks for spans at every level, and for no event.
     ///
     /// Give the log's filter to the log's layer, with `with_filter`: a filter on the whole subscriber
     /// hides spans from every layer. A span whose value is no valid name enters no tag, and the first
@@ -39,18 +38,46 @@ impl TagLayer {
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
     {
-        let asks = |it: &Metadata<'_>| it.is_span() && it.fields().field(FIELD).is_some();
-        Switch.with_filter(filter_fn(asks))
+        Switch.with_filter(AllSpans)
+    }
+}
+
+/// Any span may have a tagged ancestor, and a filter is not told which parent a span will have.
+struct AllSpans;
+
+impl<S> Filter<S> for AllSpans {
+    fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+        metadata.is_span()
+    }
+
+    fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
+        // With `always`, tracing may skip the filters and act on the verdicts that they last left on
+        // this thread. After `tracing::enabled!` this filter's is "no", and the span would be missed.
+        if metadata.is_span() { Interest::sometimes() } else { Interest::never() }
     }
 }
 
 struct Switch;
 
-/// Kept in a span's extensions.
-struct SpanTag(Tag);
+/// Kept in the extensions of each span that declares the field, and of its descendants.
+#[derive(Clone)]
+struct Tagging {
+    own: Option<Tag>,
+    /// The nearest ancestor that declares the field. It lives as long as this span does, and is asked
+    /// at each entry, because it may record its value late.
+    ancestor: Option<Id>,
+}
+
+/// A span with a tag, own or inherited, that this thread is in.
+struct Entry {
+    span: Id,
+    tag: Tag,
+    /// `None` if the span inherits the tag of the entry below, and so has switched nothing.
+    guard: Option<Entered>,
+}
 
 thread_local! {
-    static ENTERED: RefCell<Vec<(Id, Entered)>> = const { RefCell::new(Vec::new()) };
+    static ENTERED: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
 }
 
 #[derive(Default)]
@@ -74,52 +101,75 @@ impl Visit for Finder {
     }
 }
 
-fn remember<S>(id: &Id, context: &Context<'_, S>, record: impl FnOnce(&mut Finder))
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
+fn declares_field(metadata: &Metadata<'_>) -> bool {
+    metadata.fields().field(FIELD).is_some()
+}
+
+fn tag_in(record: impl FnOnce(&mut Finder)) -> Option<Tag> {
     let mut finder = Finder::default();
     record(&mut finder);
-    if let (Some(tag), Some(span)) = (finder.0, context.span(id)) {
-        span.extensions_mut().replace(SpanTag(tag));
-    }
+    finder.0
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Switch {
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        remember(id, &context, |finder| attributes.record(finder));
+        let Some(span) = context.span(id) else { return };
+        let ancestor = span.parent().and_then(|parent| {
+            if declares_field(parent.metadata()) {
+                return Some(parent.id());
+            }
+            parent.extensions().get::<Tagging>()?.ancestor.clone()
+        });
+        let declares = declares_field(span.metadata());
+        if declares || ancestor.is_some() {
+            let own = if declares { tag_in(|finder| attributes.record(finder)) } else { None };
+            as_reader(|| span.extensions_mut().replace(Tagging { own, ancestor }));
+        }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        remember(id, &context, |finder| values.record(finder));
+        if let Some(tag) = tag_in(|finder| values.record(finder))
+            && let Some(span) = context.span(id)
+            && let Some(tagging) = span.extensions_mut().get_mut::<Tagging>()
+        {
+            tagging.own = Some(tag);
+        }
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let Some(span) = context.span(id) else { return };
-        let Some(tag) = span.extensions().get::<SpanTag>().map(|it| it.0.clone()) else { return };
+        let tagging = |id: &Id| context.span(id)?.extensions().get::<Tagging>().cloned();
+        let lineage = std::iter::successors(tagging(id), |it| tagging(it.ancestor.as_ref()?));
+        let Some((steps, tag)) = lineage.enumerate().find_map(|(steps, it)| Some((steps, it.own?)))
+        else {
+            return;
+        };
         // While the thread's locals are being destroyed, spans enter no tag.
         let _ = ENTERED.try_with(|entered| {
             let mut entered = entered.borrow_mut();
             if entered.len() == entered.capacity() {
                 as_reader(|| entered.reserve(8));
             }
-            entered.push((id.clone(), tag.enter()));
+            // Inside its ancestor a span switches nothing. Otherwise each instrumented function would
+            // undo a tag that the program entered in between, such as a request's with its budget.
+            let is_inside = steps > 0 && entered.last().is_some_and(|last| last.tag == tag);
+            let guard = (!is_inside).then(|| tag.enter());
+            entered.push(Entry { span: id.clone(), tag, guard });
         });
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let _ = ENTERED.try_with(|entered| {
             let mut entered = entered.borrow_mut();
-            let Some(at) = entered.iter().rposition(|(span, _)| span == id) else { return };
-            if at + 1 == entered.len() {
-                return entered.truncate(at);
+            let Some(at) = entered.iter().rposition(|entry| entry.span == *id) else { return };
+            let Some(guard) = entered.remove(at).guard else { return };
+            let Some(above) = entered.get_mut(at) else { return drop(guard) };
+            // The span is left out of order, so the current tag must stay. The entry above takes over
+            // its guard, and gives up its own, which would lead back to the span that has been left.
+            if let Some(obsolete) = above.guard.replace(guard) {
+                let current = Tag::current();
+                drop(obsolete);
+                current.set_thread_default();
             }
-            // It is left out of order. The span above it stays current, and inherits its way back.
-            entered[at].0 = entered[at + 1].0.clone();
-            let (_, way_to_the_left_span) = entered.remove(at + 1);
-            let current = Tag::current();
-            drop(way_to_the_left_span);
-            current.set_thread_default();
         });
     }
 }
