@@ -390,3 +390,54 @@ fn measuring_survives_threads_and_mappings_that_come_and_go() {
         });
     });
 }
+
+/// Lays stacks out as glibc 2.42 does: side by side in one mapping, each above a marked page.
+#[test]
+#[ignore = "needs Linux 6.15"]
+fn stacks_above_marked_guards_are_found_while_their_threads_run_and_after() {
+    const MADV_GUARD_INSTALL: i32 = 102;
+    const STACK: usize = 8 * MIB;
+    static STEP: Barrier = Barrier::new(4);
+    extern "C" fn body(_: *mut libc::c_void) -> *mut libc::c_void {
+        black_box(&mut [1_u8; 4 * MIB]);
+        STEP.wait();
+        STEP.wait();
+        std::ptr::null_mut()
+    }
+    alone(|| {
+        // Other memory lies below the stacks, between two of them, and above them.
+        let mapping = Foreign::anonymous(3 * STACK + 6 * MIB);
+        for start in [0, 2 * MIB + 2 * STACK, 4 * MIB + 3 * STACK] {
+            mapping.write(start..start + 2 * MIB);
+        }
+        let before = measure();
+        let threads = [2 * MIB, 2 * MIB + STACK, 4 * MIB + 2 * STACK].map(|offset| {
+            let stack = std::ptr::with_exposed_provenance_mut(mapping.address() + offset);
+            // SAFETY: the stack is a part of the mapping that nothing else uses, and the mapping
+            // outlives the thread. Zeroes are valid for both outputs, which the calls fill in.
+            unsafe {
+                assert_eq!(libc::madvise(stack, vm::page_size(), MADV_GUARD_INSTALL), 0);
+                let (mut thread, mut settings) = (std::mem::zeroed(), std::mem::zeroed());
+                libc::pthread_attr_init(&mut settings);
+                assert_eq!(libc::pthread_attr_setstack(&mut settings, stack, STACK), 0);
+                assert_eq!(
+                    libc::pthread_create(&mut thread, &settings, body, std::ptr::null_mut()),
+                    0
+                );
+                thread
+            }
+        });
+        STEP.wait();
+        let running = measure();
+        STEP.wait();
+        for thread in threads {
+            // SAFETY: the thread is joinable, and is joined once.
+            assert_eq!(unsafe { libc::pthread_join(thread, std::ptr::null_mut()) }, 0);
+        }
+        for now in [running, measure()] {
+            let growth = now.bytes(Owner::ThreadStacks) - before.bytes(Owner::ThreadStacks);
+            assert_within_2_percent(growth, 12 * MIB);
+            assert_within_2_percent(now.unexplained_bytes(), 6 * MIB);
+        }
+    });
+}

@@ -15,6 +15,8 @@ const WORD: usize = size_of::<usize>();
 #[derive(Clone, Copy, Eq, PartialEq)]
 enum State {
     Absent,
+    /// Absent, and marked with `MADV_GUARD_INSTALL`, which pagemap shows from Linux 6.15 on.
+    Guard,
     /// Mapped here and nowhere else, so it counts towards RSS.
     Exclusive,
     /// Mapped, perhaps elsewhere too. That counts towards RSS, unless it is the kernel's page of
@@ -81,13 +83,32 @@ impl PageReader {
             let page = at / self.size;
             let next = range.end.min((page + 1) * self.size);
             match self.state(page, mapping_end / self.size) {
-                State::Absent => {}
+                State::Absent | State::Guard => {}
                 State::Exclusive => count.exclusive += (next - at) as u64,
                 State::Doubtful => count.doubtful += (next - at) as u64,
             }
             at = next;
         }
         count
+    }
+
+    /// The runs of guard pages in `range`, which begins and ends on pages. The search ends early once
+    /// it has come `patience` bytes without finding any.
+    pub(super) fn guards(&mut self, range: Range<usize>, patience: usize) -> Vec<Range<usize>> {
+        let mut guards: Vec<Range<usize>> = Vec::new();
+        let (mut at, mut last_found) = (range.start, range.start);
+        while self.pagemap.is_some() && at < range.end && at - last_found < patience {
+            let next = at + self.size;
+            if self.state(at / self.size, range.end / self.size) == State::Guard {
+                match guards.last_mut() {
+                    Some(guard) if guard.end == at => guard.end = next,
+                    _ => guards.push(at..next),
+                }
+                last_found = at;
+            }
+            at = next;
+        }
+        guards
     }
 
     /// Reads words from one page, if it is in memory. Memory that has gone meanwhile is no fault.
@@ -100,7 +121,7 @@ impl PageReader {
     pub(super) fn peek_into(&mut self, address: usize, words: &mut [usize]) -> Option<()> {
         let page = address / self.size;
         let reach = if self.pagemap.is_some() { WINDOW } else { 1 };
-        if self.state(page, page + reach) == State::Absent {
+        if matches!(self.state(page, page + reach), State::Absent | State::Guard) {
             return None;
         }
         let bytes = self.buffer.get_mut(..words.len() * WORD)?;
@@ -147,8 +168,10 @@ impl PageReader {
 
 fn decode(pagemap_entry: u64) -> State {
     const PRESENT: u64 = 1 << 63;
+    const GUARD: u64 = 1 << 58;
     const EXCLUSIVE: u64 = 1 << 56;
     match (pagemap_entry & PRESENT, pagemap_entry & EXCLUSIVE) {
+        (0, _) if pagemap_entry & GUARD != 0 => State::Guard,
         (0, _) => State::Absent,
         (_, 0) => State::Doubtful,
         _ => State::Exclusive,

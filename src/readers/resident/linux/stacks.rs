@@ -3,7 +3,10 @@
 //! To the kernel, only the main thread's stack is more than anonymous memory. But glibc puts each
 //! other thread's descriptor at the top of its stack, tells the kernel an address within that
 //! descriptor, and notes in it where the stack begins and ends. Failing that, a stack is the
-//! mapping above a guard that holds the descriptor or the stack pointer.
+//! memory above a guard that holds the descriptor or the stack pointer.
+//!
+//! A guard is an inaccessible mapping, or, from glibc 2.42 on, pages that are marked with
+//! `MADV_GUARD_INSTALL`. Those split no mapping, so one mapping may hold many stacks.
 
 use std::ffi::c_int;
 use std::fs;
@@ -23,6 +26,15 @@ const DESCRIPTOR: usize = 4096;
 /// On some architectures static thread-local storage lies above the descriptor.
 const MOST_ABOVE_DESCRIPTOR: usize = 1 << 20;
 const SMALLEST_STACK: usize = 16 << 10;
+/// Looking for marked guards costs time for absent pages too, so it stops after this much without one.
+const LARGEST_STACK: usize = 1 << 30;
+
+/// Unclaimed anonymous memory directly above a guard.
+struct Guarded {
+    range: Range<usize>,
+    /// Where the guard begins, if it is marked pages.
+    marked_from: Option<usize>,
+}
 
 /// Claims every stack that can be found, and returns the number of threads.
 pub(super) fn claim(
@@ -31,19 +43,24 @@ pub(super) fn claim(
     pages: &mut PageReader,
 ) -> Result<usize, Error> {
     let threads = thread_ids()?;
+    let stacks = Claimant::Other(Owner::ThreadStacks);
+    let mut unknown = Vec::new();
     for &thread in &threads {
-        if let Some(stack) = stack_of(thread, mappings, pages) {
-            claims.claim(stack, Claimant::Other(Owner::ThreadStacks));
+        let descriptor = libc_calls::robust_list(thread);
+        match descriptor.and_then(|descriptor| bounds_in_descriptor(descriptor, pages)) {
+            Some(stack) => claims.claim(stack, stacks),
+            None => unknown.push((thread, descriptor)),
+        }
+    }
+    let guarded = guarded(claims, mappings, pages);
+    for (thread, descriptor) in unknown {
+        if let Some(stack) = estimate(thread, descriptor, &guarded, pages.size()) {
+            claims.claim(stack, stacks);
         }
     }
     // The stack of a thread that has ended stays until it is joined, and then in glibc's cache.
-    for stack in mappings.windows(2).filter_map(guarded) {
-        let top = stack.end - DESCRIPTOR;
-        if !claims.gaps(top..stack.end).is_empty()
-            && let Some(stack) = bounds_in_descriptor(top, pages)
-        {
-            claims.claim(stack, Claimant::Other(Owner::ThreadStacks));
-        }
+    for stack in guarded.iter().filter_map(|guarded| stack_left_in(guarded, pages)) {
+        claims.claim(stack, stacks);
     }
     Ok(threads.len())
 }
@@ -57,17 +74,35 @@ fn thread_ids() -> Result<Vec<c_int>, Error> {
     Ok(ids.filter(|&id| Some(id) != ended).collect())
 }
 
-fn stack_of(thread: c_int, mappings: &[Mapping], pages: &mut PageReader) -> Option<Range<usize>> {
-    let Some(descriptor) = libc_calls::robust_list(thread) else {
-        return guarded_around(stack_pointer(thread)?, mappings);
+/// The stack of a running thread whose descriptor is unknown, or does not state the stack's bounds.
+fn estimate(
+    thread: c_int,
+    descriptor: Option<usize>,
+    guarded: &[Guarded],
+    page_size: usize,
+) -> Option<Range<usize>> {
+    let around = |address| {
+        let above = guarded.get(guarded.partition_point(|it| it.range.end <= address))?;
+        above.range.contains(&address).then(|| above.range.clone())
     };
-    bounds_in_descriptor(descriptor, pages).or_else(|| {
+    match descriptor {
+        None => around(stack_pointer(thread)?),
         // The main thread's descriptor is not on its stack.
-        let is_main = u32::try_from(thread) == Ok(std::process::id());
-        let stack = guarded_around(descriptor, mappings).filter(|_| !is_main)?;
+        Some(_) if u32::try_from(thread) == Ok(std::process::id()) => None,
         // What lies above the descriptor's page may be a neighbour that the kernel merged in.
-        Some(stack.start..descriptor.next_multiple_of(pages.size()))
-    })
+        Some(descriptor) => Some(around(descriptor)?.start..descriptor.next_multiple_of(page_size)),
+    }
+}
+
+/// The stack above a guard, if a thread has left its descriptor there.
+fn stack_left_in(guarded: &Guarded, pages: &mut PageReader) -> Option<Range<usize>> {
+    let top = guarded.range.end.checked_sub(DESCRIPTOR)?;
+    let Some(guard) = guarded.marked_from else { return bounds_in_descriptor(top, pages) };
+    // The descriptor is at the top, unless the kernel has merged other memory in above the stack.
+    let places = std::iter::once(top)
+        .chain((guarded.range.start..top).step_by(DESCRIPTOR).take(LARGEST_STACK / DESCRIPTOR));
+    let mut described = places.filter_map(|place| bounds_in_descriptor(place, pages));
+    described.find(|stack| (guard..=guarded.range.start).contains(&stack.start))
 }
 
 /// Searches the descriptor, from `address` on, for the start of a stack followed by its size.
@@ -100,14 +135,27 @@ fn stack_pointer(thread: c_int) -> Option<usize> {
     usize::from_str_radix(field.strip_prefix("0x")?, 16).ok()
 }
 
-fn guarded_around(address: usize, mappings: &[Mapping]) -> Option<Range<usize>> {
-    let index = mappings.partition_point(|mapping| mapping.range.end <= address);
-    guarded(mappings.get(index.checked_sub(1)?..=index)?).filter(|stack| stack.contains(&address))
-}
-
-/// The second of two mappings, if it is anonymous memory directly above a guard.
-fn guarded(pair: &[Mapping]) -> Option<Range<usize>> {
-    let [guard, stack] = pair else { return None };
-    let is_guard = !guard.accessible && guard.range.end == stack.range.start;
-    (is_guard && stack.accessible && stack.name.is_empty()).then(|| stack.range.clone())
+/// All that might be a stack and is not claimed yet, by address.
+fn guarded(claims: &Claims, mappings: &[Mapping], pages: &mut PageReader) -> Vec<Guarded> {
+    let mut found = Vec::new();
+    for (index, mapping) in mappings.iter().enumerate() {
+        if !mapping.accessible || !mapping.name.is_empty() || mapping.resident == 0 {
+            continue;
+        }
+        let below = mappings[..index].last().filter(|below| !below.accessible);
+        for gap in claims.gaps(mapping.range.clone()) {
+            let gap = gap.start.next_multiple_of(pages.size())..gap.end - gap.end % pages.size();
+            let guards = pages.guards(gap.clone(), LARGEST_STACK);
+            let up_to_guard = |index: usize| guards.get(index).map_or(gap.end, |guard| guard.start);
+            if below.is_some_and(|below| below.range.end == gap.start) {
+                found.push(Guarded { range: gap.start..up_to_guard(0), marked_from: None });
+            }
+            found.extend(guards.iter().enumerate().map(|(index, guard)| Guarded {
+                range: guard.end..up_to_guard(index + 1),
+                marked_from: Some(guard.start),
+            }));
+        }
+    }
+    found.retain(|guarded| !guarded.range.is_empty());
+    found
 }
