@@ -370,3 +370,29 @@ fn an_inherited_subscription_is_inert_in_a_forked_child() {
         assert_eq!(inherited.lines(base), ["reserved 0..2 forked"]);
     });
 }
+
+#[test]
+fn a_signal_that_the_program_blocks_later_waits_for_sigwait() {
+    // After a fork there is no thread of the test harness to take the signal.
+    alone(|| {
+        let status = crate::common::process::forked(|| {
+            let folder = tempfile::tempdir().unwrap();
+            let subscription = events::subscribe(Filter::all(), |_| {}).unwrap();
+            let map = nmt::code::PerfMap::start_at(folder.path().join("map")).unwrap();
+            // SAFETY: zeroes are a valid set, and each call gets references to locals.
+            unsafe {
+                let (mut set, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+                libc::sigaddset(&mut set, libc::SIGTERM);
+                libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut before);
+                assert_eq!(libc::sigismember(&before, libc::SIGTERM), 0);
+                // A thread that has not run yet takes no signal, whatever its mask will be.
+                subscription.flush();
+                map.flush().unwrap();
+                libc::kill(libc::getpid(), libc::SIGTERM);
+                let mut signal = 0;
+                assert_eq!((libc::sigwait(&set, &mut signal), signal), (0, libc::SIGTERM));
+            }
+        });
+        assert_eq!(status, 0);
+    });
+}

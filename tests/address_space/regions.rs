@@ -315,3 +315,35 @@ fn a_region_outlives_its_transient_tag_and_moves_between_threads() {
     drop(region);
     assert_eq!(mapped(&parent), (0, 0));
 }
+
+#[test]
+fn lookup_spans_adjacent_regions_as_ranges_does() {
+    alone(|| {
+        let parent = tag("adjacent");
+        let reserve = |index: usize| {
+            let owner = if index.is_multiple_of(7) {
+                parent.transient("job").unwrap()
+            } else {
+                parent.clone()
+            };
+            Region::reserve(vm::page_size(), &owner).unwrap()
+        };
+        let mut regions: Vec<_> = (0..2000).map(reserve).collect();
+        for _ in 0..3 {
+            let own: Vec<_> = vm::ranges()
+                .into_iter()
+                .filter(|it| it.tag.name().starts_with("adjacent"))
+                .collect();
+            for range in &own {
+                for address in
+                    [range.start + range.len / 2, range.start, range.start + range.len - 1]
+                {
+                    assert_eq!(vm::lookup(address).as_ref(), Some(range));
+                }
+            }
+            assert!(own.len() < regions.len() / 2, "the regions are not adjacent");
+            regions[500].commit(pages(0..1)).unwrap();
+            drop(regions.remove(1000));
+        }
+    });
+}
