@@ -33,7 +33,7 @@ fn figures(cgroup: &Cgroup) -> (u64, Option<u64>, u64) {
 }
 
 #[test]
-fn v2_takes_the_lowest_limit_among_the_ancestors() {
+fn v2_reads_the_limits_of_the_ancestors() {
     let stat = "anon_thp 1\nanon 60\nfile_mapped 2\nfile 30\nkernel 10\ninactive_file 20\n";
     let files = [
         ("cg/a/memory.current", "900\n"),
@@ -65,7 +65,7 @@ fn v2_takes_the_lowest_limit_among_the_ancestors() {
     assert_eq!(
         cgroup.to_string(),
         "cgroup v2: 100 B used (60 B anonymous, 30 B page cache, 10 B kernel), \
-         limit 1000 B on an ancestor that uses 400 B, throttled above 700 B"
+         limit 1000 B on an ancestor that uses 400 B, room for 600 B, throttled above 700 B"
     );
 }
 
@@ -161,4 +161,72 @@ fn a_malformed_figure_names_its_file() {
 fn a_missing_proc_is_a_clear_error() {
     let message = Cgroup::read_under(TempDir::new().unwrap()).unwrap_err().to_string();
     assert!(message.contains("is /proc mounted?"), "{message}");
+}
+
+const MB: u64 = 1_000_000;
+
+/// Reads a chain of cgroups in both versions. Each level, from the top down, is its usage, its
+/// inactive cache and its limit, in MB. Returns the limit, the working set and the room.
+fn in_both_versions(levels: &[(u64, u64, Option<u64>)]) -> (Option<u64>, u64, Option<u64>) {
+    let mut files = Vec::new();
+    let (mut path, mut lowest) = (String::new(), u64::MAX >> 1);
+    for &(usage, inactive, limit) in levels {
+        path += "/group";
+        let (usage, inactive, limit) = (usage * MB, inactive * MB, limit.map(|limit| limit * MB));
+        lowest = lowest.min(limit.unwrap_or(lowest));
+        let limit_or = |none: &str| limit.map_or(none.into(), |limit| limit.to_string());
+        let v1_stat = format!(
+            "inactive_file 1\nhierarchical_memory_limit {lowest}\ntotal_inactive_file {inactive}\n"
+        );
+        files.extend([
+            (format!("cg{path}/memory.current"), usage.to_string()),
+            (format!("cg{path}/memory.max"), limit_or("max")),
+            (format!("cg{path}/memory.stat"), format!("inactive_file {inactive}\nactive_file 5\n")),
+            (format!("cg/memory{path}/memory.usage_in_bytes"), usage.to_string()),
+            (format!("cg/memory{path}/memory.limit_in_bytes"), limit_or(V1_UNLIMITED)),
+            (format!("cg/memory{path}/memory.stat"), v1_stat),
+        ]);
+    }
+    let files: Vec<_> = files.iter().map(|(name, text)| (&name[..], &text[..])).collect();
+    let [v1, v2] = [("4:memory:", V1_MOUNTS), ("0::", V2_MOUNT)].map(|(prefix, mounts)| {
+        let cgroup = read(&format!("{prefix}{path}\n"), mounts, &files).unwrap();
+        let in_mb = |bytes| bytes / MB;
+        (
+            cgroup.limit_bytes.map(in_mb),
+            in_mb(cgroup.limited_working_set_bytes),
+            cgroup.room_bytes().map(in_mb),
+        )
+    });
+    assert_eq!(v1, v2);
+    v2
+}
+
+#[test]
+fn the_working_set_leaves_out_inactive_cache() {
+    assert_eq!(in_both_versions(&[(1020, 1000, Some(1073))]), (Some(1073), 20, Some(1053)));
+    assert_eq!(in_both_versions(&[(1020, 1000, None)]), (None, 20, None));
+    // The kernel updates the two figures apart, so the part can exceed the whole.
+    assert_eq!(in_both_versions(&[(10, 11, Some(50))]), (Some(50), 0, Some(50)));
+}
+
+#[test]
+fn the_limit_with_the_least_room_binds() {
+    let own = (500, 0, Some(2000));
+    assert_eq!(in_both_versions(&[(3990, 0, Some(4000)), own]), (Some(4000), 3990, Some(10)));
+    let far_above = [(3990, 90, Some(4000)), (600, 0, None), own];
+    assert_eq!(in_both_versions(&far_above), (Some(4000), 3900, Some(100)));
+    // A parent that is full of its other children's cache has room.
+    assert_eq!(in_both_versions(&[(3990, 3000, Some(4000)), own]), (Some(2000), 500, Some(1500)));
+}
+
+#[test]
+fn v1_holds_the_highest_visible_usage_against_a_hidden_limit() {
+    let files = [
+        ("cg/memory/memory.usage_in_bytes", "900\n"),
+        ("cg/memory/memory.stat", "total_inactive_file 100\n"),
+        ("cg/memory/a/memory.usage_in_bytes", "200\n"),
+        ("cg/memory/a/memory.stat", "hierarchical_memory_limit 1000\n"),
+    ];
+    let cgroup = read("4:memory:/a\n", V1_MOUNTS, &files).unwrap();
+    assert_eq!((figures(&cgroup), cgroup.room_bytes()), ((200, Some(1000), 900), Some(200)));
 }

@@ -120,3 +120,39 @@ fn a_share_in_the_environment_acts_on_the_real_cgroup_or_says_that_there_is_none
     let warnings = succeeds(program().env("NMT_BUDGET_SOFT", "0.000001%"));
     assert_eq!(warnings.lines().count(), usize::from(!has_limit()), "{warnings}");
 }
+
+#[test]
+fn cache_that_the_kernel_would_drop_trips_no_share() {
+    alone(|| {
+        let root = tempfile::tempdir().unwrap();
+        let cgroup = SampleCgroup::new(root.path());
+        cgroup.write("cgroup/memory.stat", format_args!("inactive_file {}", 970 * MIB));
+        cgroup.uses(990 * MIB);
+        let sampler = cgroup.start(CgroupBudget::new().soft(0.5).hard(0.75).fatal(0.875)).unwrap();
+        let tag = Tag::named("query").unwrap();
+        assert!(!tag.over_budget() && tag.try_charge(700 * MIB).is_ok());
+        assert!(tag.try_charge(740 * MIB).is_err());
+
+        cgroup.write("cgroup/memory.stat", format_args!("inactive_file {}", 400 * MIB));
+        sampler.sample_now();
+        assert_eq!(passed_limit(), Some((Limit::Soft, 500 * MIB)));
+    });
+}
+
+#[test]
+fn shares_move_between_a_parents_limit_and_the_cgroups_own_without_an_abort() {
+    alone(|| {
+        let root = tempfile::tempdir().unwrap();
+        let cgroup = SampleCgroup::new(root.path());
+        fs::create_dir(root.path().join("cgroup/own")).unwrap();
+        cgroup.write("proc/self/cgroup", "0::/own");
+        cgroup.write("cgroup/own/memory.current", 100 * MIB);
+        cgroup.write("cgroup/own/memory.max", 400 * MIB);
+        let sampler = cgroup.start(CgroupBudget::new().soft(0.125).fatal(0.875)).unwrap();
+        for (parent_uses, soft) in [(100, 50), (800, 125), (600, 50), (800, 125)] {
+            cgroup.uses(parent_uses * MIB);
+            sampler.sample_now();
+            assert_eq!(passed_limit(), Some((Limit::Soft, soft * MIB)));
+        }
+    });
+}

@@ -16,11 +16,15 @@ pub struct Cgroup {
     pub path: PathBuf,
     /// What the kernel charges the cgroup: anonymous memory, page cache and kernel memory.
     pub usage_bytes: u64,
-    /// The effective limit: the lowest of the cgroup's own and its ancestors'.
+    /// The limit that binds: of the cgroup's own and its ancestors', the one with the least room.
     pub limit_bytes: Option<u64>,
     /// The usage that the kernel holds against `limit_bytes`. If an ancestor sets the limit this
-    /// is the ancestor's, siblings included, as long as it can be seen. Otherwise `usage_bytes`.
+    /// is that ancestor's, siblings included, or the highest visible one's if it is hidden.
+    /// Otherwise it is `usage_bytes`.
     pub limited_usage_bytes: u64,
+    /// `limited_usage_bytes` without the inactive page cache, which the kernel would drop to make
+    /// room. Container tools call this the working set, and a cgroup budget acts on it.
+    pub limited_working_set_bytes: u64,
     /// The lowest `memory.high`, past which the kernel throttles. Only v2 has it.
     pub high_bytes: Option<u64>,
     /// The anonymous memory in `usage_bytes`.
@@ -71,66 +75,146 @@ impl Cgroup {
         Cgroup::read_lineage(member.version, lineage)
     }
 
+    /// How far the working set is below the limit, if there is one.
+    pub fn room_bytes(&self) -> Option<u64> {
+        Some(self.limit_bytes?.saturating_sub(self.limited_working_set_bytes))
+    }
+
     /// Reads the folders from the process's cgroup upwards.
     fn read_lineage<'a>(
         version: CgroupVersion,
         lineage: impl Iterator<Item = &'a Path>,
     ) -> Result<Option<Cgroup>, Error> {
-        let (usage_file, limit_file) = match version {
-            CgroupVersion::V1 => ("memory.usage_in_bytes", "memory.limit_in_bytes"),
-            CgroupVersion::V2 => ("memory.current", "memory.max"),
-        };
-        let mut found: Option<Cgroup> = None;
+        let names = Names::of(version);
+        let mut levels = Vec::new();
         for folder in lineage {
             // Where the controller is off, memory is charged to the nearest ancestor that has it.
-            let Some(usage) = figure(folder, usage_file, parse::number)? else {
+            let Some(usage) = figure(folder, names.usage, parse::number)? else {
                 continue;
             };
-            let cgroup = match &mut found {
-                None => found.insert(Cgroup::read_own(version, folder, usage)?),
-                Some(_) if !covers_children(version, folder)? => break,
-                Some(cgroup) => cgroup,
-            };
-            // Of two equal limits the ancestor's is reached first, since it counts siblings too.
-            if let Some(limit) = limit(folder, limit_file)?
-                && cgroup.limit_bytes.is_none_or(|lowest| limit <= lowest)
-            {
-                cgroup.limit_bytes = Some(limit);
-                cgroup.limited_usage_bytes = usage;
+            if !levels.is_empty() && !covers_children(version, folder)? {
+                break;
             }
-            let high = limit(folder, "memory.high")?;
+            levels.push(Level { folder, usage, limit: limit(folder, names.limit)? });
+        }
+        let (Some(&own), Some(&highest)) = (levels.first(), levels.last()) else {
+            return Ok(None);
+        };
+        let own_stat = own.stat()?;
+        let mut cgroup = Cgroup::without_limits(version, own, &own_stat)?;
+        for level in &levels {
+            let high = limit(level.folder, "memory.high")?;
             cgroup.high_bytes = cgroup.high_bytes.into_iter().chain(high).min();
         }
-        Ok(found)
+
+        // v1 states the lowest limit of all ancestors. If no visible cgroup has it, a hidden one does,
+        // which uses at least as much as the highest visible one.
+        let hidden = parse::stat(&own_stat, "hierarchical_memory_limit")
+            .and_then(parse::limit)
+            .filter(|&lowest| levels.iter().all(|it| lowest < it.limit.unwrap_or(u64::MAX)));
+        levels.push(Level { limit: hidden, ..highest });
+
+        let mut least_room = i128::MAX;
+        let own_working_set = cgroup.limited_working_set_bytes;
+        for level in levels {
+            let Some(limit) = level.limit else { continue };
+            let working_set = if level.folder == own.folder {
+                own_working_set
+            } else {
+                level.working_set(&names, &level.stat()?)?
+            };
+            // With equal room the ancestor's limit is reached first, since siblings use it up too.
+            let room = i128::from(limit) - i128::from(working_set);
+            if room <= least_room {
+                least_room = room;
+                cgroup.limit_bytes = Some(limit);
+                cgroup.limited_usage_bytes = level.usage;
+                cgroup.limited_working_set_bytes = working_set;
+            }
+        }
+        Ok(Some(cgroup))
     }
 
-    fn read_own(version: CgroupVersion, folder: &Path, usage: u64) -> Result<Cgroup, Error> {
-        let stat = procfs::read_optional(&folder.join("memory.stat"))?.unwrap_or_default();
-        let number = |key| parse::stat(&stat, key).and_then(parse::number);
-        let ([anonymous, file, inactive_file], kernel_bytes) = match version {
-            CgroupVersion::V1 => (
-                ["total_rss", "total_cache", "total_inactive_file"],
-                // Some kernels keep this deprecated file and refuse to read it.
-                figure(folder, "memory.kmem.usage_in_bytes", parse::number).unwrap_or(None),
-            ),
-            CgroupVersion::V2 => (["anon", "file", "inactive_file"], number("kernel")),
+    fn without_limits(version: CgroupVersion, own: Level, stat: &[u8]) -> Result<Cgroup, Error> {
+        let names = Names::of(version);
+        let kernel_bytes = match version {
+            // Some kernels keep this deprecated file and refuse to read it.
+            CgroupVersion::V1 => {
+                figure(own.folder, "memory.kmem.usage_in_bytes", parse::number).unwrap_or(None)
+            }
+            CgroupVersion::V2 => stat_number(stat, "kernel"),
         };
         Ok(Cgroup {
             version,
-            path: folder.to_path_buf(),
-            usage_bytes: usage,
-            // With this figure v1 tells even of ancestors that a container cannot see.
-            limit_bytes: parse::stat(&stat, "hierarchical_memory_limit")
-                .and_then(parse::limit)
-                .filter(|&limit| limit != u64::MAX),
-            limited_usage_bytes: usage,
+            path: own.folder.to_path_buf(),
+            usage_bytes: own.usage,
+            limit_bytes: None,
+            limited_usage_bytes: own.usage,
+            limited_working_set_bytes: own.working_set(&names, stat)?,
             high_bytes: None,
-            anonymous_bytes: number(anonymous),
-            file_bytes: number(file),
-            inactive_file_bytes: number(inactive_file),
+            anonymous_bytes: stat_number(stat, names.anonymous),
+            file_bytes: stat_number(stat, names.file),
+            inactive_file_bytes: stat_number(stat, names.inactive_file),
             kernel_bytes,
         })
     }
+}
+
+/// What a version calls two of its files, and three keys of `memory.stat`.
+struct Names {
+    usage: &'static str,
+    limit: &'static str,
+    anonymous: &'static str,
+    file: &'static str,
+    inactive_file: &'static str,
+}
+
+impl Names {
+    fn of(version: CgroupVersion) -> Names {
+        match version {
+            // The usage includes descendants. In v1, only the keys that start with `total_` do too.
+            CgroupVersion::V1 => Names {
+                usage: "memory.usage_in_bytes",
+                limit: "memory.limit_in_bytes",
+                anonymous: "total_rss",
+                file: "total_cache",
+                inactive_file: "total_inactive_file",
+            },
+            CgroupVersion::V2 => Names {
+                usage: "memory.current",
+                limit: "memory.max",
+                anonymous: "anon",
+                file: "file",
+                inactive_file: "inactive_file",
+            },
+        }
+    }
+}
+
+/// The process's cgroup, or an ancestor that its memory is charged to.
+#[derive(Clone, Copy)]
+struct Level<'a> {
+    folder: &'a Path,
+    usage: u64,
+    limit: Option<u64>,
+}
+
+impl Level<'_> {
+    fn stat(&self) -> Result<Vec<u8>, Error> {
+        Ok(procfs::read_optional(&self.folder.join("memory.stat"))?.unwrap_or_default())
+    }
+
+    fn working_set(&self, names: &Names, stat: &[u8]) -> Result<u64, Error> {
+        // Cache that was dropped between the reading of the usage and that of `stat` would pass for
+        // working set, and could trip a fatal limit. So the usage is read again after it.
+        let later = figure(self.folder, names.usage, parse::number)?.unwrap_or(self.usage);
+        let inactive = stat_number(stat, names.inactive_file).unwrap_or(0);
+        Ok(self.usage.min(later).saturating_sub(inactive))
+    }
+}
+
+fn stat_number(stat: &[u8], key: &str) -> Option<u64> {
+    parse::stat(stat, key).and_then(parse::number)
 }
 
 /// Before Linux 5.11, a v1 cgroup could opt out of counting and limiting its children.

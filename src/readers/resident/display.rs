@@ -80,6 +80,9 @@ impl Display for Cgroup {
         if self.limited_usage_bytes != self.usage_bytes {
             write!(f, " on an ancestor that uses {}", size(self.limited_usage_bytes))?;
         }
+        if let Some(room) = self.room_bytes() {
+            write!(f, ", room for {}", size(room))?;
+        }
         match self.high_bytes {
             Some(high) => write!(f, ", throttled above {}", size(high)),
             None => Ok(()),

@@ -1,4 +1,4 @@
-//! A process budget that follows the cgroup's limit, and acts on the cgroup's usage.
+//! A process budget that follows the cgroup's limit, and acts on the cgroup's working set.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -11,9 +11,9 @@ use crate::{Budget, Error, ErrorKind, Limit};
 
 /// A process [`Budget`] in shares of the cgroup's limit, each above 0 and at most 1.
 ///
-/// While it is in force, all of the process's limits act on the cgroup's usage, which is what the
-/// kernel kills on. That includes page cache and the cgroup's other processes. Where there is no
-/// limit it does nothing, and says so once on stderr.
+/// While it is in force, all of the process's limits act on the cgroup's working set: its usage,
+/// other processes included, without the inactive page cache that the kernel would drop. Where there
+/// is no limit it does nothing, and says so once on stderr.
 ///
 /// ```
 /// use nmt::sampler::{CgroupBudget, Config};
@@ -66,6 +66,8 @@ pub(super) struct Follower {
     own: Budget,
     /// What the budget was left at. If it differs, the program has set another since.
     applied: Budget,
+    /// The working set that the budget was last made to act on.
+    usage: Option<u64>,
     has_warned: bool,
 }
 
@@ -79,12 +81,13 @@ impl Follower {
             ));
         }
         let own = PROCESS.limits.get();
-        Ok(Follower { shares, own, applied: own, has_warned: false })
+        Ok(Follower { shares, own, applied: own, usage: None, has_warned: false })
     }
 
     /// If the cgroup cannot be read just now, the budget stays as it is.
     pub fn follow(&mut self, cgroup: &Result<Option<Cgroup>, Error>) {
-        let limited = |cgroup: &Cgroup| Some((cgroup.limited_usage_bytes, cgroup.limit_bytes?));
+        let limited =
+            |cgroup: &Cgroup| Some((cgroup.limited_working_set_bytes, cgroup.limit_bytes?));
         let why_not = match cgroup.as_ref().map(|cgroup| cgroup.as_ref().and_then(limited)) {
             Ok(Some((usage, limit))) => return self.apply(Some((usage, limit))),
             Ok(None) => {
@@ -111,15 +114,19 @@ impl Follower {
                 self.applied = self.applied.with(kind, (share * limit as f64) as u64);
             }
         }
-        // In this order, no limit is ever held against a usage that it was not meant for.
-        if usage_and_limit.is_none() {
-            set_outside_usage(None);
+        // The two change together when another cgroup's limit comes to bind. A falling usage is set
+        // before the limits and a rising one after them, so that a large cgroup's usage is never held
+        // against a small one's limit.
+        let usage = usage_and_limit.map(|(usage, _)| usage);
+        let falls = usage < std::mem::replace(&mut self.usage, usage);
+        if falls {
+            set_outside_usage(usage);
         }
         if self.applied != current {
             crate::set_budget(self.applied);
         }
-        if let Some((usage, _)) = usage_and_limit {
-            set_outside_usage(Some(usage));
+        if !falls {
+            set_outside_usage(usage);
         }
     }
 }
