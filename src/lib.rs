@@ -55,7 +55,7 @@ pub mod vm {
 
     pub use crate::os::Protection;
     pub use crate::readers::inspect::{RangeInfo, lookup, ranges};
-    pub use crate::readers::report::map::{Map, map};
+    pub use crate::readers::map::{Map, map};
     pub use record::{
         record_commit, record_release, record_reserve, record_retag, record_uncommit,
     };

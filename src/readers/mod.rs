@@ -5,9 +5,14 @@ pub(crate) mod background;
 pub mod code;
 pub mod events;
 pub(crate) mod inspect;
+pub(crate) mod map;
+#[cfg(any(feature = "cli", feature = "profile"))]
+pub(crate) mod pprof;
 pub(crate) mod procfs;
 #[cfg(feature = "profile")]
 pub mod profile;
+mod prometheus;
 pub(crate) mod report;
 pub mod resident;
+pub(crate) mod table;
 pub(crate) mod text;

@@ -13,7 +13,6 @@
 
 mod perf_map;
 
-pub(crate) use crate::readers::text::one_line;
 pub use crate::tracker::space::Kind;
 pub use perf_map::PerfMap;
 

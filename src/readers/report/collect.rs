@@ -21,7 +21,8 @@ struct Reading {
     refusals: u64,
 }
 
-/// Filled under the registry's lock, so only within the capacity that it has.
+/// These are filled under the registry's lock, where nothing may allocate. So they take only what
+/// fits in their capacity, and the census is repeated with more room if that was too little.
 #[derive(Default)]
 struct Readings {
     tags: Vec<Reading>,

@@ -1,10 +1,10 @@
 //! What changed between two reports.
 
-use super::table::{Table, cell};
 use super::{Report, Row};
 use crate::Usage;
 use crate::front::scope::as_reader;
 use crate::os::units::{Bytes, Count};
+use crate::readers::table::{Table, cell};
 use std::cmp::Reverse;
 use std::fmt;
 use std::time::Duration;
@@ -103,7 +103,8 @@ impl Diff {
         let columns = ["live", "blocks", "committed", "reserved", "allocations", "external"];
         let mut table = Table::new(&columns[..5 + usize::from(external)], "tag");
 
-        // The largest changes are shown, whichever their sign.
+        // The largest changes are shown, whichever their sign. A row includes its descendants, so a
+        // subtree of many small changes competes as a whole.
         let size = |row: &DiffRow| {
             row.charged_bytes.unsigned_abs().max(row.committed_bytes.unsigned_abs())
         };

@@ -2,11 +2,8 @@
 
 mod collect;
 mod diff;
-pub(crate) mod map;
-mod prometheus;
 #[cfg(feature = "serde")]
 mod serialize;
-mod table;
 mod text;
 
 pub use diff::{Diff, DiffRow};
@@ -34,11 +31,11 @@ pub struct Report {
     rows: Vec<Row>,
     counts_heap: bool,
     ledger: LedgerUse,
-    /// The process's.
-    budget: Budget,
-    /// By the process's hard limit.
-    refusals: u64,
-    system_refusals: u64,
+    /// The budget of the whole process.
+    pub(super) budget: Budget,
+    /// How many requests the process's hard limit has refused.
+    pub(super) refusals: u64,
+    pub(super) system_refusals: u64,
 }
 
 /// The figures of one name.
@@ -49,11 +46,12 @@ pub struct Row {
     total: Usage,
     /// If a lasting tag has this name: its own figures with those of the transient tags below it,
     /// without peaks.
-    lasting: Option<Usage>,
-    /// The lasting tag's.
-    budget: Budget,
-    /// By the hard limits of the lasting tag and of the transient ones below it.
-    refusals: u64,
+    pub(super) lasting: Option<Usage>,
+    /// The budget of the lasting tag with this name.
+    pub(super) budget: Budget,
+    /// How many requests the hard limits of the lasting tag, and of the transient ones below it,
+    /// have refused.
+    pub(super) refusals: u64,
 }
 
 impl Report {
@@ -113,7 +111,7 @@ impl Row {
 
 /// Orders names part by part, so that a subtree is contiguous.
 pub(crate) fn tree_order(a: &str, b: &str) -> std::cmp::Ordering {
-    // No name holds a control character, so zero sorts before all that it can hold.
+    // The separator sorts before every other byte, so that `a/b` comes between `a` and `a-b`.
     let key = |byte: u8| if byte == b'/' { 0 } else { u16::from(byte) + 1 };
     a.bytes().map(key).cmp(b.bytes().map(key))
 }

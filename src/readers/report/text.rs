@@ -1,10 +1,10 @@
 //! A report as a table for people.
 
-use super::table::{Table, cell};
 use super::{Report, Row};
 use crate::Usage;
 use crate::front::scope::as_reader;
 use crate::os::units::{Bytes, Count};
+use crate::readers::table::{Table, cell};
 use std::cmp::Reverse;
 use std::fmt;
 
@@ -86,7 +86,8 @@ impl Layout<'_> {
 
 impl Report {
     fn text(&self, exact: bool) -> String {
-        // No row outweighs its parent, and ties go to the shallower, so these form a tree.
+        // No row outweighs its parent, and a tie goes to the shallower row. So every row that is
+        // shown has its ancestors shown too.
         let mut largest: Vec<&Row> = self.rows.iter().filter(|row| !is_own(row)).collect();
         largest.sort_by_key(|row| (Reverse(weight(row)), depth(row)));
         let shown = largest.iter().take(MAX_ROWS).map(|row| &*row.name).collect();

@@ -11,12 +11,14 @@ mod parse;
 mod rss;
 mod table;
 
-pub(crate) use crate::readers::procfs::own as own_proc_entry;
 pub use cgroup::Cgroup;
 #[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use linux::loader::for_each_loaded;
 pub use parse::cgroup::CgroupVersion;
+#[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
+#[allow(unused_imports, reason = "the profiler does not run on every architecture")]
+pub(crate) use parse::smaps;
 pub use rss::rss_bytes;
 pub use table::{Mapping, Owner, Resident, Row};
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use super::args::Style;
 use super::summary::{COLUMNS, kernel_figures};
-use super::text::{Table, elapsed, plain};
+use super::text::{elapsed, plain};
 use super::view::View;
+use crate::readers::table::Table;
 use crate::tools::recording::sample::{Figure, FigureValues};
 
 /// Without `--all`, this many rows are listed from each end.
@@ -76,14 +77,14 @@ impl<'a> Comparison<'a> {
         let now = columns()
             .find(|(_, figure)| *figure == self.by)
             .map(|(title, _)| format!("{title} now"));
-        table.row(
+        table.add(
             columns().map(|(title, _)| title.to_owned()).chain(now),
             "tag, without its children",
         );
         let mut add = |row: &Change| {
             let changes = columns()
                 .map(|(_, figure)| unit.change(figure, row.before[figure], row.after[figure]));
-            table.row(changes.chain([unit.figure(self.by, row.after[self.by])]), row.name);
+            table.add(changes.chain([unit.figure(self.by, row.after[self.by])]), plain(row.name));
         };
         let listed = if style.all { usize::MAX } else { LISTED };
         let (grown, rest) = self.rows.split_at(listed.min(self.rows.len()));
@@ -100,6 +101,6 @@ impl<'a> Comparison<'a> {
         }
         shrunk.iter().for_each(&mut add);
         add(&self.total());
-        text + "\n" + &table.render()
+        text + "\n" + &table.to_string()
     }
 }

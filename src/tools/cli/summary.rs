@@ -1,9 +1,10 @@
 //! `nmt summary` as text.
 
 use super::args::Style;
-use super::text::{Table, Unit, date, elapsed, plain};
+use super::text::{Unit, date, elapsed, plain};
 use super::tree::{self, Subtree};
 use super::view::{View, peak};
+use crate::readers::table::Table;
 use crate::tools::recording::model::{Recording, ResidentRow, ResidentTable};
 use crate::tools::recording::sample::{Figure, FigureValues, Sample};
 
@@ -55,10 +56,10 @@ fn heading(view: &View, unit: Unit) -> String {
 
 fn tags(sample: &Sample, unit: Unit, listed: usize) -> String {
     let mut rows = Rows { table: Table::default(), unit, listed };
-    rows.table.row(COLUMNS.map(|(title, _)| title), "tag");
+    rows.table.add(COLUMNS.map(|(title, _)| title), "tag");
     rows.add(&sample.total, "total");
     rows.add_level(&tree::build(sample, tree::largest_first), 1);
-    rows.table.render()
+    rows.table.to_string()
 }
 
 struct Rows {
@@ -75,7 +76,7 @@ impl Rows {
             true => "-".into(),
             false => self.unit.figure(figure, figures[figure]),
         };
-        self.table.row(COLUMNS.map(cell), name);
+        self.table.add(COLUMNS.map(cell), plain(name));
     }
 
     fn add_level(&mut self, nodes: &[Subtree], depth: usize) {
@@ -106,7 +107,7 @@ fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
     let mut table = Table::default();
     let mut add = |bytes: u64, name: &str| {
         let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
-        table.row([unit.size(bytes), format!("{share:.1}%")], name);
+        table.add([unit.size(bytes), format!("{share:.1}%")], plain(name));
     };
     let largest_first = |shares: &[ResidentRow]| {
         let mut shares: Vec<_> = shares.iter().filter(|share| share.bytes > 0).cloned().collect();
@@ -122,13 +123,13 @@ fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
     }
     largest_first(&resident.others).iter().for_each(|share| add(share.bytes, &share.name));
     for note in resident.notes.iter().filter(|note| note.bytes > 0) {
-        table.row([unit.size(note.bytes), String::new()], &format!("note: {}", note.name));
+        table.add([unit.size(note.bytes), String::new()], format!("note: {}", plain(&note.name)));
     }
     format!(
         "Resident at {}: {}\n{}",
         elapsed(resident.time),
         unit.size(resident.rss),
-        table.render()
+        table.to_string()
     )
 }
 
@@ -139,12 +140,12 @@ fn trouble(recording: &Recording, unit: Unit) -> Vec<String> {
     if !alerts.is_empty() {
         let last = &alerts[alerts.len().saturating_sub(LAST_ALERTS)..];
         let mut table = Table::default();
-        last.iter().for_each(|alert| table.row([elapsed(alert.time)], &unit.event(alert)));
+        last.iter().for_each(|alert| table.add([elapsed(alert.time)], plain(&unit.event(alert))));
         sections.push(format!(
             "Alerts (the last {} of {}):\n{}",
             last.len(),
             alerts.len(),
-            table.render()
+            table.to_string()
         ));
     }
     if let Some(failure) = recording.failures.iter().max_by_key(|failure| failure.fatal) {

@@ -1,6 +1,5 @@
 //! Names, sizes and times for a terminal.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -92,32 +91,5 @@ pub(super) fn elapsed(time: Duration) -> String {
         ..60 => format!("{:.2}s", time.as_secs_f64()),
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m{:02}s", seconds / 3600, seconds / 60 % 60, seconds % 60),
-    }
-}
-
-/// Columns of figures, and then a name, which comes last so that no name can shift a column.
-#[derive(Default)]
-pub(super) struct Table(Vec<(Vec<String>, String)>);
-
-impl Table {
-    pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>, name: &str) {
-        self.0.push((cells.into_iter().map(Into::into).collect(), plain(name)));
-    }
-
-    pub fn render(&self) -> String {
-        let mut widths = Vec::new();
-        for (cells, _) in &self.0 {
-            widths.resize(widths.len().max(cells.len()), 0);
-            widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.len().max(*width));
-        }
-        let mut out = String::new();
-        for (cells, name) in &self.0 {
-            for (cell, width) in cells.iter().zip(&widths) {
-                let _ = write!(out, "{cell:>width$}  ");
-            }
-            out += name;
-            out.push('\n');
-        }
-        out
     }
 }

@@ -32,7 +32,8 @@ pub(super) fn start() -> bool {
         let is_profiling = settings.profile_mean.is_some_and(start_profile);
         let (shares, budgets) = gather_budgets(&settings);
         let sampler = start_sampler(&settings, shares);
-        // Only now, so that the recorder hears of a fatal limit that is passed from the start.
+        // Budgets are set after the recorder has started, so that it hears of a fatal limit that
+        // is passed at once.
         for (tag, budget) in budgets {
             match tag {
                 Some(tag) => tag.set_budget(budget),

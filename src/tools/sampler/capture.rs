@@ -88,7 +88,7 @@ fn figures(mut own: Usage, mut total: Usage) -> FigureValues {
 
 pub(super) fn start(interval: Duration) -> Start {
     let executable = std::env::current_exe()
-        .or_else(|_| crate::readers::resident::own_proc_entry("exe").read_link())
+        .or_else(|_| crate::readers::procfs::own("exe").read_link())
         .unwrap_or_default();
     Start {
         wall_clock: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),

@@ -22,9 +22,10 @@ static HOOKS: Observer = Observer { allocated, freed, reserved, released, before
 
 /// Allocates, the first time.
 pub(super) fn start(mean: usize) {
-    // First of all, so that no fork from here on finds the lock held.
+    // The observer is set first, so that every later fork waits for the store's lock.
     registry::locked(|_| OBSERVER.set(Some(&HOOKS)));
-    // Not under the lock, since the thread that holds the loader's may be about to sample.
+    // This takes the loader's lock, whose holder may be about to sample and so need the store's.
+    // So it must not run under the store's lock.
     let mut fresh = UNWINDER.get().is_none().then(|| Box::new(Unwinder::new()));
     let _store = STORE.lock();
     if UNWINDER.get().is_none() {

@@ -42,7 +42,7 @@ impl Snapshot {
         let Some(mean) = hooks::latest_mean() else {
             return Snapshot::default();
         };
-        // Blocks first, so that the totals include each block that is seen in use.
+        // The blocks are copied before the totals, so that the totals include every block in use.
         let blocks = tallies(|store| &store.blocks, |(_, block)| block);
         let sites = sites();
         let mut samples = BTreeMap::<(&str, StackRef), Sample>::new();
@@ -82,10 +82,10 @@ impl Snapshot {
 /// meanwhile may or may not be among them.
 fn tallies<T: Copy>(table: fn(&Store) -> &Table<T>, tally: fn(T) -> Tally) -> Vec<(Tag, Tally)> {
     let extent = table(&STORE.lock()).extent();
-    // With room for all, nothing allocates under the lock.
+    // Room for every entry is reserved now, so that nothing allocates under the lock.
     let mut tallies = Vec::with_capacity(extent as usize);
     for first in (0..extent).step_by(BATCH) {
-        // While it is held no sampled block is freed, so no tag's id can pass to another.
+        // While the lock is held no sampled block is freed, so no tag's id can pass to another.
         let store = STORE.lock();
         let batch = (first..extent).take(BATCH).filter_map(|index| table(&store).get(index));
         tallies.extend(batch.map(tally).map(|tally| (Tag::of(tally.tag), tally)));

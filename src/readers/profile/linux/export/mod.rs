@@ -2,4 +2,3 @@
 
 pub(super) mod folded;
 pub(super) mod pprof;
-mod proto;

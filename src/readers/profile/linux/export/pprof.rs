@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use super::proto;
+use crate::readers::pprof as proto;
 use crate::readers::profile::Opening;
 use crate::readers::profile::profiler::snapshot::Snapshot;
 use crate::readers::profile::profiler::symbols::{Call, Frame, Symbols};

@@ -1,7 +1,7 @@
 //! What the profiler remembers. It all lives in metadata memory, and no method allocates.
 
+mod paged_vec;
 mod regions;
-mod slab;
 mod stacks;
 mod table;
 

@@ -1,6 +1,6 @@
 //! One copy of each distinct stack, and of each name of generated code in them.
 
-use super::slab::Slab;
+use super::paged_vec::PagedVec;
 use super::table::{self, Table};
 use crate::readers::profile::profiler::unwind::Pc;
 use crate::tracker::space::{SPACE, Text};
@@ -25,7 +25,7 @@ impl StackRef {
 }
 
 pub(in crate::readers::profile) struct Stacks {
-    frames: Slab<Pc>,
+    frames: PagedVec<Pc>,
     stacks: Table<StackRef>,
     /// Each holds a reference to its text, for ever.
     names: Table<&'static Text>,
@@ -33,12 +33,13 @@ pub(in crate::readers::profile) struct Stacks {
 
 impl Stacks {
     pub(super) const fn new() -> Stacks {
-        Stacks { frames: Slab::new(), stacks: Table::new(), names: Table::new() }
+        Stacks { frames: PagedVec::new(), stacks: Table::new(), names: Table::new() }
     }
 
     /// The one copy of a stack, made now if there is room.
     pub(in crate::readers::profile) fn intern(&mut self, stack: &[Pc]) -> StackRef {
-        // A walk that found nothing is not one that had no room.
+        // An empty run means that a stack had no room, so a walk that found nothing is stored as
+        // one frame.
         let stack = if stack.is_empty() { &[Pc::TRUNCATED] } else { stack };
         let hash = table::hash(stack.iter().map(|pc| pc.0));
         let same = |known: &StackRef| self.frames(*known).eq(stack.iter().copied());

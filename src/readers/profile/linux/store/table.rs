@@ -3,7 +3,7 @@
 //! It uses linear hashing: an insertion splits at most one chain, so no allocation ever waits for
 //! a whole table to be rehashed, and no old array needs freeing.
 
-use super::slab::Slab;
+use super::paged_vec::PagedVec;
 
 /// The end of a chain.
 const END: u32 = u32::MAX;
@@ -18,8 +18,8 @@ struct Node<T> {
 
 /// An entry keeps its index until it is removed.
 pub(in crate::readers::profile) struct Table<T: 'static> {
-    nodes: Slab<Node<T>>,
-    chains: Slab<u32>,
+    nodes: PagedVec<Node<T>>,
+    chains: PagedVec<u32>,
     free: u32,
 }
 
@@ -36,7 +36,7 @@ pub(super) fn hash(words: impl IntoIterator<Item = usize>) -> u32 {
 
 impl<T: Copy> Table<T> {
     pub(super) const fn new() -> Table<T> {
-        Table { nodes: Slab::new(), chains: Slab::new(), free: END }
+        Table { nodes: PagedVec::new(), chains: PagedVec::new(), free: END }
     }
 
     /// The most entries that the table has held at once. Every index is below it.
@@ -108,7 +108,7 @@ impl<T: Copy> Table<T> {
         Some(())
     }
 
-    /// The new chain takes its share from the one whose index lacks its top bit.
+    /// Adds a chain. Its entries come from the chain whose index is the same without its top bit.
     fn add_chain(&mut self) -> Option<()> {
         let new = self.chains.push(END)?;
         if let Some(top_bit) = new.checked_ilog2() {

@@ -10,7 +10,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::elf;
-use crate::readers::resident::own_proc_entry;
+use crate::readers::procfs;
+use crate::readers::resident::smaps;
 
 pub(super) const MAPS: &str = "maps";
 const PROGRAM: &str = "exe";
@@ -18,7 +19,7 @@ const DELETED: &[u8] = b" (deleted)";
 
 /// Machine code that is mapped from a file.
 #[derive(Debug, PartialEq)]
-pub(in crate::readers::profile) struct Mapping {
+pub(in crate::readers::profile) struct CodeMapping {
     pub addresses: Range<usize>,
     pub file_offset: u64,
     pub path: PathBuf,
@@ -33,7 +34,7 @@ pub(in crate::readers::profile) struct Mapping {
     header: Option<usize>,
 }
 
-impl Mapping {
+impl CodeMapping {
     /// Where in the file the byte at a mapped address is.
     pub(super) fn offset_of(&self, address: usize) -> u64 {
         (address - self.addresses.start) as u64 + self.file_offset
@@ -42,7 +43,7 @@ impl Mapping {
     /// The very file that is mapped, if it can still be reached.
     pub(super) fn open(&self) -> Option<File> {
         if self.is_program {
-            File::open(own_proc_entry(PROGRAM)).ok()
+            File::open(procfs::own(PROGRAM)).ok()
         } else if self.replaced {
             None
         } else {
@@ -54,64 +55,42 @@ impl Mapping {
     /// thread does no harm.
     pub(super) fn build_id_from_memory(&self) -> Option<String> {
         let mut first_page = vec![0; 4096];
-        let memory = File::open(own_proc_entry("mem")).ok()?;
+        let memory = File::open(procfs::own("mem")).ok()?;
         memory.read_exact_at(&mut first_page, self.header? as u64).ok()?;
         elf::build_id(&first_page)
     }
 }
 
 /// The program comes first, as pprof expects.
-pub(super) fn executable() -> io::Result<Vec<Mapping>> {
-    let program = fs::read_link(own_proc_entry(PROGRAM)).unwrap_or_default();
-    Ok(parse(&fs::read(own_proc_entry(MAPS))?, &program))
+pub(super) fn executable() -> io::Result<Vec<CodeMapping>> {
+    let program = fs::read_link(procfs::own(PROGRAM)).unwrap_or_default();
+    parse(&fs::read(procfs::own(MAPS))?, &program)
 }
 
-fn parse(maps: &[u8], program: &Path) -> Vec<Mapping> {
+fn parse(maps: &[u8], program: &Path) -> io::Result<Vec<CodeMapping>> {
     let mut mappings = Vec::new();
     let mut header = None;
-    for line in maps.split(|&byte| byte == b'\n').filter_map(Line::parse) {
-        if line.file_offset == 0 {
-            header = Some((line.path, line.addresses.start));
+    for listed in smaps::parse(maps)?.iter().filter(|listed| listed.name.starts_with(b"/")) {
+        let name = &listed.name[..];
+        if listed.file_offset == 0 {
+            header = Some((name, listed.range.start));
         }
-        if line.executable {
-            let path = line.path.strip_suffix(DELETED);
-            mappings.push(Mapping {
-                addresses: line.addresses,
-                file_offset: line.file_offset,
-                path: OsStr::from_bytes(path.unwrap_or(line.path)).into(),
+        if listed.executable {
+            let path = name.strip_suffix(DELETED);
+            mappings.push(CodeMapping {
+                addresses: listed.range.clone(),
+                file_offset: listed.file_offset,
+                path: OsStr::from_bytes(path.unwrap_or(name)).into(),
                 build_id: String::new(),
                 has_names: false,
                 replaced: path.is_some(),
-                is_program: line.path == program.as_os_str().as_bytes(),
-                header: header.filter(|(of, _)| *of == line.path).map(|(_, start)| start),
+                is_program: name == program.as_os_str().as_bytes(),
+                header: header.filter(|(of, _)| *of == name).map(|(_, start)| start),
             });
         }
     }
     mappings.sort_by_key(|mapping| !mapping.is_program);
-    mappings
-}
-
-/// A line that describes a file: `start-end perms offset device inode path`.
-struct Line<'t> {
-    addresses: Range<usize>,
-    executable: bool,
-    file_offset: u64,
-    path: &'t [u8],
-}
-
-impl Line<'_> {
-    fn parse(line: &[u8]) -> Option<Line<'_>> {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let mut text = || str::from_utf8(fields.next()?).ok();
-        let (start, end) = text()?.split_once('-')?;
-        let hex = |digits| usize::from_str_radix(digits, 16).ok();
-        Some(Line {
-            addresses: hex(start)?..hex(end)?,
-            executable: text()?.contains('x'),
-            file_offset: hex(text()?)? as u64,
-            path: fields.nth(2).map(<[u8]>::trim_ascii_start).filter(|p| p.starts_with(b"/"))?,
-        })
-    }
+    Ok(mappings)
 }
 
 #[cfg(test)]
@@ -125,7 +104,7 @@ mod tests {
             3000-4000 rwxp 00000000 00:00 0 \n\
             4000-5000 r-xp 00000000 00:00 0      [vdso]\n\
             5000-6000 r-xp 00002000 fe:00 8      /app\n";
-        let [program, library] = &parse(maps, Path::new("/app"))[..] else {
+        let [program, library] = &parse(maps, Path::new("/app")).unwrap()[..] else {
             panic!("expected two mappings");
         };
         assert_eq!((program.file_offset, program.header), (0x2000, None));

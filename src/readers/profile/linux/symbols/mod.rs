@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 pub(super) use frame::Frame;
-pub(super) use maps::Mapping;
+pub(super) use maps::CodeMapping;
 
 use super::snapshot;
 use super::unwind::Pc;
@@ -36,7 +36,7 @@ pub(super) struct Call<'s> {
 }
 
 pub(super) struct Symbols {
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<CodeMapping>,
     places: BTreeMap<Pc, Place>,
 }
 
@@ -44,10 +44,7 @@ impl Symbols {
     pub(super) fn resolve(pcs: impl IntoIterator<Item = Pc>) -> Result<Symbols, Error> {
         let mut mappings = maps::executable().map_err(|cause| {
             Error::io(
-                format!(
-                    "cannot read {}",
-                    crate::readers::resident::own_proc_entry(maps::MAPS).display()
-                ),
+                format!("cannot read {}", crate::readers::procfs::own(maps::MAPS).display()),
                 cause,
             )
         })?;
@@ -133,7 +130,7 @@ fn name_without_file(pc: Pc) -> Option<Frame> {
 }
 
 /// Fills in the mapping's build id and the ascending `places`, unless the file cannot be read.
-fn name_from_file(mapping: &mut Mapping, places: &mut [(&Pc, &mut Place)]) -> Option<()> {
+fn name_from_file(mapping: &mut CodeMapping, places: &mut [(&Pc, &mut Place)]) -> Option<()> {
     let file = Mapped::new(&mapping.open()?)?;
     mapping.build_id = elf::build_id(file.bytes()).unwrap_or_default();
     if places.is_empty() {

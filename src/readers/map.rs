@@ -3,10 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
-use super::table::cell;
 use crate::os::units::{Bytes, Count};
-use crate::readers::code::one_line;
-use crate::vm;
+use crate::readers::inspect::{RangeInfo, ranges};
+use crate::readers::table::cell;
+use crate::readers::text::one_line;
 
 /// What nmt knew of the address space at one moment. Print it with `{}`, or with `{:#}` for sizes
 /// in exact bytes.
@@ -26,7 +26,7 @@ struct Line {
     stack: Vec<String>,
 }
 
-/// Takes a map with a line for each of [`ranges`](vm::ranges): addresses, size, state and tag.
+/// Takes a map with a line for each of [`ranges`](crate::vm::ranges): addresses, size, state and tag.
 ///
 /// With the feature `profile`, a region that was reserved while the profiler ran also shows the
 /// stack that reserved it.
@@ -40,7 +40,7 @@ pub fn map() -> Map {
     crate::front::scope::as_reader(|| {
         let (mut previous_end, mut previous_stack) = (0, Vec::new());
         let edges = reservation_edges();
-        let ranges = vm::ranges().into_iter().flat_map(|range| cut(range, &edges));
+        let ranges = ranges().into_iter().flat_map(|range| cut(range, &edges));
         let lines = ranges.map(|range| {
             let stack = reservation_stack(range.start);
             let continues = range.start == previous_end && stack == previous_stack;
@@ -57,12 +57,12 @@ pub fn map() -> Map {
 }
 
 /// Equal neighbours are one range, but they may have been reserved by different code.
-fn cut(range: vm::RangeInfo, edges: &[usize]) -> impl Iterator<Item = vm::RangeInfo> {
+fn cut(range: RangeInfo, edges: &[usize]) -> impl Iterator<Item = RangeInfo> {
     let (mut start, end) = (range.start, range.start + range.len);
     let after = &edges[edges.partition_point(|&edge| edge <= start)..];
     after.iter().copied().take_while(move |&edge| edge < end).chain([end]).map(move |end| {
         let start = std::mem::replace(&mut start, end);
-        vm::RangeInfo { start, len: end - start, tag: range.tag.clone(), ..range }
+        RangeInfo { start, len: end - start, tag: range.tag.clone(), ..range }
     })
 }
 

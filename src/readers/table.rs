@@ -2,27 +2,38 @@
 
 use std::fmt;
 
-/// Rows of figures, aligned right, with a label after them.
+/// Rows of figures, aligned right, each with a label after them.
 ///
 /// The label comes last, so that no name, however long or wide, disturbs the columns.
+#[derive(Default)]
 pub(crate) struct Table {
     lines: Vec<(Vec<String>, String)>,
 }
 
 impl Table {
+    /// A table that starts with these titles.
     pub(crate) fn new(columns: &[&str], label: &str) -> Table {
-        Table { lines: vec![(columns.iter().map(|it| it.to_string()).collect(), label.into())] }
+        let mut table = Table::default();
+        table.add(columns.iter().copied(), label);
+        table
     }
 
-    pub(crate) fn add(&mut self, cells: Vec<String>, label: String) {
-        self.lines.push((cells, label));
+    /// The label is printed as it is, so one that was read from a file must be escaped first.
+    pub(crate) fn add(
+        &mut self,
+        cells: impl IntoIterator<Item = impl Into<String>>,
+        label: impl Into<String>,
+    ) {
+        self.lines.push((cells.into_iter().map(Into::into).collect(), label.into()));
     }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width = |column: usize| self.lines.iter().map(|(cells, _)| cells[column].len()).max();
-        let widths: Vec<usize> = (0..self.lines[0].0.len()).filter_map(width).collect();
+        let width = |column: usize| {
+            self.lines.iter().filter_map(|(cells, _)| Some(cells.get(column)?.len())).max()
+        };
+        let widths: Vec<usize> = (0..).map_while(width).collect();
         for (cells, label) in &self.lines {
             for (cell, width) in cells.iter().zip(&widths) {
                 write!(f, "{cell:>width$}  ")?;

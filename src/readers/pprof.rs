@@ -1,11 +1,12 @@
-//! The messages of pprof's `profile.proto`, with the fields that a heap profile uses.
+//! The messages of pprof's `profile.proto`, with the fields that a heap profile uses. The profiler
+//! writes them, and the command reads them.
 //!
 //! Text is given as an index into the string table. Ids count from 1, and 0 means none.
 
 use prost::Message;
 
 #[derive(Message)]
-pub(super) struct Profile {
+pub(crate) struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub sample_type: Vec<ValueType>,
     #[prost(message, repeated, tag = "2")]
@@ -33,7 +34,7 @@ pub(super) struct Profile {
 }
 
 #[derive(Message)]
-pub(super) struct ValueType {
+pub(crate) struct ValueType {
     #[prost(int64, tag = "1")]
     pub kind: i64,
     #[prost(int64, tag = "2")]
@@ -41,7 +42,7 @@ pub(super) struct ValueType {
 }
 
 #[derive(Message)]
-pub(super) struct Sample {
+pub(crate) struct Sample {
     /// Innermost first.
     #[prost(uint64, repeated, tag = "1")]
     pub location_id: Vec<u64>,
@@ -52,7 +53,7 @@ pub(super) struct Sample {
 }
 
 #[derive(Message)]
-pub(super) struct Label {
+pub(crate) struct Label {
     #[prost(int64, tag = "1")]
     pub key: i64,
     #[prost(int64, tag = "2")]
@@ -60,7 +61,7 @@ pub(super) struct Label {
 }
 
 #[derive(Message)]
-pub(super) struct Mapping {
+pub(crate) struct Mapping {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -84,7 +85,7 @@ pub(super) struct Mapping {
 }
 
 #[derive(Message)]
-pub(super) struct Location {
+pub(crate) struct Location {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(uint64, tag = "2")]
@@ -97,7 +98,7 @@ pub(super) struct Location {
 }
 
 #[derive(Message)]
-pub(super) struct Line {
+pub(crate) struct Line {
     #[prost(uint64, tag = "1")]
     pub function_id: u64,
     #[prost(int64, tag = "2")]
@@ -105,7 +106,7 @@ pub(super) struct Line {
 }
 
 #[derive(Message)]
-pub(super) struct Function {
+pub(crate) struct Function {
     #[prost(uint64, tag = "1")]
     pub id: u64,
     #[prost(int64, tag = "2")]

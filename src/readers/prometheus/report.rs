@@ -1,13 +1,9 @@
 //! A report in Prometheus's text format.
-//!
-//! A figure under the label `tag` leaves out descendants, so that any sum over it is right. One that
-//! includes them, and so must not be summed, has the label `subtree` instead.
 
-use super::{Report, Row};
-use crate::front::scope::as_reader;
+use super::page::{self, Page};
+use crate::readers::report::{Report, Row};
 use crate::readers::resident::{self, Cgroup};
 use crate::{Budget, Limit, Usage};
-use std::fmt::Write;
 
 /// Stands for the whole process. No tag can have this name.
 const PROCESS: &str = "/";
@@ -50,30 +46,26 @@ impl Report {
     /// # Ok::<(), nmt::Error>(())
     /// ```
     pub fn prometheus(&self) -> String {
-        let page = as_reader(|| {
-            let mut page = Page::default();
-            self.write_figures(&mut page);
-            self.write_budgets(&mut page);
-            self.write_process(&mut page);
-            page
-        });
-        // The copy is the caller's.
-        page.text.clone()
+        page::write(|page| {
+            self.write_figures(page);
+            self.write_budgets(page);
+            self.write_process(page);
+        })
     }
 
     fn lasting_rows(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|row| !row.is_transient())
+        self.rows().iter().filter(|row| !row.is_transient())
     }
 
     fn subtrees(&self) -> impl Iterator<Item = (&str, Usage, Budget)> {
-        let tags = self.lasting_rows().map(|row| (row.name(), row.total, row.budget));
-        [(PROCESS, self.total, self.budget)].into_iter().chain(tags)
+        let tags = self.lasting_rows().map(|row| (row.name(), row.total(), row.budget));
+        [(PROCESS, self.total(), self.budget)].into_iter().chain(tags)
     }
 
     fn write_figures(&self, page: &mut Page) {
         for (name, help, figure) in BY_TAG {
             page.begin(name, help);
-            for row in &self.rows {
+            for row in self.rows() {
                 if let Some(usage) = &row.lasting {
                     page.series(&[("tag", row.name())], figure(usage));
                 }
@@ -113,7 +105,7 @@ impl Report {
         let help = "Allocations that failed because the system had no memory.";
         page.single("system_refusals_total", help, Some(self.system_refusals));
         let help = "1 if nmt is the global allocator, 0 if the heap is not being counted.";
-        page.single("heap_counted", help, Some(self.counts_heap.into()));
+        page.single("heap_counted", help, Some(self.counts_heap().into()));
         page.single("resident_bytes", "The process's RSS.", resident::rss_bytes().ok());
         if let Ok(Some(cgroup)) = Cgroup::read() {
             let help = "The lowest memory limit of the process's cgroup and its ancestors.";
@@ -121,48 +113,5 @@ impl Report {
             let help = "What counts against the cgroup's limit, page cache included.";
             page.single("cgroup_usage_bytes", help, Some(cgroup.limited_usage_bytes));
         }
-    }
-}
-
-/// The text so far, and the metric that is being written.
-#[derive(Default)]
-struct Page {
-    text: String,
-    name: &'static str,
-    /// Until the metric's first series, so that one without any leaves no trace.
-    help: Option<&'static str>,
-}
-
-impl Page {
-    fn begin(&mut self, name: &'static str, help: &'static str) {
-        (self.name, self.help) = (name, Some(help));
-    }
-
-    fn single(&mut self, name: &'static str, help: &'static str, value: Option<u64>) {
-        if let Some(value) = value {
-            self.begin(name, help);
-            self.series(&[], value);
-        }
-    }
-
-    fn series(&mut self, labels: &[(&str, &str)], value: u64) {
-        let Page { text, name, help } = self;
-        if let Some(help) = help.take() {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            _ = writeln!(text, "# HELP nmt_{name} {help}\n# TYPE nmt_{name} {kind}");
-        }
-        _ = write!(text, "nmt_{name}");
-        for (index, (label, value)) in labels.iter().enumerate() {
-            _ = write!(text, "{}{label}=\"", if index == 0 { '{' } else { ',' });
-            // The format also escapes line feeds, which no tag's name can hold.
-            for character in value.chars() {
-                if matches!(character, '"' | '\\') {
-                    text.push('\\');
-                }
-                text.push(character);
-            }
-            text.push('"');
-        }
-        _ = writeln!(text, "{} {value}", if labels.is_empty() { "" } else { "}" });
     }
 }

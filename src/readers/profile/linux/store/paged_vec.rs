@@ -8,14 +8,14 @@ use std::ops::{Index, IndexMut};
 use crate::os;
 use crate::tracker::space;
 
-/// Items in a page, and pages in a book.
+/// A page holds this many items, and a book, the level above, holds this many pages.
 const FAN: usize = 512;
 
 type Page<T> = [MaybeUninit<T>; FAN];
 type Book<T> = [Option<&'static mut Page<T>>; FAN];
 
 /// It grows a page at a time, so growing moves nothing and frees nothing.
-pub(super) struct Slab<T: 'static> {
+pub(super) struct PagedVec<T: 'static> {
     books: [Option<&'static mut Book<T>>; FAN],
     len: u32,
 }
@@ -25,9 +25,9 @@ fn locate(index: u32) -> [usize; 3] {
     [index / FAN / FAN, index / FAN % FAN, index % FAN]
 }
 
-impl<T: Copy> Slab<T> {
-    pub(super) const fn new() -> Slab<T> {
-        Slab { books: [const { None }; FAN], len: 0 }
+impl<T: Copy> PagedVec<T> {
+    pub(super) const fn new() -> PagedVec<T> {
+        PagedVec { books: [const { None }; FAN], len: 0 }
     }
 
     pub(super) fn len(&self) -> u32 {
@@ -73,7 +73,7 @@ fn out_of_bounds() -> ! {
     os::die(format_args!("internal error: a profile table was indexed past its end"))
 }
 
-impl<T: Copy> Index<u32> for Slab<T> {
+impl<T: Copy> Index<u32> for PagedVec<T> {
     type Output = T;
 
     fn index(&self, index: u32) -> &T {
@@ -81,7 +81,7 @@ impl<T: Copy> Index<u32> for Slab<T> {
     }
 }
 
-impl<T: Copy> IndexMut<u32> for Slab<T> {
+impl<T: Copy> IndexMut<u32> for PagedVec<T> {
     fn index_mut(&mut self, index: u32) -> &mut T {
         self.get_mut(index).unwrap_or_else(|| out_of_bounds())
     }
