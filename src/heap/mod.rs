@@ -12,10 +12,11 @@ mod spans;
 mod survey;
 mod threads;
 
-pub(crate) use calls::decay;
 #[cfg(feature = "profile")]
 pub(crate) use calls::sampling;
 pub use calls::{Nmt, trim};
+#[allow(unused_imports, reason = "the readers are about to use it")]
+pub(crate) use calls::{ON_REFUSAL, decay};
 pub(crate) use fork::generation;
 pub(crate) use survey::{owner_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};

@@ -69,6 +69,7 @@ impl Books {
             match unsafe { placement::place(self.heap, self.account, order) } {
                 Ok(block) => return Some(block),
                 Err(_) if !relieved && upkeep::relieve(order.layout.size()) => relieved = true,
+                Err(_) if upkeep::ON_REFUSAL.get().is_some_and(|wait| wait()) => {}
                 Err(refusal) => {
                     alarm::refused(node, order.layout.size(), refusal);
                     return None;

@@ -14,5 +14,5 @@ pub(crate) mod sampling;
 mod upkeep;
 
 pub use fast::Nmt;
-pub(crate) use upkeep::decay;
 pub use upkeep::trim;
+pub(crate) use upkeep::{ON_REFUSAL, decay};

@@ -3,8 +3,13 @@
 use crate::heap::pages::{self, PAGES};
 use crate::heap::spans::{Heap, roster};
 use crate::heap::thread;
+use crate::os::Link;
 use crate::tracker::TagId;
 use crate::tracker::events::ResetReason;
+
+/// Is asked when the system has refused a block and a trim did not help, under none of the allocator's
+/// locks. It may sleep, but must not allocate. If it returns true, the heap tries again.
+pub(crate) static ON_REFUSAL: Link<fn() -> bool> = Link::none();
 
 /// Gives free pages back to the operating system now, with the empty spans that threads keep.
 ///
