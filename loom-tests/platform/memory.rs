@@ -117,6 +117,17 @@ pub(crate) fn use_huge_pages(_: Extent, _: bool) -> Result<(), Errno> {
 
 pub(crate) fn split_huge_page(_: usize) {}
 
+pub(crate) fn collapse_huge_page(_: usize) {}
+
+pub(crate) fn discard_zeroes() -> bool {
+    true
+}
+
+/// Every page counts as touched, so that an execution does not depend on the real kernel.
+pub(crate) fn resident_pages(extent: Extent) -> usize {
+    extent.len().min(crate::os::HUGE_PAGE) / PAGE
+}
+
 /// A mapping can shrink where it is, and must move to grow.
 pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Errno> {
     if len > extent.len() {

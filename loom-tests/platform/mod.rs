@@ -17,14 +17,14 @@ pub use execution::{check, race, race3};
 pub use memory::touch;
 pub use threads::{Thread, exit_thread};
 
-pub(crate) use lock::Lock;
+pub(crate) use lock::{Guard, Lock};
 pub(crate) use memory::{
-    discard, map, page_size, protect, relocate, resize, revoke, split_huge_page, unmap,
-    use_huge_pages,
+    collapse_huge_page, discard, discard_zeroes, map, page_size, protect, relocate, resident_pages,
+    resize, revoke, split_huge_page, unmap, use_huge_pages,
 };
 pub(crate) use threads::{
-    LocalKey, model_thread_local as thread_local, on_thread_exit, thread_id, wait, wake_one,
-    yield_now,
+    LocalKey, heavy_barrier, light_barrier, model_thread_local as thread_local, on_thread_exit,
+    pause, thread_id, wait, wake_one, yield_now,
 };
 
 use crate::os::ForkHooks;
@@ -37,6 +37,8 @@ pub(crate) const NATIVE: bool = true;
 pub(crate) fn coarse_time() -> Duration {
     Duration::ZERO
 }
+
+pub(crate) use coarse_time as precise_time;
 
 /// It goes past the test harness, which would lose it in the abort that follows.
 pub(crate) fn write_stderr(text: &str) {
@@ -51,4 +53,4 @@ pub(crate) fn before_fork() {}
 
 pub(crate) unsafe fn after_fork() {}
 
-pub(crate) fn stay_loaded() {}
+pub(crate) fn start_up() {}

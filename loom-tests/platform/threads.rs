@@ -87,7 +87,7 @@ impl<T: 'static> LocalKey<T> {
 
 macro_rules! model_thread_local {
     (static $name:ident: $type:ty = const $initial:block;) => {
-        static $name: $crate::os::LocalKey<$type> = $crate::os::LocalKey(|| $initial);
+        static $name: $crate::os::model::LocalKey<$type> = $crate::os::model::LocalKey(|| $initial);
     };
 }
 pub(crate) use model_thread_local;
@@ -116,4 +116,18 @@ pub(crate) fn wake_one(word: &AtomicU32) {
 
 pub(crate) fn yield_now() {
     loom::thread::yield_now();
+}
+
+pub(crate) fn pause() {}
+
+/// Loom has no asymmetric fence, so both sides are full ones.
+pub(crate) fn light_barrier() {
+    if execution::with(|it| it.race().is_some()) {
+        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+}
+
+pub(crate) fn heavy_barrier() -> bool {
+    light_barrier();
+    true
 }

@@ -26,7 +26,7 @@ pub(crate) fn generation() -> u64 {
 #[cfg_attr(all(target_os = "linux", not(loom)), unsafe(link_section = ".init_array.00101"))]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn constructor() {
-        os::stay_loaded();
+        os::start_up();
         os::on_fork(ForkHooks { prepare, parent: resume::<false>, child: resume::<true> });
     }
     constructor

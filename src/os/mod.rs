@@ -1,10 +1,35 @@
-//! The platform: system calls, thread and fork hooks, atomics and the lock.
+//! The platform: system calls, thread and fork hooks, atomics and the lock. Nothing here allocates.
 //!
-//! This is the only layer that knows what it runs on. Nothing here allocates.
+//! The tracker, `vm` and the heap reach the system only through this layer. The readers and tools
+//! that are particular to Linux, such as `resident`, make their own calls.
+//!
+//! # The contract of a back end
+//!
+//! A back end is a module that is chosen as `backend` below, and supplies the names that are imported
+//! from it there. `linux/` documents each function, and `portable.rs` is the least that will do.
+//! Unless `NATIVE` is false, no function may call the global allocator, and none may unwind.
+//!
+//! | Names | What the layers above rely on |
+//! |---|---|
+//! | `NATIVE` | If true, the heap runs on `map`. If false, blocks come from the system allocator, only metadata is mapped, and the other memory calls may fail. |
+//! | `page_size`, `map`, `unmap` | Pages are at most 64 KiB. A new mapping is zeroed, lies below `1 << ADDRESS_BITS`, and costs memory only where it is touched. Any whole pages of it can be unmapped. |
+//! | `discard`, `discard_zeroes` | Discarded pages stay accessible, and cost nothing until they are touched again. They read as zeroes only if `discard_zeroes` says so. |
+//! | `protect`, `revoke` | Regions use them to commit and uncommit. |
+//! | `resize`, `relocate` | They may always fail, and the heap then copies. |
+//! | `use_huge_pages`, `split_huge_page`, `collapse_huge_page`, `resident_pages` | Advice and hints. They may fail or do nothing, and never change contents. |
+//! | `wait`, `wake_one`, `pause` | A futex that may wake early, and a sleep long enough for a woken thread to run. |
+//! | `light_barrier`, `heavy_barrier` | Together they act as two sequentially consistent fences. The heavy one may fail, and a parked thread then keeps its spans. |
+//! | `coarse_time`, `precise_time` | The first is read on slow paths, so it must be cheap. |
+//! | `thread_id`, `write_stderr` | They work at any time in a thread's life. |
+//! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
+//! | `start_up`, `on_fork`, `before_fork`, `after_fork` | A constructor calls the first two. Without `fork` all four may be empty. |
+
+#![allow(dead_code, unused_imports, reason = "the heap is about to use the new calls")]
 
 mod cell;
 mod compare;
 mod extent;
+mod fork;
 mod processor;
 mod text;
 pub(crate) mod units;
@@ -12,29 +37,37 @@ pub(crate) mod units;
 #[cfg(not(loom))]
 mod lock;
 #[cfg(not(loom))]
-pub(crate) use {lock::Lock, std::sync::atomic, std::thread_local};
+pub(crate) use {lock::Guard, lock::Lock, std::sync::atomic, std::thread_local};
 
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
-mod linux;
-#[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
-pub(crate) use linux::*;
-
+#[path = "linux/mod.rs"]
+mod backend;
 #[cfg(any(not(target_os = "linux"), nmt_portable))]
-mod portable;
-#[cfg(any(not(target_os = "linux"), nmt_portable))]
-pub(crate) use portable::*;
+#[path = "portable.rs"]
+mod backend;
 
+/// The loom models bring their own back end, with atomics, locks and thread-locals that loom sees.
 #[cfg(loom)]
 #[path = "../../loom-tests/platform/mod.rs"]
 pub mod model;
 #[cfg(loom)]
-pub(crate) use model::*;
+pub(crate) use model::{self as backend, Guard, Lock, atomic, thread_local};
 
+pub(crate) use backend::{
+    NATIVE, after_fork, before_fork, coarse_time, collapse_huge_page, discard, discard_zeroes,
+    heavy_barrier, light_barrier, map, on_fork, on_thread_exit, page_size, pause, precise_time,
+    protect, relocate, resident_pages, resize, revoke, split_huge_page, start_up, thread_id, unmap,
+    use_huge_pages, wait, wake_one, write_stderr,
+};
 pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;
 pub(crate) use extent::Extent;
+pub(crate) use fork::{ForkHooks, ForkLock};
 pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shift_and_scale};
 pub(crate) use text::{Line, die};
+
+/// The kernel maps nothing at higher addresses unless it is asked to.
+pub(crate) const ADDRESS_BITS: u32 = if cfg!(target_arch = "x86_64") { 47 } else { 48 };
 
 /// The size of a transparent huge page, where the heap uses them.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
@@ -66,11 +99,4 @@ pub enum Protection {
     ReadExecute,
     /// For machine code that is patched while it runs. Some systems refuse it.
     ReadWriteExecute,
-}
-
-/// The functions that run around `fork`.
-pub(crate) struct ForkHooks {
-    pub prepare: extern "C" fn(),
-    pub parent: extern "C" fn(),
-    pub child: extern "C" fn(),
 }

@@ -39,6 +39,10 @@ pub(crate) unsafe fn discard(_: Extent) -> Result<(), Errno> {
     UNSUPPORTED
 }
 
+pub(crate) fn discard_zeroes() -> bool {
+    false
+}
+
 pub(crate) unsafe fn revoke(_: Extent) -> Result<(), Errno> {
     UNSUPPORTED
 }
@@ -61,6 +65,12 @@ pub(crate) fn use_huge_pages(_: Extent, wanted: bool) -> Result<(), Errno> {
 
 pub(crate) fn split_huge_page(_: usize) {}
 
+pub(crate) fn collapse_huge_page(_: usize) {}
+
+pub(crate) fn resident_pages(_: Extent) -> usize {
+    0
+}
+
 /// Naps while `word` holds `expected`: the standard library's parking may allocate.
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {
     for micros in [0, 0, 50, 200, 1000] {
@@ -73,6 +83,20 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32) {
 }
 
 pub(crate) fn wake_one(_: &AtomicU32) {}
+
+pub(crate) fn pause() {
+    std::thread::yield_now();
+}
+
+pub(crate) fn light_barrier() {}
+
+pub(crate) fn heavy_barrier() -> bool {
+    false
+}
+
+pub(crate) fn precise_time() -> Duration {
+    coarse_time()
+}
 
 pub(crate) fn coarse_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
@@ -117,4 +141,4 @@ pub(crate) fn before_fork() {}
 
 pub(crate) unsafe fn after_fork() {}
 
-pub(crate) fn stay_loaded() {}
+pub(crate) fn start_up() {}

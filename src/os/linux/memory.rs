@@ -5,10 +5,12 @@
 use crate::os::{Errno, Extent, Protection};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 const ANONYMOUS: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 
-fn refusal(errno: rustix::io::Errno) -> Errno {
+pub(super) fn errno(errno: rustix::io::Errno) -> Errno {
     Errno(errno.raw_os_error())
 }
 
@@ -40,7 +42,7 @@ pub(crate) fn map(
     let kind = if backed { MapFlags::PRIVATE } else { ANONYMOUS };
     // SAFETY: the kernel picks an address that nothing else uses.
     let pointer = unsafe { mm::mmap_anonymous(ptr::null_mut(), padded, flags(protection), kind) };
-    let whole = Extent::at(pointer.map_err(refusal)?.expose_provenance(), padded);
+    let whole = Extent::at(pointer.map_err(errno)?.expose_provenance(), padded);
     let wanted = Extent::at(whole.start.next_multiple_of(align), len);
     let margins = [
         Extent { start: whole.start, end: wanted.start },
@@ -61,18 +63,33 @@ pub(crate) fn map(
 /// # Safety
 /// The caller owns `extent`, and nothing uses it again.
 pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Errno> {
-    // SAFETY: by the caller's promise.
-    unsafe { mm::munmap(extent.as_ptr().cast(), extent.len()) }.map_err(refusal)
+    // SAFETY: no reference into the extent is used again, so none dangles.
+    unsafe { mm::munmap(extent.as_ptr().cast(), extent.len()) }.map_err(errno)
 }
 
-/// Frees the pages, which then read as zeroes. Fails for locked memory.
+/// Frees the pages, which then read as zeroes if [`discard_zeroes`] says so. Fails for locked memory.
 ///
 /// # Safety
 /// The caller owns `extent`, and nothing relies on its contents.
 pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
-    // SAFETY: by the caller's promise.
+    // SAFETY: the advice changes only the extent's contents, on which nothing relies.
     unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), Advice::LinuxDontNeed) }
-        .map_err(refusal)
+        .map_err(errno)
+}
+
+/// Whether [`discard`] really drops the contents. Some emulators and sandboxes only report success.
+///
+/// It is tried anew at each call, since a process can enter a sandbox at any time.
+pub(crate) fn discard_zeroes() -> bool {
+    /// Holds a whole page of any size, wherever the linker puts it.
+    static SCRATCH: [AtomicU64; 16 << 10] = [const { AtomicU64::new(0) }; 16 << 10];
+    let start = SCRATCH.as_ptr().expose_provenance();
+    let page = Extent::at(start.next_multiple_of(page_size()), page_size());
+    let word = &SCRATCH[(page.start - start) / size_of::<u64>()];
+    // Only the kernel ever writes a zero here, so threads that try at once cannot fool each other.
+    word.store(1, Relaxed);
+    // SAFETY: the page lies within `SCRATCH`, whose atomics may change at any time.
+    unsafe { discard(page) }.is_ok() && word.load(Relaxed) == 0
 }
 
 /// Frees the pages and makes them fault, in one step that works for locked memory too.
@@ -84,35 +101,15 @@ pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Errno> {
     // SAFETY: it replaces only the caller's own pages.
     unsafe { mm::mmap_anonymous(start, extent.len(), ProtFlags::empty(), kind) }
         .map(drop)
-        .map_err(refusal)
+        .map_err(errno)
 }
 
 /// # Safety
 /// The caller owns `extent`, and no reference into it relies on an access that is taken away.
 pub(crate) unsafe fn protect(extent: Extent, protection: Protection) -> Result<(), Errno> {
     let flags = MprotectFlags::from_bits_retain(flags(protection).bits());
-    // SAFETY: by the caller's promise.
-    unsafe { mm::mprotect(extent.as_ptr().cast(), extent.len(), flags) }.map_err(refusal)
-}
-
-/// Asks for transparent huge pages, or forbids them.
-pub(crate) fn use_huge_pages(extent: Extent, wanted: bool) -> Result<(), Errno> {
-    let advice = if wanted { Advice::LinuxHugepage } else { Advice::LinuxNoHugepage };
-    // SAFETY: this advice changes neither contents nor access.
-    match unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), advice) } {
-        // A kernel without huge pages knows neither advice, and so obeys the ban.
-        Err(rustix::io::Errno::INVAL) if !wanted => Ok(()),
-        result => result.map_err(refusal),
-    }
-}
-
-/// Breaks up the huge page at the page `address`, if there is one and no other process shares it.
-pub(crate) fn split_huge_page(address: usize) {
-    // Linux splits a huge page of which only a part is called cold. Before 5.4 it refuses the advice.
-    // SAFETY: this advice changes neither contents nor access.
-    let _ = unsafe {
-        mm::madvise(ptr::without_provenance_mut(address), page_size(), Advice::LinuxCold)
-    };
+    // SAFETY: the contents stay, and no reference needs an access that this takes away.
+    unsafe { mm::mprotect(extent.as_ptr().cast(), extent.len(), flags) }.map_err(errno)
 }
 
 /// Changes a mapping's length where it is.
@@ -123,7 +120,7 @@ pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Errno> {
     // SAFETY: without `MAYMOVE` it takes only unused addresses.
     let pointer =
         unsafe { mm::mremap(extent.as_ptr().cast(), extent.len(), len, MremapFlags::empty()) };
-    pointer.map_err(refusal)?.expose_provenance();
+    pointer.map_err(errno)?.expose_provenance();
     Ok(())
 }
 
@@ -138,7 +135,8 @@ pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
     let mark = (to.start as u64 ^ salt).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1 << 32 | 1;
     let mark = [mark as u32, (mark >> 32) as u32];
     let (old, new) = (from.as_ptr().cast(), to.as_ptr().cast());
-    // SAFETY: by the caller's promise.
+    // SAFETY: `to` is writable and starts on a page, so the mark fits and is aligned. The move replaces
+    // only `to` and unmaps only `from`, which are both the caller's.
     let moved = unsafe {
         to.as_ptr().cast::<[u32; 2]>().write_volatile(mark);
         mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new)
@@ -147,7 +145,7 @@ pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
         // SAFETY: it is still the caller's. If this fails too, unused addresses stay mapped.
         let _ = unsafe { unmap(to) };
     }
-    moved.map_err(refusal)?.expose_provenance();
+    moved.map_err(errno)?.expose_provenance();
     Ok(())
 }
 

@@ -1,8 +1,10 @@
 //! The Linux back end.
 
+mod advice;
 mod memory;
 mod thread;
 
+pub(crate) use advice::*;
 pub(crate) use memory::*;
 pub(crate) use thread::*;
 

@@ -3,9 +3,10 @@
 #![allow(unsafe_code)]
 
 use crate::os::{ForkHooks, Lock};
-use rustix::thread::futex;
+use rustix::thread::{MembarrierCommand, futex, membarrier};
 use std::ffi::c_void;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, compiler_fence};
 use std::time::Duration;
 
 /// Sleeps while `word` holds `expected`. It may return early.
@@ -19,12 +20,38 @@ pub(crate) fn wake_one(word: &AtomicU32) {
     let _ = futex::wake(word, futex::Flags::PRIVATE, 1);
 }
 
+/// Sleeps for long enough that a thread which was just woken gets to run.
+pub(crate) fn pause() {
+    let time = futex::Timespec { tv_sec: 0, tv_nsec: 20_000 };
+    // The wait always fails, by its timeout or by a signal.
+    let _ = futex::wait(&AtomicU32::new(0), futex::Flags::PRIVATE, 0, Some(&time));
+}
+
+/// The frequent side of an asymmetric fence. It pairs with [`heavy_barrier`], and costs nothing.
+#[inline(always)]
+pub(crate) fn light_barrier() {
+    compiler_fence(SeqCst);
+}
+
+/// Has every running thread of the process execute a fence, and says whether that worked.
+pub(crate) fn heavy_barrier() -> bool {
+    membarrier(MembarrierCommand::PrivateExpedited).is_ok()
+}
+
 /// Monotonic time, good to a few milliseconds.
 pub(crate) fn coarse_time() -> Duration {
+    time(libc::CLOCK_MONOTONIC_COARSE)
+}
+
+pub(crate) fn precise_time() -> Duration {
+    time(libc::CLOCK_MONOTONIC)
+}
+
+fn time(clock: libc::clockid_t) -> Duration {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `now` is valid for a write. rustix's clock is not used, since its first call parses the
     // auxiliary vector, which may allocate, and crashes under valgrind.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut now) };
+    unsafe { libc::clock_gettime(clock, &mut now) };
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
@@ -81,13 +108,20 @@ pub(crate) fn before_fork() {
 /// # Safety
 /// It follows [`before_fork`] on the same thread.
 pub(crate) unsafe fn after_fork() {
-    // SAFETY: by the caller's promise.
+    // SAFETY: `before_fork` took this lock on this thread, and nothing else releases it.
     unsafe { EXIT_KEY.release_after_fork() }
+}
+
+/// What must happen once, outside the allocator.
+pub(crate) fn start_up() {
+    // Registering takes milliseconds once there are threads. If it fails, so does each barrier.
+    let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
+    stay_loaded();
 }
 
 /// Keeps the shared library that holds this code mapped after `dlclose`, since threads that used it
 /// still run its exit hook. It takes the loader's lock, so only a constructor calls it.
-pub(crate) fn stay_loaded() {
+fn stay_loaded() {
     #[cfg(not(target_feature = "crt-static"))]
     // SAFETY: `Dl_info` is plain data. `RTLD_NOLOAD` opens nothing new, so no constructor runs, and
     // a name is passed on only where the loader gave one.
