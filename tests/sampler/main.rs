@@ -11,6 +11,7 @@ mod command;
 #[cfg(feature = "cli")]
 mod crashes;
 mod environment;
+mod exhaustion;
 mod files;
 mod history;
 #[cfg(all(feature = "cli", feature = "profile"))]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::Error;
-use crate::front::scope::as_reader;
+use crate::readers::background::patiently;
 use crate::readers::events::{self, Event, EventKind, Filter, Subscription, Topic};
 use crate::readers::text::one_line;
 
@@ -57,7 +57,7 @@ impl PerfMap {
             Writer { file: open(&path)?, names: HashMap::new(), failure: Arc::clone(&failure) };
         let filter = Filter::all().topics(Topic::CODE).with_existing();
         let subscription =
-            events::subscribe(filter, move |event| as_reader(|| writer.handle(event)))?;
+            events::subscribe(filter, move |event| patiently(|| writer.handle(event)))?;
         Ok(PerfMap { path, subscription, failure })
     }
 
@@ -70,9 +70,12 @@ impl PerfMap {
     ///
     /// # Errors
     ///
-    /// If a write has failed. Nothing more is written after that.
+    /// If a write has failed. Nothing more is written after that. Also while the system refuses the
+    /// writer memory, in which case the lines follow once there is some.
     pub fn flush(&self) -> Result<(), Error> {
-        self.subscription.flush();
+        if !self.subscription.try_flush() {
+            return Err(Error::io("cannot write the perf map", io::ErrorKind::OutOfMemory.into()));
+        }
         match self.failure.get() {
             Some(cause) => {
                 Err(unwritable(&self.path, io::Error::new(cause.kind(), cause.to_string())))

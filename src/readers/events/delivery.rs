@@ -2,12 +2,13 @@
 
 use super::replay::Snapshot;
 use super::{Event, EventKind, Filter};
-use crate::front::scope::as_reader;
+use crate::readers::background::{Refusals, patiently};
 use crate::tracker::events::queue::{Seat, Step};
 use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 thread_local!(static DELIVERING: Cell<bool> = const { Cell::new(false) });
 
@@ -57,21 +58,30 @@ impl Progress {
         }
     }
 
-    pub(super) fn wait(&self) {
-        let mut state = self.state();
-        let goal = state.seat.map_or(0, |seat| seat.offered() + 1);
-        state.waiters += 1;
-        let behind = |state: &mut State| state.seat.is_some() && state.handled < goal;
-        self.advanced.wait_while(state, behind).unwrap_or_else(PoisonError::into_inner).waiters -=
-            1;
+    /// Waits for the events so far. Returns false if the thread was refused memory before that.
+    pub(super) fn wait(&self, refusals: &Refusals) -> bool {
+        let goal = self.state().seat.map_or(0, |seat| seat.offered() + 1);
+        self.wait_until(refusals, |state| state.seat.is_none() || state.handled >= goal)
     }
 
-    pub(super) fn close(&self) {
+    /// Ends the subscription, and returns whether the thread has finished. If it has not, because the
+    /// caller is a handler or the thread was refused memory, the handler is not called again.
+    pub(super) fn close(&self, refusals: &Refusals) -> bool {
         self.abandoned.store(in_handler(), Relaxed);
-        let state = self.state();
-        if let Some(seat) = state.seat {
+        if let Some(seat) = self.state().seat {
             seat.close();
         }
+        let finished = !in_handler() && self.wait_until(refusals, |state| state.seat.is_none());
+        self.abandoned.store(true, Relaxed);
+        finished
+    }
+
+    fn wait_until(&self, refusals: &Refusals, done: impl Fn(&State) -> bool) -> bool {
+        let mut state = self.state();
+        state.waiters += 1;
+        let mut state = refusals.wait_until(&self.advanced, state, Duration::MAX, &done);
+        state.waiters -= 1;
+        done(&state)
     }
 
     pub(super) fn finish(&self) {
@@ -106,7 +116,7 @@ pub(super) fn run(
     loop {
         match seat.next() {
             Step::Deliver(waiting) => {
-                handler(&as_reader(|| waiting.into_event()));
+                handler(&patiently(|| waiting.into_event()));
                 progress.advance(1);
             }
             Step::Recover => {

@@ -27,7 +27,6 @@ use crate::{Error, ErrorKind, heap};
 use delivery::Progress;
 use replay::Snapshot;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 const QUEUE_CAPACITY: usize = 8192;
 
@@ -79,22 +78,28 @@ pub fn subscribe(
 
 /// Ends when it is dropped, once the events that came before were handled.
 ///
-/// Dropped in a handler, it does not wait, and the queued events are dropped too. In the child of a
-/// `fork` it is inert.
+/// Dropped in a handler, or while the system refuses its thread memory, it does not wait, and the
+/// queued events are dropped too. In the child of a `fork` it is inert.
 #[derive(Debug)]
 #[must_use = "the subscription ends when it is dropped"]
 pub struct Subscription {
     progress: Arc<Progress>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<background::Thread>,
     generation: u64,
 }
 
 impl Subscription {
-    /// Returns once the events that came before were handled. In a handler it does not wait.
+    /// Returns once the events that came before were handled. It does not wait in a handler, or while
+    /// the system refuses the subscription's thread memory.
     pub fn flush(&self) {
-        if self.generation == heap::generation() && !delivery::in_handler() {
-            self.progress.wait();
-        }
+        self.try_flush();
+    }
+
+    /// Returns false if it gave up for lack of memory.
+    pub(crate) fn try_flush(&self) -> bool {
+        let may_wait = self.generation == heap::generation() && !delivery::in_handler();
+        let thread = self.thread.as_ref().filter(|_| may_wait);
+        thread.is_none_or(|thread| self.progress.wait(thread.refusals()))
     }
 }
 
@@ -104,10 +109,8 @@ impl Drop for Subscription {
         if self.generation != heap::generation() {
             return std::mem::forget(thread);
         }
-        self.progress.close();
-        if !delivery::in_handler() {
-            // A handler's panic has been printed, and is not the dropper's.
-            let _ = thread.join();
+        if self.progress.close(thread.refusals()) {
+            thread.join();
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What is there at one instant, told as events.
 
 use super::{Event, EventKind, Filter, Topic};
-use crate::front::scope::as_reader;
 use crate::os::Extent;
+use crate::readers::background::patiently;
 use crate::readers::inspect::{self, RangeInfo, with_margin};
 use crate::tracker::space::{self, Kind, SPACE, SharedText, Space};
 use std::time::Instant;
@@ -36,7 +36,7 @@ impl Snapshot {
                 break space;
             }
             drop(space);
-            as_reader(|| {
+            patiently(|| {
                 ranges.reserve_exact(with_margin(pieces));
                 code.reserve_exact(with_margin(entries));
             });
@@ -62,7 +62,7 @@ impl Snapshot {
         }
         for (extent, name, kind) in self.code {
             if filter.wants(Topic::CodeAdded) && filter.wants_code(kind) {
-                let name = as_reader(|| name.as_str().into());
+                let name = patiently(|| name.as_str().into());
                 tell(EventKind::CodeAdded { start: extent.start, len: extent.len(), name, kind });
             }
         }

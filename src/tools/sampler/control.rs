@@ -1,8 +1,9 @@
 //! What a sampler's handle and its thread share.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
+use crate::readers::background::ALL_REFUSALS;
 use crate::tools::recording::frame::Record;
 use crate::tools::recording::history::History;
 
@@ -47,9 +48,20 @@ impl Control {
         lock(&self.history).push(record);
     }
 
-    /// A copy, so that a slow reader does not hold the thread up.
-    pub fn history(&self) -> History {
-        lock(&self.history).clone()
+    /// A copy, so that a slow reader does not hold the thread up. It is `None` if the thread waits for
+    /// memory in the middle of adding a record, which may last until the caller frees some.
+    pub fn history(&self) -> Option<History> {
+        let refusals = ALL_REFUSALS.count();
+        loop {
+            match self.history.try_lock() {
+                Ok(history) => return Some(history.clone()),
+                Err(TryLockError::Poisoned(poisoned)) => {
+                    return Some(poisoned.into_inner().clone());
+                }
+                Err(TryLockError::WouldBlock) if ALL_REFUSALS.count() != refusals => return None,
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_micros(100)),
+            }
+        }
     }
 
     pub fn ask_for_sample(&self, patience: Duration) {
@@ -57,7 +69,8 @@ impl Control {
             state.asked += 1;
             state.asked
         });
-        drop(self.wait(patience, |state| state.served >= ticket || state.stopped));
+        let done = |state: &State| state.served >= ticket || state.stopped;
+        drop(ALL_REFUSALS.wait_until(&self.changed, lock(&self.state), patience, done));
     }
 
     /// Says whether the thread has stopped in time.

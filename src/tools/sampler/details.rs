@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use super::capture;
 use crate::Error;
-use crate::front::scope::as_reader;
 use crate::readers::background;
 use crate::tools::recording::codec::{self, fit};
 use crate::tools::recording::frame::Record;
@@ -51,7 +50,7 @@ impl Details {
                 let _ = answer.send(Answer::Done { began, cost: started.elapsed() - began });
             }
         };
-        background::spawn("nmt-details", || as_reader(serve))
+        background::spawn("nmt-details", || background::patiently(serve))
             .map_err(|cause| Error::io("cannot start the recorder's thread", cause))?;
         Ok(Details {
             requests,

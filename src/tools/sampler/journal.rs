@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::control::lock;
-use crate::front::scope::as_reader;
+use crate::readers::background::patiently;
 use crate::readers::events::{self, EventKind, Filter, Subscription};
 use crate::tools::recording::model::{Event, Value};
 use crate::{Error, Tag};
@@ -60,13 +60,19 @@ impl Journal {
     pub fn subscribe(filter: Filter, started: Instant) -> Result<Journal, Error> {
         let pending = Arc::new(Mutex::new(Pending::default()));
         let shared = Arc::clone(&pending);
-        let handler = move |event: &events::Event| as_reader(|| lock(&shared).add(event, started));
+        let handler = move |event: &events::Event| patiently(|| lock(&shared).add(event, started));
         Ok(Journal { pending, subscription: events::subscribe(filter, handler)? })
     }
 
     /// Waits for the events that have happened by now.
     pub fn catch_up(&self) {
         self.subscription.flush();
+    }
+
+    /// Adds an alert that explains a gap: nmt's threads have waited for memory until about `time`.
+    pub fn note_pause(&self, time: Duration) {
+        let fields = vec![("cause".into(), Value::Text("the system refused memory".into()))];
+        lock(&self.pending).alerts.kept.push(Event { time, name: "paused".into(), fields });
     }
 
     /// The events and the alerts since the last call.
@@ -90,7 +96,7 @@ impl Pending {
             }
             _ => (&mut self.events, MAX_EVENTS),
         };
-        if batch.kept.len() == room {
+        if batch.kept.len() >= room {
             batch.left_out += 1;
             return;
         }

@@ -36,7 +36,6 @@ use std::fmt;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::Error;
@@ -65,7 +64,7 @@ const STOP_PATIENCE: Duration = Duration::from_millis(500);
 pub struct Sampler {
     control: Arc<Control>,
     /// In a forked child this names no thread, and must not even be dropped.
-    thread: ManuallyDrop<Option<JoinHandle<()>>>,
+    thread: ManuallyDrop<Option<background::Thread>>,
     path: Option<PathBuf>,
     fork_generation: u64,
 }
@@ -83,8 +82,9 @@ impl Sampler {
             let control = Arc::new(Control::new(config.history_bytes));
             let worker = Worker::new(&config, Arc::clone(&control))?;
             let path = worker.recording_path();
-            let thread = background::spawn("nmt-sampler", || as_reader(|| worker.run()))
-                .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
+            let thread =
+                background::spawn("nmt-sampler", || background::patiently(|| worker.run()))
+                    .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
             let thread = ManuallyDrop::new(Some(thread));
             Ok(Sampler { control, thread, path, fork_generation: heap::generation() })
         })
@@ -92,6 +92,8 @@ impl Sampler {
 
     /// Takes a sample out of turn, and returns once it and all earlier events are in the history.
     /// A recorder also writes the resident table, and the heap profile if there is one.
+    ///
+    /// While the system refuses nmt's threads memory, it returns without a sample.
     pub fn sample_now(&self) {
         self.sample_within(Duration::MAX);
     }
@@ -119,7 +121,8 @@ impl Sampler {
     }
 
     fn history(&self) -> Recording {
-        if self.is_inherited() { Recording::default() } else { self.control.history().decode() }
+        let history = if self.is_inherited() { None } else { self.control.history() };
+        history.map(|history| history.decode()).unwrap_or_default()
     }
 
     /// Whether this is the child of a `fork`, where the sampler's locks may be held by threads that
@@ -136,8 +139,7 @@ impl Drop for Sampler {
         }
         let has_stopped = self.control.ask_to_stop(STOP_PATIENCE);
         if let Some(thread) = self.thread.take().filter(|_| has_stopped) {
-            // A panic on that thread has been printed, and is no reason for another here.
-            let _ = thread.join();
+            thread.join();
         }
     }
 }

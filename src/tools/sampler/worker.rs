@@ -11,6 +11,7 @@ use super::recorder::Tape;
 use super::{Config, capture};
 use crate::Error;
 use crate::heap;
+use crate::readers::background::ALL_REFUSALS;
 use crate::readers::resident::Cgroup;
 use crate::tools::recording::codec::{self, fit};
 use crate::tools::recording::frame::{Kind, Record};
@@ -28,6 +29,8 @@ pub(super) struct Worker {
     journal: Journal,
     follower: Option<Follower>,
     tape: Option<Tape>,
+    /// The count of [`ALL_REFUSALS`] up to which the history tells of them.
+    told_refusals: u64,
     /// This field is dropped last, so the recording is closed and the budget is put back by the
     /// time that the handle learns of the stop.
     control: StopsWith,
@@ -59,6 +62,7 @@ impl Worker {
                 .as_ref()
                 .map(|recorder| Tape::create(recorder, &start, started))
                 .transpose()?,
+            told_refusals: ALL_REFUSALS.count(),
             control: StopsWith(control),
         };
         worker.sample();
@@ -120,9 +124,16 @@ impl Worker {
 
     /// Stores the events so far and a new sample, and gives its RSS.
     fn sample(&mut self) -> Option<u64> {
-        let time = self.started.elapsed();
+        let (time, refusals) = (self.started.elapsed(), ALL_REFUSALS.count());
         let cgroup = read_cgroup(self.cgroup_root.as_deref()).ok().flatten();
         let sample = capture::sample(time, cgroup.as_ref());
+        if ALL_REFUSALS.count() != refusals {
+            // The thread may have waited in the middle, so the figures need not be of one moment.
+            return None;
+        }
+        if std::mem::replace(&mut self.told_refusals, refusals) != refusals {
+            self.journal.note_pause(time);
+        }
         let (events, alerts) = self.journal.take();
         for (kind, batch) in [(Kind::EVENTS, events), (Kind::ALERTS, alerts)] {
             if !batch.is_empty() {
