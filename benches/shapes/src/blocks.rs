@@ -49,7 +49,7 @@ pub enum Order {
 }
 
 impl Order {
-    pub fn arrange(self, blocks: &mut [Block], rng: &mut Rng) {
+    pub fn arrange<T>(self, blocks: &mut [T], rng: &mut Rng) {
         match self {
             Order::Oldest => {}
             Order::Newest => blocks.reverse(),

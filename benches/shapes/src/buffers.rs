@@ -9,7 +9,7 @@ use workloads::process::{page_faults, peak_rss, rss};
 
 use crate::blocks::{Sizes, seeded, untouched};
 use crate::probe::millis;
-use crate::system;
+use crate::system::{Pages, time_to_fill};
 
 /// The most RSS, in MiB, for blocks of which about 8 MiB of pages are written.
 const SPARSE_RSS: f64 = 40.0;
@@ -84,7 +84,10 @@ pub fn fill_time(count: usize, size: usize, filling: Filling) {
         }
         buffer
     };
-    let small_pages = system::time_to_fill_small_pages(count * size);
+    // A virtual machine's host takes back free memory, and touching that again costs more than the
+    // fill itself. So each timed fill follows one that leaves the kernel warm pages of its kind.
+    let [_, small_pages, _] =
+        [Pages::Small, Pages::Small, Pages::Huge].map(|pages| time_to_fill(count * size, pages));
     let (faults, start) = (page_faults(), ThreadTime::now());
     let _buffers: Vec<_> = black_box((0..count).map(buffer).collect());
     let (cpu, faults) = (start.elapsed(), page_faults() - faults);

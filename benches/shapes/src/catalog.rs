@@ -29,12 +29,19 @@ const SURVIVORS_MIXED: Spike =
 const BESIDE: Spike = Spike { bytes: 240 * MIB, one_in: Some(100), times: 6, ..SPIKE };
 const DAEMON: Spike = Spike { bytes: 5 * MIB, one_in: Some(1), ..SPIKE };
 
-const TAGGED: Crowd =
-    Crowd { threads: 200, tags: 20, sizes: SMALL, bands: 1, burst: 512 * KIB, order: Oldest };
+const TAGGED: Crowd = Crowd {
+    threads: 200,
+    tags: 20,
+    sizes: SMALL,
+    bands: 1,
+    burst: 256 * KIB,
+    times: 4,
+    order: Oldest,
+};
 const UNTAGGED: Crowd =
-    Crowd { tags: 0, sizes: Sizes(16, 32 * KIB), bands: 40, burst: 128 * KIB, ..TAGGED };
+    Crowd { tags: 0, sizes: Sizes(16, 32 * KIB), bands: 40, burst: 128 * KIB, times: 1, ..TAGGED };
 /// Each thread allocates one block under each tag.
-const BRIEF: Crowd = Crowd { threads: 1_000, tags: 1_000, burst: 1, ..TAGGED };
+const BRIEF: Crowd = Crowd { threads: 1_000, tags: 1_000, burst: 1, times: 1, ..TAGGED };
 
 #[rustfmt::skip]
 pub fn all<A: Allocator>() -> Vec<Shape> {
@@ -48,8 +55,9 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("after-threads/100", "100 threads and 3,000 tags; larger blocks", || Crowd { threads: 100, tags: 3_000, ..BRIEF }.ended::<A>(|| allocate_amid_threads(Sizes(KIB, 16 * KIB)))),
         ("spawn/50000", "spawn and join, after one thread has used 50,000 tags", || spawn_after::<A>(Crowd { threads: 1, tags: 50_000, ..BRIEF })),
         ("spawn/5000", "after 16 threads have used 5,000 tags", || spawn_after::<A>(Crowd { threads: 16, tags: 5_000, ..BRIEF })),
-        ("free-large/8m", "freeing an 8 MiB block in 100 GiB of untouched heap", || free_in_heap(100 * GIB, 8 * MIB)),
-        ("free-large/1m", "a 1 MiB block in 40 GiB", || free_in_heap(40 * GIB, MIB)),
+        ("free-large/1m", "freeing 1 MiB blocks at random in 100 GiB of untouched heap", || free_in_heap(100 * GIB, MIB, Random)),
+        ("free-large/4m", "4 MiB blocks, newest first", || free_in_heap(100 * GIB, 4 * MIB, Newest)),
+        ("free-large/8m", "8 MiB blocks, oldest first", || free_in_heap(100 * GIB, 8 * MIB, Oldest)),
 
         ("barely-used/1m", "1,000 buffers of 1 MiB, 4 KiB written to each", || barely_used(1_000, Sizes::exactly(MIB), 4 * KIB)),
         ("barely-used/256k", "1,500 of 130 to 400 KiB, 100 bytes written", || barely_used(1_500, Sizes(130 * KIB, 400 * KIB), 100)),
@@ -60,9 +68,9 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("filled/mixed", "of 129 to 600 KiB", || filled(512 * MIB, Sizes(129 * KIB, 600 * KIB))),
         ("filled/2m", "of 2 MiB + 16", || filled(512 * MIB, Sizes::exactly(2 * MIB + 16))),
         ("parked/tags", "200 threads serve 20 tags in bursts of small blocks, keep nothing and park", || TAGGED.parked::<A>(|| Trim(64.0).run::<A>())),
-        ("parked/many-tags", "30 threads and 150 tags; larger blocks, freed at random", || Crowd { threads: 30, tags: 150, sizes: Sizes(64, 2 * KIB), order: Random, ..TAGGED }.parked::<A>(|| Trim(64.0).run::<A>())),
+        ("parked/many-tags", "30 threads and 150 tags; shorter bursts, freed at random", || Crowd { threads: 30, tags: 150, sizes: Sizes(48, 128), burst: 64 * KIB, times: 16, order: Random, ..TAGGED }.parked::<A>(|| Trim(64.0).run::<A>())),
         ("parked/sizes", "200 untagged threads use 40 sizes, free all and park", || UNTAGGED.parked::<A>(|| Trim(64.0).run::<A>())),
-        ("parked/many-threads", "600 threads and 12 sizes up to 128 KiB, freed newest first", || Crowd { threads: 600, sizes: Sizes(64, 128 * KIB), bands: 12, order: Newest, ..UNTAGGED }.parked::<A>(|| Trim(64.0).run::<A>())),
+        ("parked/many-threads", "600 threads and 12 sizes up to 16 KiB, freed newest first", || Crowd { threads: 600, sizes: Sizes(64, 16 * KIB), bands: 12, order: Newest, ..UNTAGGED }.parked::<A>(|| Trim(64.0).run::<A>())),
         ("survivors/small", "1 GiB of 16 to 256 byte blocks, 1 in 1,000 survives", || SURVIVORS.then::<A>(Trim(56.0))),
         ("survivors/mixed", "blocks up to 4 KiB, freed at random, 1 in 100 survives", || SURVIVORS_MIXED.then::<A>(Trim(56.0))),
         ("beside/transient", "a transient tag fills and frees 240 MiB six times, and a lasting tag keeps 1 block in 100", || BESIDE.beside_lasting::<A>(A::transient, Trim(45.0))),

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use cpu_time::{ProcessTime, ThreadTime};
 use workloads::block::Block;
-use workloads::figure::{FLAT_TIME, at_most, median, note, rss_mib, seconds};
+use workloads::figure::{FLAT_TIME, at_most, median, note, rss_mib};
 
 use crate::Allocator;
-use crate::blocks::{GIB, KIB, MIB, Sizes, seeded, untouched};
+use crate::blocks::{GIB, KIB, MIB, Order, Sizes, seeded, untouched};
 use crate::probe::millis;
 use crate::threads::Crowd;
 
@@ -16,9 +16,9 @@ fn short_thread() {
     thread::spawn(|| drop(Block::new(64))).join().unwrap();
 }
 
-/// The CPU time to allocate 16 MiB, with a short thread before each 64 KiB.
+/// The CPU time to allocate 16 MiB, with a short thread before each 256 KiB.
 pub fn allocate_amid_threads(sizes: Sizes) {
-    const STEP: usize = 64 * KIB;
+    const STEP: usize = 256 * KIB;
     let (mut rng, mut kept, mut cpu) = (seeded(), Vec::new(), Duration::ZERO);
     for _ in 0..16 * MIB / STEP {
         short_thread();
@@ -46,25 +46,22 @@ pub fn spawn_after<A: Allocator>(crowd: Crowd) {
     note("its CPU time", many, "µs");
 }
 
-/// The time to free a block in an untouched heap of `bytes`, against in one of 1 GiB.
-pub fn free_in_heap(bytes: usize, size: usize) {
-    let (mut rng, mut blocks) = (seeded(), Vec::new());
+/// The mean CPU time of a free as an untouched heap of `bytes` is emptied, against one of 1 GiB.
+pub fn free_in_heap(bytes: usize, size: usize, order: Order) {
     let [small, large] = [GIB, bytes].map(|bytes| {
-        while blocks.len() < bytes / size {
-            blocks.extend((0..64).map(|_| untouched(size)));
+        let count = bytes / size;
+        let mut blocks = Vec::with_capacity(count);
+        while blocks.len() < count {
+            blocks.extend((blocks.len()..count).take(256).map(|_| untouched(size)));
             assert!(
                 rss_mib() < 3072.0,
                 "untouched blocks are resident, and would fill the machine"
             );
         }
-        let sample = |_| {
-            let index = rng.usize(..blocks.len());
-            let block = std::mem::take(&mut blocks[index]);
-            let micros = 1e6 * seconds(|| drop(block));
-            blocks[index] = untouched(size);
-            micros
-        };
-        median((0..2_000).map(sample).collect())
+        order.arrange(&mut blocks, &mut seeded());
+        let start = ThreadTime::now();
+        blocks.clear();
+        1e6 * start.elapsed().as_secs_f64() / count as f64
     });
     at_most("a free, against at 1 GiB", large / small, "×", 2.0);
     note("its time", large, "µs");

@@ -14,8 +14,18 @@ pub fn lock_all() {
     assert!(status == 0, "mlockall needs `ulimit -l unlimited`: {}", Error::last_os_error());
 }
 
-/// The CPU time to fill `len` bytes that come straight from the kernel, without huge pages.
-pub fn time_to_fill_small_pages(len: usize) -> Duration {
+#[derive(Clone, Copy)]
+pub enum Pages {
+    Small,
+    Huge,
+}
+
+/// The CPU time to fill `len` bytes that come straight from the kernel.
+pub fn time_to_fill(len: usize, pages: Pages) -> Duration {
+    let advice = match pages {
+        Pages::Small => libc::MADV_NOHUGEPAGE,
+        Pages::Huge => libc::MADV_HUGEPAGE,
+    };
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: The kernel picks the address, so the mapping overlaps nothing. It is checked before
@@ -24,7 +34,7 @@ pub fn time_to_fill_small_pages(len: usize) -> Duration {
         let memory = libc::mmap(ptr::null_mut(), len, access, flags, -1, 0);
         assert!(memory != libc::MAP_FAILED, "cannot map memory: {}", Error::last_os_error());
         // A kernel that refuses this advice has no huge pages to give.
-        libc::madvise(memory, len, libc::MADV_NOHUGEPAGE);
+        libc::madvise(memory, len, advice);
         let start = ThreadTime::now();
         black_box(memory).write_bytes(1, len);
         let time = start.elapsed();

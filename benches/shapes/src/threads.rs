@@ -9,17 +9,19 @@ use workloads::figure::{at_most, rss_mib};
 use crate::Allocator;
 use crate::blocks::{Order, Sizes, seeded};
 
-/// Threads that each allocate and free a burst under each tag, in each of several sizes.
+/// Threads that each allocate and free bursts under each tag, in each of several sizes.
 #[derive(Clone, Copy)]
 pub struct Crowd {
     pub threads: usize,
     /// With none, the threads enter no tag.
     pub tags: usize,
     pub sizes: Sizes,
-    /// Into how many bands `sizes` is cut. Each band gets a burst of its own.
+    /// Into how many bands `sizes` is cut. A burst has blocks of one band.
     pub bands: usize,
     /// The bytes in a burst, which has at least one block.
     pub burst: usize,
+    /// How many bursts each tag and band gets.
+    pub times: usize,
     pub order: Order,
 }
 
@@ -57,7 +59,7 @@ impl Crowd {
     fn bursts(self) {
         let mut rng = seeded();
         let edge = |band: usize| self.sizes.at(band as f64 / self.bands as f64);
-        for band in 0..self.bands {
+        for band in (0..self.bands).cycle().take(self.times * self.bands) {
             let mut blocks = Sizes(edge(band), edge(band + 1)).fill(self.burst, &mut rng);
             self.order.arrange(&mut blocks, &mut rng);
         }
