@@ -10,6 +10,6 @@ cd benches
 version=$(cargo pkgid iai-callgrind)
 cargo install --debug --locked iai-callgrind-runner --version "${version##*@}"
 
-cargo fmt --check --package nmt-bench --package counts --package peers --package subject --package workloads
+cargo fmt --check --package nmt-bench --package counts --package peers --package shapes --package subject --package workloads
 cargo clippy --workspace --all-targets -- -D warnings
 cargo run --release -- counts
