@@ -156,3 +156,21 @@ fn rss_and_the_cgroup_are_exported() {
     assert_eq!(metrics.get("nmt_cgroup_usage_bytes", &[]).is_some(), cgroup.is_some());
     assert_eq!(metrics.get("nmt_cgroup_limit_bytes", &[]), cgroup.and_then(|it| it.limit_bytes));
 }
+
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
+#[test]
+fn the_resident_table_adds_up_and_joins_the_reports_text() {
+    use nmt::resident::Owner;
+
+    let request = tag("present").transient("visitor").unwrap();
+    let _block = request.scope(|| std::hint::black_box(vec![1_u8; 4 << 20]));
+    let resident = nmt::resident().unwrap();
+    let text = nmt::report().prometheus() + &resident.prometheus();
+    assert!(!text.contains("visitor"), "{text}");
+    let metrics = Metrics::parse(&text);
+    let owner = |name| metrics.get("nmt_resident_owner_bytes", &[name]);
+    assert_eq!(metrics.sum("nmt_resident_owner_bytes", ""), resident.rss_bytes());
+    assert_eq!(owner("c_heap"), Some(resident.bytes(Owner::CHeap)));
+    assert_eq!(owner("tags"), Some(metrics.sum("nmt_resident_tag_bytes", "")));
+    assert_eq!(metrics.get("nmt_resident_tag_bytes", &["present"]), Some(4 << 20));
+}

@@ -44,6 +44,24 @@ fn passed_limit() -> Option<(Limit, u64)> {
 }
 
 #[test]
+fn the_metrics_give_the_figure_on_which_a_share_acts() {
+    alone(|| {
+        let root = tempfile::tempdir().unwrap();
+        let cgroup = SampleCgroup::new(root.path());
+        cgroup.uses(950 * MIB);
+        let _sampler = cgroup.start(CgroupBudget::new().hard(0.9)).unwrap();
+        assert!(Tag::named("query").unwrap().try_charge(4096).is_err());
+        let text = nmt::report().prometheus();
+        let value = |series: &str| -> u64 {
+            text.lines().find_map(|line| line.strip_prefix(series)).unwrap().parse().unwrap()
+        };
+        assert_eq!(value(r#"nmt_budget_limit_bytes{subtree="/",limit="hard"} "#), 900 * MIB);
+        let used = value(r#"nmt_budget_used_bytes{subtree="/"} "#);
+        assert!(used.abs_diff(950 * MIB) < MIB, "{used}");
+    });
+}
+
+#[test]
 fn shares_trip_on_the_cgroups_usage_and_follow_its_limit() {
     let warnings = alone(|| {
         let root = tempfile::tempdir().unwrap();

@@ -7,9 +7,6 @@ use serde_json::Value;
 
 use crate::support::*;
 
-/// Three samples, at 0, 1 and 2 seconds from 2026-03-01T14:05:00Z. `db/cache` has 8, 96 and 64 MiB.
-const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sampler/version-1.nmt");
-
 fn json(subcommand: &str, source: impl AsRef<Path>, options: &[&str]) -> Value {
     serde_json::from_str(&text(subcommand, source.as_ref(), &[options, &["--json"]].concat()))
         .unwrap()
@@ -33,6 +30,8 @@ fn summary_shows_the_moment_and_the_unit_that_are_asked_for() {
         ("-2s", 8),
         ("2026-03-01T14:05:01Z", 96),
         ("2026-03-01 14:05Z", 8),
+        ("2026-3-1t14:5:1z", 96),
+        ("2026-03-01T15:05:01+01:00", 96),
     ] {
         assert_eq!(
             live(&json("summary", KEPT, &["--at", at]), "db/cache"),

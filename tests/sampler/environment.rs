@@ -54,6 +54,20 @@ fn budgets_are_set_for_tags_and_the_process() {
 }
 
 #[test]
+fn a_limit_on_a_misspelt_tag_is_in_the_report_and_gives_a_warning_at_exit() {
+    let program = program(|| {
+        drop(hold("http/export", 100));
+        drop(Tag::named("gpu").unwrap().charge(1));
+    });
+    let limits = "htp/export=10M, http/export=10M, http=1G, gpu=1G";
+    let warning = succeeds(program().env("NMT_BUDGET_FATAL", limits));
+    assert_eq!(warning.lines().count(), 1, "{warning}");
+    assert!(warning.contains("NMT_BUDGET_FATAL on `htp/export` had no effect"), "{warning}");
+    let report = succeeds(program().env("NMT_BUDGET_SOFT", limits).env("NMT_REPORT", "exit"));
+    assert!(report.contains("has never used: `htp/export`\n"), "{report}");
+}
+
+#[test]
 fn a_bad_value_gives_one_line_and_the_program_runs_on() {
     let program = program(|| std::process::exit(42));
     for (name, value, hint) in [

@@ -10,6 +10,8 @@ mod cgroup;
 mod command;
 #[cfg(feature = "cli")]
 mod crashes;
+#[cfg(feature = "cli")]
+mod culprits;
 mod environment;
 mod exhaustion;
 mod files;
@@ -17,6 +19,8 @@ mod history;
 #[cfg(all(feature = "cli", feature = "profile"))]
 mod outside_tools;
 mod process;
+#[cfg(feature = "cli")]
+mod starting;
 mod support;
 
 #[global_allocator]

@@ -147,7 +147,7 @@ fn top_follows_sorts_and_folds() {
     ];
     stdout(tmux.command().args(session).arg(child.0.id().to_string()));
 
-    tmux.shows(&["running", "zebra", "32.0 MiB", "foal", "antelope"], &[]);
+    tmux.shows(&["running", "zebra", "32.0 MiB", "foal", "antelope", "C heap"], &[]);
     tmux.press(&["Home", "Left"]);
     tmux.shows(&["▸ zebra"], &["foal"]);
     tmux.press(&["t"]);

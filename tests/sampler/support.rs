@@ -126,3 +126,7 @@ pub fn live(summary: &serde_json::Value, tag: &str) -> Option<u64> {
     summary["tags"].as_array()?.iter().find(|row| row["name"] == tag)?["total"]["live_bytes"]
         .as_u64()
 }
+
+/// Three samples, at 0, 1 and 2 seconds from 2026-03-01T14:05:00Z. `db/cache` has 8, 96 and 64 MiB.
+#[cfg(feature = "cli")]
+pub const KEPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sampler/version-1.nmt");

@@ -5,3 +5,4 @@
 
 mod page;
 mod report;
+mod resident;

@@ -88,10 +88,12 @@ impl Report {
                 }
             }
         }
-        page.begin("budget_used_bytes", "The charged bytes of a subtree that has a budget.");
+        page.begin("budget_used_bytes", "The figure on which the limits of a subtree act.");
         for (subtree, usage, budget) in self.subtrees() {
             if budget != Budget::unlimited() {
-                page.series(&[("subtree", subtree)], usage.charged_bytes);
+                let used =
+                    if subtree == PROCESS { self.budget_used_bytes } else { usage.charged_bytes };
+                page.series(&[("subtree", subtree)], used);
             }
         }
         page.begin("budget_refusals_total", "Requests that the tag's hard limit refused.");
@@ -108,10 +110,13 @@ impl Report {
         page.single("heap_counted", help, Some(self.counts_heap().into()));
         page.single("resident_bytes", "The process's RSS.", resident::rss_bytes().ok());
         if let Ok(Some(cgroup)) = Cgroup::read() {
-            let help = "The lowest memory limit of the process's cgroup and its ancestors.";
+            let help = "The memory limit with the least room, of the cgroup and its ancestors.";
             page.single("cgroup_limit_bytes", help, cgroup.limit_bytes);
             let help = "What counts against the cgroup's limit, page cache included.";
             page.single("cgroup_usage_bytes", help, Some(cgroup.limited_usage_bytes));
+            let help =
+                "The cgroup's usage without the page cache that the kernel would drop first.";
+            page.single("cgroup_working_set_bytes", help, Some(cgroup.limited_working_set_bytes));
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::readers::inspect::with_margin;
 use crate::tracker::census::{self, Entry};
 use crate::tracker::space::{self, SPACE};
 use crate::tracker::tags::{builtin, registry};
-use crate::tracker::{Budget, Usage, alarm};
+use crate::tracker::{Budget, Usage, alarm, budget};
 use std::ops::Range;
 use std::time::{Instant, SystemTime};
 
@@ -18,6 +18,7 @@ struct Reading {
     group: Usage,
     lasting: Option<Usage>,
     budget: Budget,
+    has_unused_limit: bool,
     refusals: u64,
 }
 
@@ -49,6 +50,9 @@ impl Readings {
             group,
             lasting: lasting.then_some(entry.with_transients),
             budget: if lasting { entry.node.limits.get() } else { Budget::unlimited() },
+            has_unused_limit: lasting
+                && entry.node.limits.get() != Budget::unlimited()
+                && entry.total == Usage::default(),
             refusals: entry.node.limits.refusals(),
         });
     }
@@ -100,6 +104,7 @@ pub(super) fn collect() -> Report {
         counts_heap,
         ledger,
         budget,
+        budget_used_bytes: total.charged_bytes.saturating_add(budget::outside_usage()),
         refusals,
         system_refusals,
     }
@@ -121,6 +126,7 @@ fn row(name: &str, tags: &[&Reading]) -> Row {
         total,
         lasting: lasting.and_then(|tag| tag.lasting),
         budget: lasting.map_or(Budget::unlimited(), |tag| tag.budget),
+        has_unused_limit: lasting.is_some_and(|tag| tag.has_unused_limit),
         refusals: lasting.map_or(0, |tag| tag.refusals),
     }
 }

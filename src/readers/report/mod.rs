@@ -7,6 +7,8 @@ mod serialize;
 mod text;
 
 pub use diff::{Diff, DiffRow};
+#[cfg(feature = "cli")]
+pub(crate) use text::describe_unused_limits;
 
 use crate::tracker::space::LedgerUse;
 use crate::{Budget, Usage};
@@ -33,6 +35,9 @@ pub struct Report {
     ledger: LedgerUse,
     /// The budget of the whole process.
     pub(super) budget: Budget,
+    /// What the process's limits act on: its charged bytes, or under a cgroup budget, the cgroup's
+    /// working set.
+    pub(super) budget_used_bytes: u64,
     /// How many requests the process's hard limit has refused.
     pub(super) refusals: u64,
     pub(super) system_refusals: u64,
@@ -49,6 +54,8 @@ pub struct Row {
     pub(super) lasting: Option<Usage>,
     /// The budget of the lasting tag with this name.
     pub(super) budget: Budget,
+    /// The lasting tag has a limit, and the program has never used it or a descendant.
+    has_unused_limit: bool,
     /// How many requests the hard limits of the lasting tag, and of the transient ones below it,
     /// have refused.
     pub(super) refusals: u64,
@@ -78,6 +85,11 @@ impl Report {
     /// Whether [`Nmt`](crate::Nmt) is the global allocator. If not, only what goes through nmt counts.
     pub fn counts_heap(&self) -> bool {
         self.counts_heap
+    }
+
+    /// The tags whose limits protect nothing so far, as happens when a name is misspelt.
+    pub(crate) fn unused_limits(&self) -> impl Iterator<Item = &str> {
+        self.rows.iter().filter(|row| row.has_unused_limit).map(Row::name)
     }
 
     fn row(&self, name: &str) -> Option<&Row> {

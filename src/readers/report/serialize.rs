@@ -9,11 +9,12 @@ use std::time::SystemTime;
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let since_epoch = self.taken_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let mut fields = serializer.serialize_struct("Report", 7)?;
+        let mut fields = serializer.serialize_struct("Report", 8)?;
         fields.serialize_field("taken_at_unix_ms", &(since_epoch.as_millis() as u64))?;
         fields.serialize_field("counts_heap", &self.counts_heap)?;
         fields.serialize_field("total", &self.total)?;
         fields.serialize_field("budget", &self.budget)?;
+        fields.serialize_field("budget_used_bytes", &self.budget_used_bytes)?;
         fields.serialize_field("refusals", &self.refusals)?;
         fields.serialize_field("system_refusals", &self.system_refusals)?;
         fields.serialize_field("rows", &self.rows)?;
@@ -23,13 +24,14 @@ impl Serialize for Report {
 
 impl Serialize for Row {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Row", 6)?;
+        let mut fields = serializer.serialize_struct("Row", 7)?;
         fields.serialize_field("name", self.name())?;
         fields.serialize_field("transient", &self.is_transient())?;
         fields.serialize_field("own", &self.own)?;
         fields.serialize_field("total", &self.total)?;
         fields.serialize_field("budget", &self.budget)?;
         fields.serialize_field("refusals", &self.refusals)?;
+        fields.serialize_field("unused_limit", &self.has_unused_limit)?;
         fields.end()
     }
 }

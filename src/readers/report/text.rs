@@ -10,6 +10,7 @@ use std::fmt;
 
 /// How many rows of users' tags are shown. The smaller ones are summed up under their parents.
 const MAX_ROWS: usize = 40;
+const MAX_UNUSED_LIMITS: usize = 10;
 
 /// A row, and the subtrees of its children, largest first.
 struct Branch<'a> {
@@ -84,6 +85,20 @@ impl Layout<'_> {
     }
 }
 
+/// A line that names up to `listed` of these tags, if there are any.
+pub(crate) fn describe_unused_limits<'a>(
+    mut tags: impl Iterator<Item = &'a str>,
+    listed: usize,
+) -> Option<String> {
+    let mut names = Vec::from_iter(tags.by_ref().take(listed).map(|tag| format!("`{tag}`")));
+    match tags.count() {
+        0 => {}
+        more => names.push(format!("and {} more", Count(more as u64))),
+    }
+    let list = names.join(", ");
+    (!list.is_empty()).then(|| format!("Limits on tags that the program has never used: {list}"))
+}
+
 impl Report {
     fn text(&self, exact: bool) -> String {
         // No row outweighs its parent, and a tie goes to the shallower row. So every row that is
@@ -112,6 +127,10 @@ impl Report {
             text += &format!(
                 "\nStatic tags past the limit of 60,000 count under untagged/overflow: {charged}"
             );
+        }
+        let listed = if exact { usize::MAX } else { MAX_UNUSED_LIMITS };
+        if let Some(warning) = describe_unused_limits(self.unused_limits(), listed) {
+            text += &format!("\n{warning}");
         }
         if ledger.lost > 0 {
             text +=

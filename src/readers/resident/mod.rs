@@ -19,6 +19,7 @@ pub use parse::cgroup::CgroupVersion;
 #[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use parse::smaps;
+pub(crate) use rss::peak_rss_bytes;
 pub use rss::rss_bytes;
 pub use table::{Mapping, Owner, Resident, Row};
 

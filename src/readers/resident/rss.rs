@@ -20,3 +20,11 @@ pub fn rss_bytes() -> Result<u64, Error> {
     let pages = pages.ok_or_else(|| procfs::not_a_number(path, &text))?;
     Ok(pages * crate::vm::page_size() as u64)
 }
+
+/// Returns the highest that the resident set size has been since the process started.
+pub(crate) fn peak_rss_bytes() -> Option<u64> {
+    procfs::require_linux("the resident set size").ok()?;
+    let status = procfs::read(&procfs::own("status")).ok()?;
+    let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"VmHWM:"))?;
+    number(line.strip_suffix(b"kB")?.trim_ascii())?.checked_mul(1024)
+}

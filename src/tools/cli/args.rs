@@ -76,7 +76,7 @@ pub(super) enum Command {
     Pprof {
         #[command(flatten)]
         export: Export,
-        /// Take the last profile up to this moment
+        /// Take the profile that best describes this moment
         #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
         at: Moment,
     },

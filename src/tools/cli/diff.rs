@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 
 use super::args::Style;
 use super::summary::{COLUMNS, kernel_figures};
-use super::text::{elapsed, plain};
+use super::text::{Unit, elapsed, plain};
 use super::view::View;
+use super::{details, owners};
 use crate::readers::table::Table;
+use crate::tools::recording::heaviest::{Heaviest, Placement};
+use crate::tools::recording::model::ResidentTable;
 use crate::tools::recording::sample::{Figure, FigureValues};
 
-/// Without `--all`, this many rows are listed from each end.
+/// Without `--all`, this many subtrees that grew are listed, and as many that shrank.
 const LISTED: usize = 25;
 
 pub(super) struct Comparison<'a> {
@@ -69,10 +72,27 @@ impl<'a> Comparison<'a> {
         if let (Some(before), Some(after)) = (self.before.sample.rss, self.after.sample.rss) {
             text += &format!("RSS changed by {}\n", unit.change(Figure::Committed, before, after));
         }
-        if self.rows.is_empty() {
-            return text + "\nNo tag changed.\n";
-        }
+        [text, self.tag_table(style), self.resident_table(unit)].join("\n")
+    }
 
+    /// The tables that describe the two sides. Where one table is the best for both, the earlier side
+    /// gets the best of those before it.
+    pub fn resident(&self) -> Option<(&'a ResidentTable, &'a ResidentTable)> {
+        let (before, after) = self.before.resident().zip(self.after.resident())?;
+        if !std::ptr::eq(before, after) {
+            return Some((before, after));
+        }
+        let View { sample, recording, .. } = self.before;
+        let earlier = recording.resident.iter().filter(|table| table.time < after.time);
+        let before = details::table_for(sample, earlier);
+        Some((before.filter(|_| sample.time < self.after.sample.time)?, after))
+    }
+
+    fn tag_table(&self, style: &Style) -> String {
+        if self.rows.is_empty() {
+            return "No tag changed.\n".into();
+        }
+        let unit = style.unit;
         let mut table = Table::default();
         let now = columns()
             .find(|(_, figure)| *figure == self.by)
@@ -81,26 +101,58 @@ impl<'a> Comparison<'a> {
             columns().map(|(title, _)| title.to_owned()).chain(now),
             "tag, without its children",
         );
-        let mut add = |row: &Change| {
+        let mut add = |row: &Change, name: &str| {
             let changes = columns()
                 .map(|(_, figure)| unit.change(figure, row.before[figure], row.after[figure]));
-            table.add(changes.chain([unit.figure(self.by, row.after[self.by])]), plain(row.name));
+            table.add(changes.chain([unit.figure(self.by, row.after[self.by])]), plain(name));
         };
-        let listed = if style.all { usize::MAX } else { LISTED };
-        let (grown, rest) = self.rows.split_at(listed.min(self.rows.len()));
-        let (middle, shrunk) = rest.split_at(rest.len().saturating_sub(listed));
-        grown.iter().for_each(&mut add);
-        if !middle.is_empty() {
-            let name = format!("({} more; see --all)", middle.len());
-            let mut sum = Change { name: &name, ..Change::default() };
-            for row in middle {
-                sum.before += &row.before;
-                sum.after += &row.after;
+        if style.all || self.rows.len() <= 2 * LISTED {
+            self.rows.iter().for_each(|row| add(row, row.name));
+        } else {
+            // Each sign has its own places, so that much shrinking cannot hide a leak.
+            let first_shrunk = self.rows.partition_point(|row| row.growth(self.by) >= 0);
+            let (grown, shrunk) = self.rows.split_at(first_shrunk);
+            for (name, row) in [grown, shrunk].into_iter().flat_map(|rows| self.heaviest(rows)) {
+                add(&row, &name);
             }
-            add(&sum);
         }
-        shrunk.iter().for_each(&mut add);
-        add(&self.total());
-        text + "\n" + &table.to_string()
+        add(&self.total(), "total");
+        table.to_string()
+    }
+
+    /// Cuts down rows that all changed in one direction, and names them.
+    fn heaviest(&self, rows: &[Change<'a>]) -> Vec<(String, Change<'a>)> {
+        let weight = |row: &Change| row.after[self.by].abs_diff(row.before[self.by]);
+        let heaviest = Heaviest::new(rows.iter().map(|row| (row.name, weight(row))), LISTED);
+        let mut sums = BTreeMap::<Placement, (usize, Change)>::new();
+        for row in rows {
+            let (count, sum) = sums.entry(heaviest.place(row.name)).or_default();
+            *count += 1;
+            sum.before += &row.before;
+            sum.after += &row.after;
+        }
+        let mut sums = Vec::from_iter(sums);
+        sums.sort_by_key(|(place, (_, sum))| {
+            (*place == Placement::SumUnder(None), Reverse(sum.growth(self.by)))
+        });
+        let name = |place: Placement, count| place.name(&format!("({count} more; see --all)"));
+        sums.into_iter().map(|(place, (count, sum))| (name(place, count), sum)).collect()
+    }
+
+    fn resident_table(&self, unit: Unit) -> String {
+        let Some((before, after)) = self.resident() else {
+            return "Memory outside the tags is not compared: that takes a resident table for each side.\n".into();
+        };
+        let mut rows = owners::others(before, after);
+        rows.retain(|row| row.growth() != 0);
+        rows.extend([owners::tags(before, after), owners::total(before, after)]);
+        let (from, to) = (elapsed(before.time), elapsed(after.time));
+        let title = format!("owner, in the tables taken at {from} and {to}");
+        let mut table = Table::new(&["resident", "resident now"], &title);
+        for row in rows {
+            let change = unit.change(Figure::Committed, row.before, row.after);
+            table.add([change, unit.size(row.after)], plain(row.name));
+        }
+        table.to_string()
     }
 }

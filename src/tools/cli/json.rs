@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use serde_json::{Map, Value as Json, json};
 
 use super::diff::{Change, Comparison};
+use super::owners::{self, ResidentChange};
+use super::peak::Peak;
 use super::text::{date, steers_the_terminal};
 use super::tree::{self, Subtree};
 use super::view::View;
@@ -54,6 +56,7 @@ fn moment(view: &View) -> Json {
         "rss_bytes": sample.rss,
         "cgroup_usage_bytes": sample.cgroup_usage,
         "cgroup_limit_bytes": sample.cgroup_limit,
+        "cgroup_working_set_bytes": sample.cgroup_working_set,
     })
 }
 
@@ -80,8 +83,8 @@ pub(super) fn summary(view: &View) -> String {
     let own = view.sample.rows.iter().map(|row| (row.name.as_str(), row.own)).collect();
     let mut tags = Vec::new();
     add_tags(&mut tags, &tree::build(view.sample, tree::largest_first), &own);
-    let shares = |shares: &[ResidentRow]| -> Json {
-        shares.iter().map(|share| json!({ "name": share.name, "bytes": share.bytes })).collect()
+    let rows = |rows: &[ResidentRow]| -> Json {
+        rows.iter().map(|row| json!({ "name": row.name, "bytes": row.bytes })).collect()
     };
     let failures = view.recording.failures.iter().map(|failure| {
         json!({ "seconds": failure.time.as_secs_f64(), "fatal": failure.fatal, "text": failure.text })
@@ -89,15 +92,17 @@ pub(super) fn summary(view: &View) -> String {
 
     let mut out = moment(view);
     out["samples"] = view.recording.samples.len().into();
+    out["highest_rss_bytes"] = Peak::of(view.recording).map(|peak| peak.bytes).into();
+    out["unused_limits"] = view.sample.unused_limits.clone().into();
     out["total"] = with_peaks(&view.sample.total);
     out["tags"] = tags.into();
     out["resident"] = view.resident().map_or(Json::Null, |table| {
         json!({
             "seconds": table.time.as_secs_f64(),
             "rss_bytes": table.rss,
-            "tags": shares(&table.tags),
-            "others": shares(&table.others),
-            "notes": shares(&table.notes),
+            "tags": rows(&table.tags),
+            "others": rows(&table.others),
+            "notes": rows(&table.notes),
         })
     });
     out["alerts"] = view.recording.alerts.iter().map(event).collect();
@@ -105,9 +110,18 @@ pub(super) fn summary(view: &View) -> String {
     escape(&format!("{out:#}\n"), steers_the_terminal)
 }
 
+fn signed(change: i128) -> i64 {
+    change.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+fn resident_change(row: ResidentChange) -> Json {
+    let change = signed(row.growth());
+    json!({ "name": row.name, "change": change, "before": row.before, "after": row.after })
+}
+
 pub(super) fn diff(diff: &Comparison) -> String {
     let change = |row: &Change| {
-        let growth = |figure| row.growth(figure).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+        let growth = |figure| signed(row.growth(figure));
         json!({
             "name": row.name,
             "change": without_peaks(growth),
@@ -120,6 +134,13 @@ pub(super) fn diff(diff: &Comparison) -> String {
         "to": moment(&diff.after),
         "total": change(&diff.total()),
         "tags": diff.rows.iter().map(change).collect::<Json>(),
+        "resident": diff.resident().map(|(before, after)| json!({
+            "from_seconds": before.time.as_secs_f64(),
+            "to_seconds": after.time.as_secs_f64(),
+            "total": resident_change(owners::total(before, after)),
+            "tags": resident_change(owners::tags(before, after)),
+            "others": owners::others(before, after).into_iter().map(resident_change).collect::<Json>(),
+        })),
     });
     escape(&format!("{out:#}\n"), steers_the_terminal)
 }

@@ -2,12 +2,15 @@
 //! format can stay private; nothing here is part of the public API.
 
 mod args;
+mod details;
 mod diff;
 mod fuzz;
 mod html;
 mod json;
 mod moment;
 mod output;
+mod owners;
+mod peak;
 mod problem;
 mod source;
 mod stacks;
@@ -26,7 +29,7 @@ use args::{Args, Command};
 use moment::Moment;
 use problem::{Problem, note};
 use source::Source;
-use view::as_of;
+use view::State;
 
 pub use fuzz::exercise;
 
@@ -73,15 +76,20 @@ fn run(args: Args) -> Result<(), Problem> {
         Command::Pprof { export, at } => {
             let source = open(&export.source)?;
             let view = source.view(*at)?;
-            let profile = as_of(&view.recording.profiles, view.horizon, |profile| profile.time);
-            let profile = profile.ok_or_else(|| {
-                Problem::new(
-                    "this recording holds no heap profile",
-                    "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on.",
-                )
-            })?;
-            note(&format!("the profile was taken at {}", text::elapsed(profile.time)));
+            let profile = view.profile().ok_or_else(|| no_profile(view.state))?;
+            note(&details::describe_distance(profile, view.sample));
             output::save(export, &source, "pb.gz", &profile.pprof)
         }
     }
+}
+
+fn no_profile(state: State) -> Problem {
+    let advice = "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on.";
+    let later = match state {
+        State::Running => {
+            " If that was done, the first profile comes one NMT_INTERVAL after the start."
+        }
+        _ => "",
+    };
+    Problem::new("this recording holds no heap profile", format!("{advice}{later}"))
 }

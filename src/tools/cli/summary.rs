@@ -1,11 +1,17 @@
 //! `nmt summary` as text.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use super::args::Style;
+use super::peak::Peak;
 use super::text::{Unit, date, elapsed, plain};
 use super::tree::{self, Subtree};
-use super::view::{View, peak};
+use super::view::View;
+use crate::readers::report;
 use crate::readers::table::Table;
-use crate::tools::recording::model::{Recording, ResidentRow, ResidentTable};
+use crate::tools::recording::heaviest::{Heaviest, Placement};
+use crate::tools::recording::model::{Recording, ResidentTable};
 use crate::tools::recording::sample::{Figure, FigureValues, Sample};
 
 /// Without `--all`, this many rows of a kind are listed, and the rest are summed up.
@@ -24,6 +30,7 @@ pub(super) const COLUMNS: [(&str, Figure); 6] = [
 pub(super) fn render(view: &View, style: &Style) -> String {
     let listed = if style.all { usize::MAX } else { LISTED };
     let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
+    sections.extend(unused_limits(view.sample, listed).map(|text| plain(&text) + "\n"));
     sections.extend(view.resident().map(|table| resident(table, style.unit, listed)));
     sections.extend(trouble(view.recording, style.unit));
     sections.join("\n")
@@ -36,7 +43,17 @@ pub(super) fn kernel_figures(sample: &Sample, unit: Unit) -> String {
         let limit = sample.cgroup_limit.map(|limit| format!(" of {}", unit.size(limit)));
         text += &format!(", cgroup {}{}", unit.size(usage), limit.unwrap_or(" (no limit)".into()));
     }
+    // Budgets act on the working set, and the usage alone would make a full page cache look alarming.
+    if let Some(bytes) = sample.cgroup_limit.and(sample.cgroup_working_set) {
+        text += &format!(", working set {}", unit.size(bytes));
+    }
     text
+}
+
+/// A warning that names up to `listed` tags. It is not yet [`plain`].
+pub(super) fn unused_limits(sample: &Sample, listed: usize) -> Option<String> {
+    let names = sample.unused_limits.iter().map(String::as_str);
+    report::describe_unused_limits(names, listed)
 }
 
 fn heading(view: &View, unit: Unit) -> String {
@@ -44,8 +61,8 @@ fn heading(view: &View, unit: Unit) -> String {
     let length = elapsed(samples.last().unwrap_or(view.sample).time);
     let mut text = format!("{}: {}\n", plain(&view.process()), view.state.describe());
     text += &format!("Recorded for {length} from {}", date(start.wall_clock));
-    if let Some(Sample { rss: Some(rss), time, .. }) = peak(samples) {
-        text += &format!("; highest RSS {} at {}", unit.size(*rss), elapsed(*time));
+    if let Some(peak) = Peak::of(view.recording) {
+        text += &format!("; {}", peak.describe(unit));
     }
     if !start.heap_is_counted {
         text += "\nThe heap is not counted: nmt is not this program's global allocator.";
@@ -109,28 +126,28 @@ fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
         let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
         table.add([unit.size(bytes), format!("{share:.1}%")], plain(name));
     };
-    let largest_first = |shares: &[ResidentRow]| {
-        let mut shares: Vec<_> = shares.iter().filter(|share| share.bytes > 0).cloned().collect();
-        shares.sort_by_key(|share| std::cmp::Reverse(share.bytes));
-        shares
-    };
-    let tags = largest_first(&resident.tags);
-    let (shown, rest) = tags.split_at(listed.min(tags.len()));
-    shown.iter().for_each(|share| add(share.bytes, &format!("tag {}", share.name)));
-    if !rest.is_empty() {
-        let bytes = rest.iter().fold(0u64, |sum, share| sum.saturating_add(share.bytes));
-        add(bytes, &format!("({} more tags; see --all)", rest.len()));
+    let tags = resident.tags.iter().filter(|tag| tag.bytes > 0);
+    let heaviest = Heaviest::new(tags.clone().map(|tag| (tag.name.as_str(), tag.bytes)), listed);
+    let mut sums = BTreeMap::<Placement, (u64, usize)>::new();
+    for tag in tags {
+        let (bytes, count) = sums.entry(heaviest.place(&tag.name)).or_default();
+        (*bytes, *count) = (bytes.saturating_add(tag.bytes), *count + 1);
     }
-    largest_first(&resident.others).iter().for_each(|share| add(share.bytes, &share.name));
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|&(place, (bytes, _))| (place == Placement::SumUnder(None), Reverse(bytes)));
+    for (place, (bytes, count)) in sums {
+        match place {
+            Placement::SumUnder(None) => add(bytes, &format!("({count} more tags; see --all)")),
+            _ => add(bytes, &format!("tag {}", place.name(&format!("({count} more; see --all)")))),
+        }
+    }
+    let mut others = Vec::from_iter(resident.others.iter().filter(|row| row.bytes > 0));
+    others.sort_by_key(|row| Reverse(row.bytes));
+    others.iter().for_each(|row| add(row.bytes, &row.name));
     for note in resident.notes.iter().filter(|note| note.bytes > 0) {
         table.add([unit.size(note.bytes), String::new()], format!("note: {}", plain(&note.name)));
     }
-    format!(
-        "Resident at {}: {}\n{}",
-        elapsed(resident.time),
-        unit.size(resident.rss),
-        table.to_string()
-    )
+    format!("Resident at {}: {}\n{}", elapsed(resident.time), unit.size(resident.rss), table)
 }
 
 /// The last alerts and the last failure, whichever moment is shown.
@@ -141,12 +158,7 @@ fn trouble(recording: &Recording, unit: Unit) -> Vec<String> {
         let last = &alerts[alerts.len().saturating_sub(LAST_ALERTS)..];
         let mut table = Table::default();
         last.iter().for_each(|alert| table.add([elapsed(alert.time)], plain(&unit.event(alert))));
-        sections.push(format!(
-            "Alerts (the last {} of {}):\n{}",
-            last.len(),
-            alerts.len(),
-            table.to_string()
-        ));
+        sections.push(format!("Alerts (the last {} of {}):\n{}", last.len(), alerts.len(), table));
     }
     if let Some(failure) = recording.failures.iter().max_by_key(|failure| failure.fatal) {
         let what = if failure.fatal { "Aborted" } else { "The OS refused memory" };

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::tools::recording::sample::{Figure, FigureValues, Sample, parent};
+use crate::tools::recording::heaviest::parent;
+use crate::tools::recording::sample::{Figure, FigureValues, Sample};
 
 pub(super) struct Subtree<'a> {
     pub name: &'a str,

@@ -1,12 +1,11 @@
 //! One moment of a history. Every output is made from views, whatever their source.
 
-use std::time::Duration;
-
 use super::moment::Moment;
 use super::problem::Problem;
 use super::text::{date, elapsed};
-use crate::tools::recording::model::{Recording, ResidentTable};
-use crate::tools::recording::sample::{Figure, Sample};
+use super::{details, peak};
+use crate::tools::recording::model::{Profile, Recording, ResidentTable};
+use crate::tools::recording::sample::Sample;
 
 /// What has become of the recorder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +52,6 @@ pub(super) struct View<'a> {
     pub recording: &'a Recording,
     pub state: State,
     pub sample: &'a Sample,
-    /// Other records up to this time belong with the sample.
-    pub horizon: Duration,
 }
 
 impl<'a> View<'a> {
@@ -73,7 +70,7 @@ impl<'a> View<'a> {
         let time = match moment {
             Moment::Start => Some(first.time),
             Moment::End => Some(last.time),
-            Moment::Peak => peak(samples).map(|sample| sample.time),
+            Moment::Peak => peak::sample(recording).map(|sample| sample.time),
             Moment::AfterStart(time) => Some(time),
             Moment::BeforeEnd(time) => last.time.checked_sub(time),
             // Times are shown to the second, so the start as shown is a little before the start.
@@ -91,8 +88,7 @@ impl<'a> View<'a> {
         })?;
         let sample =
             samples.iter().rev().min_by_key(|sample| sample.time.abs_diff(time)).unwrap_or(last);
-        let horizon = if sample.time == last.time { Duration::MAX } else { sample.time };
-        Ok(View { recording, state, sample, horizon })
+        Ok(View { recording, state, sample })
     }
 
     pub fn wall_clock(&self) -> String {
@@ -100,21 +96,15 @@ impl<'a> View<'a> {
     }
 
     pub fn resident(&self) -> Option<&'a ResidentTable> {
-        as_of(&self.recording.resident, self.horizon, |table| table.time)
+        details::table_for(self.sample, &self.recording.resident)
+    }
+
+    pub fn profile(&self) -> Option<&'a Profile> {
+        details::profile_for(self.sample, &self.recording.profiles)
     }
 
     /// The program and its pid. It is not yet plain text.
     pub fn process(&self) -> String {
         format!("{} (pid {})", self.recording.start.program, self.recording.start.pid)
     }
-}
-
-/// The sample with the highest RSS, or where that is unknown, the most committed memory.
-pub(super) fn peak(samples: &[Sample]) -> Option<&Sample> {
-    samples.iter().max_by_key(|sample| (sample.rss, sample.total[Figure::Committed]))
-}
-
-/// The last of `items` up to `horizon`, or else the first.
-pub(super) fn as_of<T>(items: &[T], horizon: Duration, time: fn(&T) -> Duration) -> Option<&T> {
-    items.iter().rfind(|item| time(item) <= horizon).or(items.first())
 }

@@ -1,6 +1,6 @@
 //! Does what the variables ask for, at the start and at exit.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ struct AtExit {
     report: Option<ReportStyle>,
     sampler: Option<Sampler>,
     is_profiling: bool,
+    /// The name of each tag that has a limit, with the variable that set it.
+    limited: Vec<(&'static str, String)>,
 }
 
 /// Says whether [`finish`] has anything to do.
@@ -40,9 +42,14 @@ pub(super) fn start() -> bool {
                 None => crate::set_budget(budget),
             }
         }
-        let has_work = settings.report.is_some() || sampler.is_some();
+        let limited = settings.budgets.iter().filter_map(|(variable, _, limit)| match limit {
+            LimitSetting::Tag(name, _) => Some((*variable, name.clone())),
+            _ => None,
+        });
+        let limited: Vec<_> = limited.collect();
+        let has_work = settings.report.is_some() || sampler.is_some() || !limited.is_empty();
         if let Ok(mut at_exit) = AT_EXIT.lock() {
-            *at_exit = Some(AtExit { report: settings.report, sampler, is_profiling });
+            *at_exit = Some(AtExit { report: settings.report, sampler, is_profiling, limited });
         }
         has_work
     })
@@ -64,6 +71,21 @@ pub(super) fn finish() {
         None => String::new(),
     });
     text.lines().for_each(|line| crate::os::write_stderr(&format!("{line}\n")));
+    as_reader(|| warn_of_unused_limits(&at_exit.limited));
+}
+
+/// A limit on a misspelt tag protects nothing, and only at exit is it certain that the tag was not used.
+fn warn_of_unused_limits(limited: &[(&str, String)]) {
+    if limited.is_empty() {
+        return;
+    }
+    let report = crate::report();
+    let unused: HashSet<&str> = report.unused_limits().collect();
+    for (variable, tag) in limited.iter().filter(|(_, tag)| unused.contains(tag.as_str())) {
+        warn(format_args!(
+            "the limit in {variable} on `{tag}` had no effect: the program never used that tag"
+        ));
+    }
 }
 
 #[cfg(feature = "profile")]

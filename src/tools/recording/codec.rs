@@ -65,6 +65,12 @@ pub(crate) fn sample(sample: &Sample) -> Record {
             out.text(&row.name);
             figures(out, &row.own);
         });
+        let Sample { peak_rss, cgroup_working_set, unused_limits, .. } = sample;
+        if peak_rss.is_some() || cgroup_working_set.is_some() || !unused_limits.is_empty() {
+            out.optional(*peak_rss);
+            out.optional(*cgroup_working_set);
+            out.list(unused_limits, |out, name| out.text(name));
+        }
     })
 }
 
@@ -78,18 +84,29 @@ fn decode_figures(input: &mut Decoder) -> Option<FigureValues> {
     Some(figures)
 }
 
+fn decode_tag_name(input: &mut Decoder) -> Option<String> {
+    input.text().filter(|name| name.split('/').count() <= MAX_NAME_PARTS).map(String::from)
+}
+
 fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
-    Some(Sample {
+    let mut sample = Sample {
         time,
         rss: input.optional()?,
         cgroup_usage: input.optional()?,
         cgroup_limit: input.optional()?,
         total: decode_figures(input)?,
         rows: input.list(|input| {
-            let name = input.text().filter(|name| name.split('/').count() <= MAX_NAME_PARTS)?;
-            Some(TagRow { name: name.into(), own: decode_figures(input)? })
+            Some(TagRow { name: decode_tag_name(input)?, own: decode_figures(input)? })
         })?,
-    })
+        ..Sample::default()
+    };
+    // The fields from here on are optional, and the first release wrote none of them.
+    if !input.0.is_empty() {
+        sample.peak_rss = input.optional()?;
+        sample.cgroup_working_set = input.optional()?;
+        sample.unused_limits = input.list(|input| input.text().map(String::from))?;
+    }
+    Some(sample)
 }
 
 /// `kind` is [`Kind::EVENTS`] or [`Kind::ALERTS`].
@@ -134,25 +151,27 @@ fn decode_event(input: &mut Decoder) -> Option<Event> {
 pub(crate) fn resident(table: &ResidentTable) -> Record {
     encode(Kind::RESIDENT, table.time, |out| {
         out.number(table.rss);
-        for shares in [&table.tags, &table.others, &table.notes] {
-            out.list(shares, |out, share| {
-                out.text(&share.name);
-                out.number(share.bytes);
+        for rows in [&table.tags, &table.others, &table.notes] {
+            out.list(rows, |out, row| {
+                out.text(&row.name);
+                out.number(row.bytes);
             });
         }
     })
 }
 
 fn decode_resident(time: Duration, input: &mut Decoder) -> Option<ResidentTable> {
-    let share = |input: &mut Decoder| {
+    let row = |input: &mut Decoder| {
         Some(ResidentRow { name: input.text()?.into(), bytes: input.number()? })
     };
     Some(ResidentTable {
         time,
         rss: input.number()?,
-        tags: input.list(share)?,
-        others: input.list(share)?,
-        notes: input.list(share)?,
+        tags: input.list(|input| {
+            Some(ResidentRow { name: decode_tag_name(input)?, bytes: input.number()? })
+        })?,
+        others: input.list(row)?,
+        notes: input.list(row)?,
     })
 }
 

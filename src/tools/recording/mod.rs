@@ -11,6 +11,7 @@
 pub(crate) mod codec;
 pub(crate) mod file;
 pub(crate) mod frame;
+pub(crate) mod heaviest;
 pub(crate) mod history;
 pub(crate) mod model;
 #[cfg(any(feature = "cli", test))]

@@ -1,13 +1,11 @@
 //! The figures of every tag at one moment.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::{AddAssign, Index, IndexMut};
 use std::time::Duration;
 
-/// The last part of the name of a row that stands for tags too small to list.
-pub(crate) const OTHERS: &str = "(others)";
+use super::heaviest::{Heaviest, OTHERS, Placement, lineage};
 
 /// One of the figures of [`crate::Usage`]. The order is part of the file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +104,12 @@ pub(crate) struct Sample {
     pub cgroup_limit: Option<u64>,
     pub total: FigureValues,
     pub rows: Vec<TagRow>,
+    /// The kernel's high-water mark of RSS since the process started.
+    pub peak_rss: Option<u64>,
+    /// The cgroup's usage without the page cache that the kernel would drop first.
+    pub cgroup_working_set: Option<u64>,
+    /// The tags that have a limit, and that the program has never used.
+    pub unused_limits: Vec<String>,
 }
 
 impl Sample {
@@ -130,35 +134,17 @@ impl Sample {
         if self.rows.len() <= count {
             return Cow::Borrowed(self);
         }
-        let mut ranked: Vec<_> = self.subtrees().into_iter().collect();
-        // A user's tag of that name is merged with the row, so that no name is there twice.
-        ranked.retain(|(name, _)| name.split('/').all(|part| part != OTHERS));
-        // A parent weighs at least as much as its child and has the shorter name, so it comes first.
-        ranked.sort_by_key(|(name, total)| (Reverse(total.weight()), name.len()));
-        let kept: HashSet<&str> = ranked.iter().take(count).map(|(name, _)| *name).collect();
-
-        let mut rows = Vec::new();
-        let mut others = BTreeMap::<Option<&str>, FigureValues>::new();
+        let weights = self.rows.iter().map(|row| (row.name.as_str(), row.own.weight()));
+        let heaviest = Heaviest::new(weights, count);
+        let (mut rows, mut sums) = (Vec::new(), BTreeMap::<Placement, FigureValues>::new());
         for row in &self.rows {
-            match lineage(&row.name).find(|name| kept.contains(name)) {
-                Some(name) if name == row.name => rows.push(row.clone()),
-                ancestor => *others.entry(ancestor).or_default() += &row.own,
+            match heaviest.place(&row.name) {
+                Placement::OwnRow(_) => rows.push(row.clone()),
+                sum => *sums.entry(sum).or_default() += &row.own,
             }
         }
-        rows.extend(others.into_iter().map(|(ancestor, own)| TagRow {
-            name: ancestor.map_or(OTHERS.into(), |name| format!("{name}/{OTHERS}")),
-            own,
-        }));
-        Cow::Owned(Sample { rows, ..*self })
+        rows.extend(sums.into_iter().map(|(sum, own)| TagRow { name: sum.name(OTHERS), own }));
+        let unused_limits = self.unused_limits.iter().take(count).cloned().collect();
+        Cow::Owned(Sample { rows, unused_limits, ..*self })
     }
-}
-
-/// The name of the tag that `name` is a child of.
-pub(crate) fn parent(name: &str) -> Option<&str> {
-    name.rsplit_once('/').map(|(parent, _)| parent)
-}
-
-/// `name`, then its ancestors, nearest first.
-pub(crate) fn lineage(name: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(name), |name| parent(name))
 }

@@ -181,7 +181,7 @@ fn a_flipped_bit_is_noticed_and_costs_only_its_record() {
 #[test]
 fn newer_kinds_fields_and_figures_are_skipped() {
     let mut records = records(&version_1());
-    let longer = [&records[1][HEAD_LEN..], b"a newer field"].concat();
+    let longer = [&records[1][HEAD_LEN..], &[0, 0, 0], b"a newer field"].concat();
     records[1] = frame::record(Kind::SAMPLE, Duration::ZERO, &longer).bytes;
     records.insert(2, frame::record(Kind(999), Duration::ZERO, b"a newer kind").bytes);
     let reader = read(&records.concat());
@@ -194,6 +194,17 @@ fn newer_kinds_fields_and_figures_are_skipped() {
         reader.recording.samples,
         [Sample { total: FigureValues([7; 13]), ..Sample::default() }]
     );
+}
+
+#[test]
+fn the_optional_fields_of_a_sample_follow_those_of_the_first_release() {
+    let mut recording = version_1();
+    let first_release = codec::sample(&recording.samples[1]).bytes;
+    let sample = &mut recording.samples[1];
+    (sample.peak_rss, sample.cgroup_working_set) = (Some(300 << 20), Some(150 << 20));
+    sample.unused_limits = vec!["htp/export".into()];
+    assert!(codec::sample(sample).bytes[HEAD_LEN..].starts_with(&first_release[HEAD_LEN..]));
+    assert_eq!(read(&records(&recording).concat()).recording, recording);
 }
 
 #[test]

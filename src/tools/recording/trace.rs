@@ -1,10 +1,11 @@
 //! A history as a Chrome trace: the JSON that Perfetto opens.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter, Write};
 use std::time::Duration;
 
-use super::model::{Event, Recording, Value};
+use super::model::{Event, Recording, ResidentTable, Value};
 use super::sample::{Figure, Sample};
 
 /// The threads that instants are shown on. They are tracks, not real threads.
@@ -27,7 +28,8 @@ impl Display for ChromeTrace<'_> {
         let mut out = Entries { f, pid };
         out.track_name(EVENTS_TRACK, "nmt events")?;
         out.track_name(ALERTS_TRACK, "nmt alerts")?;
-        out.counters(&recording.samples)?;
+        out.counters(&recording.samples, |sample| (sample.time, tracks(sample)))?;
+        out.counters(&recording.resident, |table| (table.time, owner_tracks(table)))?;
         for event in &recording.events {
             out.instant(EVENTS_TRACK, event)?;
         }
@@ -43,11 +45,15 @@ impl Display for ChromeTrace<'_> {
     }
 }
 
-/// The value of each counter track.
-fn tracks(sample: &Sample) -> BTreeMap<&str, u64> {
-    // No tag's name starts with a slash, so these meet no tag's, and they sort to the top.
+/// The value of each counter track, by its name.
+type Tracks<'a> = BTreeMap<Cow<'a, str>, u64>;
+
+fn tracks(sample: &Sample) -> Tracks<'_> {
+    // No tag's name starts with a slash, so these names cannot clash with one, and they sort to the top.
     let process = [
         ("/rss", sample.rss),
+        ("/rss high-water mark", sample.peak_rss),
+        ("/cgroup working set", sample.cgroup_working_set),
         ("/cgroup usage", sample.cgroup_usage),
         ("/cgroup limit", sample.cgroup_limit),
         ("/total committed", Some(sample.total[Figure::Committed])),
@@ -55,7 +61,15 @@ fn tracks(sample: &Sample) -> BTreeMap<&str, u64> {
     ];
     let process = process.into_iter().filter_map(|(name, value)| Some((name, value?)));
     let tags = sample.subtrees().into_iter();
-    tags.map(|(name, total)| (name, total[Figure::Charged])).chain(process).collect()
+    tags.map(|(name, total)| (name, total[Figure::Charged]))
+        .chain(process)
+        .map(|(name, value)| (name.into(), value))
+        .collect()
+}
+
+/// The resident memory that no tag holds.
+fn owner_tracks(table: &ResidentTable) -> Tracks<'_> {
+    table.others.iter().map(|row| (format!("/resident {}", row.name).into(), row.bytes)).collect()
 }
 
 /// Writes the entries after the first.
@@ -77,16 +91,20 @@ impl Entries<'_, '_> {
     }
 
     /// A counter holds its value, so only changes are written, and the last value of each.
-    fn counters(&mut self, samples: &[Sample]) -> fmt::Result {
+    fn counters<T>(
+        &mut self,
+        records: &[T],
+        read: fn(&T) -> (Duration, Tracks<'_>),
+    ) -> fmt::Result {
         let mut before = BTreeMap::new();
-        for (index, sample) in samples.iter().enumerate() {
-            let now = tracks(sample);
-            let is_last = index + 1 == samples.len();
+        for (index, record) in records.iter().enumerate() {
+            let (time, now) = read(record);
+            let is_last = index + 1 == records.len();
             let changed =
                 now.iter().filter(|(name, value)| is_last || before.get(*name) != Some(*value));
             let gone = before.keys().filter(|name| !now.contains_key(*name)).map(|name| (name, &0));
             for (name, value) in changed.chain(gone) {
-                self.begin('C', name, sample.time)?;
+                self.begin('C', name, time)?;
                 write!(self.f, r#""args":{{"bytes":{value}}}}}"#)?;
             }
             before = now;

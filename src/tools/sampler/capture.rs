@@ -1,10 +1,12 @@
 //! Turns what the allocator and the kernel say into records, and samples back into [`Usage`].
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::Usage;
 use crate::front::scope::is_global;
 use crate::readers::resident::{Cgroup, Owner, Resident};
+use crate::tools::recording::heaviest::{Heaviest, OTHERS};
 use crate::tools::recording::model::{ResidentRow, ResidentTable, Start};
 use crate::tools::recording::sample::{self, Figure, FigureValues, TagRow};
 
@@ -114,27 +116,26 @@ pub(super) fn sample(time: Duration, cgroup: Option<&Cgroup>) -> sample::Sample 
         cgroup_limit: cgroup.and_then(|cgroup| cgroup.limit_bytes),
         total: figures(report.total(), report.total()),
         rows: report.rows().iter().map(row).collect(),
+        peak_rss: crate::readers::resident::peak_rss_bytes(),
+        cgroup_working_set: cgroup.map(|cgroup| cgroup.limited_working_set_bytes),
+        unused_limits: report.unused_limits().map(String::from).collect(),
     }
 }
 
-/// Of the tags, the `count` largest are listed, and the rest are summed up.
+/// The `count` heaviest subtrees of tags are listed, and the rest are summed up under their ancestors.
 pub(super) fn resident(time: Duration, resident: &Resident, count: usize) -> ResidentTable {
     let mut table = ResidentTable { time, rss: resident.rss_bytes(), ..ResidentTable::default() };
-    let share = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
+    let entry = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
     for row in resident.rows().iter().filter(|row| row.resident_bytes > 0) {
-        let shares = if row.owner == Owner::Tag { &mut table.tags } else { &mut table.others };
-        shares.push(share(&row.name, row.resident_bytes));
-        // A megabyte is where a mapping starts to explain anything.
+        let rows = if row.owner == Owner::Tag { &mut table.tags } else { &mut table.others };
+        rows.push(entry(&row.name, row.resident_bytes));
+        // A mapping of less than a mebibyte explains too little to be worth its room in the file.
         for mapping in row.largest.iter().filter(|mapping| mapping.resident_bytes >= 1 << 20) {
             let name = format!("in {}, at {:#x} {}", row.name, mapping.start, mapping.name);
-            table.notes.push(share(name.trim_end(), mapping.resident_bytes));
+            table.notes.push(entry(name.trim_end(), mapping.resident_bytes));
         }
     }
-    table.tags.sort_by_key(|share| std::cmp::Reverse(share.bytes));
-    if table.tags.len() > count {
-        let rest = table.tags.drain(count..).map(|share| share.bytes).sum();
-        table.tags.push(share(sample::OTHERS, rest));
-    }
+    table.tags = heaviest(&table.tags, count);
     let cgroup = resident.cgroup();
     let notes = [
         ("in transparent huge pages", Some(resident.transparent_huge_page_bytes())),
@@ -143,6 +144,18 @@ pub(super) fn resident(time: Duration, resident: &Resident, count: usize) -> Res
         ("the cgroup's page cache", cgroup.and_then(|cgroup| cgroup.file_bytes)),
         ("the cgroup's kernel memory", cgroup.and_then(|cgroup| cgroup.kernel_bytes)),
     ];
-    table.notes.extend(notes.into_iter().filter_map(|(name, bytes)| Some(share(name, bytes?))));
+    table.notes.extend(notes.into_iter().filter_map(|(name, bytes)| Some(entry(name, bytes?))));
     table
+}
+
+fn heaviest(tags: &[ResidentRow], count: usize) -> Vec<ResidentRow> {
+    let heaviest = Heaviest::new(tags.iter().map(|tag| (tag.name.as_str(), tag.bytes)), count);
+    let mut sums = BTreeMap::<String, u64>::new();
+    for tag in tags {
+        *sums.entry(heaviest.place(&tag.name).name(OTHERS)).or_default() += tag.bytes;
+    }
+    let mut rows =
+        Vec::from_iter(sums.into_iter().map(|(name, bytes)| ResidentRow { name, bytes }));
+    rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
+    rows
 }

@@ -14,25 +14,39 @@ use crate::tools::recording::frame::Record;
 const INTERVAL: Duration = Duration::from_secs(30);
 /// but for no more than one part in this many of the time.
 const DUTY: u32 = 500;
-/// Growth of RSS by less than this brings no details forward.
-const NOTABLE_GROWTH: u64 = 16 << 20;
+/// A change of RSS that sets no record brings details forward for no more than one part in this
+/// many of the time, since a program may rise and fall for ever.
+const DUTY_ON_CHANGE: u32 = 50;
+/// A change of RSS by less than this brings no details forward.
+const NOTABLE_CHANGE: u64 = 16 << 20;
 const MAX_TAGS: usize = 200;
 
 /// Dropping it does not wait: the thread ends once it has nothing to do.
 pub(super) struct Details {
-    requests: Sender<()>,
+    requests: Sender<Request>,
     answers: Receiver<Answer>,
     is_busy: bool,
     interval: Option<Duration>,
-    /// Counted from the sampler's start.
+    /// When details are next taken in any case. Times count from the sampler's start.
     due: Duration,
+    /// The earliest time at which a change that sets no record brings them forward.
+    due_on_change: Duration,
+    /// The RSS at which details were last asked for.
+    last_rss: u64,
     /// The highest RSS at which details were asked for.
-    explained_rss: u64,
+    highest_rss: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Request {
+    Everything,
+    /// The resident table, which is far cheaper than a profile. It leaves the schedule as it is.
+    TableOnly,
 }
 
 enum Answer {
     Record(Record),
-    Done { began: Duration, cost: Duration },
+    Done { request: Request, began: Duration, cost: Duration },
 }
 
 impl Details {
@@ -44,10 +58,13 @@ impl Details {
     ) -> Result<Details, Error> {
         let ((requests, asked), (answer, answers)) = (channel(), channel());
         let serve = move || {
-            for () in asked {
+            for request in asked {
                 let began = started.elapsed();
-                take(began, largest_record, |record| _ = answer.send(Answer::Record(record)));
-                let _ = answer.send(Answer::Done { began, cost: started.elapsed() - began });
+                take(request, began, largest_record, |record| {
+                    _ = answer.send(Answer::Record(record))
+                });
+                let _ =
+                    answer.send(Answer::Done { request, began, cost: started.elapsed() - began });
             }
         };
         background::spawn("nmt-details", || background::patiently(serve))
@@ -58,20 +75,31 @@ impl Details {
             is_busy: false,
             interval,
             due: Duration::ZERO,
-            explained_rss: 0,
+            due_on_change: Duration::ZERO,
+            last_rss: 0,
+            highest_rss: 0,
         })
     }
 
     /// A process that grows fast may not live until details are due, so growth brings them forward.
+    /// So does any other large change, after which the last details no longer describe the process.
     pub fn are_wanted(&self, now: Duration, rss: u64) -> bool {
-        let growth = rss.saturating_sub(self.explained_rss);
-        !self.is_busy && (now >= self.due || growth >= NOTABLE_GROWTH.max(self.explained_rss / 4))
+        let differs_from = |known: u64| rss.abs_diff(known) >= NOTABLE_CHANGE.max(known / 4);
+        !self.is_busy
+            && (now >= self.due
+                || (rss > self.highest_rss && differs_from(self.highest_rss))
+                || (now >= self.due_on_change && differs_from(self.last_rss)))
     }
 
     /// The answers to any earlier request must have been collected.
     pub fn ask(&mut self, rss: u64) {
-        self.is_busy = self.requests.send(()).is_ok();
-        self.explained_rss = self.explained_rss.max(rss);
+        self.is_busy = self.requests.send(Request::Everything).is_ok();
+        (self.last_rss, self.highest_rss) = (rss, self.highest_rss.max(rss));
+    }
+
+    /// Asks for the resident table alone, unless an earlier request is still being served.
+    pub fn ask_for_table(&mut self) {
+        self.is_busy = self.is_busy || self.requests.send(Request::TableOnly).is_ok();
     }
 
     /// The next record that has been asked for, if it is ready within `patience`.
@@ -81,8 +109,12 @@ impl Details {
         }
         match self.answers.recv_timeout(patience).ok()? {
             Answer::Record(record) => Some(record),
-            Answer::Done { began, cost } => {
-                self.due = began.saturating_add(self.interval.unwrap_or(INTERVAL.max(cost * DUTY)));
+            Answer::Done { request, began, cost } => {
+                if request == Request::Everything {
+                    let interval = self.interval.unwrap_or(INTERVAL.max(cost * DUTY));
+                    self.due = began.saturating_add(interval);
+                    self.due_on_change = began + cost * DUTY_ON_CHANGE;
+                }
                 self.is_busy = false;
                 None
             }
@@ -91,7 +123,8 @@ impl Details {
 }
 
 /// Either record is left out if it cannot be had.
-fn take(time: Duration, largest_record: u64, mut give: impl FnMut(Record)) {
+#[cfg_attr(not(feature = "profile"), allow(unused_variables, reason = "there is only the table"))]
+fn take(request: Request, time: Duration, largest_record: u64, mut give: impl FnMut(Record)) {
     if let Ok(resident) = crate::resident() {
         give(fit(MAX_TAGS, largest_record, |count| {
             codec::resident(&capture::resident(time, &resident, count))
@@ -99,7 +132,8 @@ fn take(time: Duration, largest_record: u64, mut give: impl FnMut(Record)) {
     }
     // The profiler becomes the heap's observer when it is first started.
     #[cfg(feature = "profile")]
-    if crate::tracker::observer::OBSERVER.get().is_some()
+    if request == Request::Everything
+        && crate::tracker::observer::OBSERVER.get().is_some()
         && let Ok(pprof) = crate::readers::profile::pprof()
     {
         use crate::tools::recording::frame::{Kind, record};

@@ -11,6 +11,8 @@ use crate::tools::recording::model::Start;
 use crate::tracker::alarm::{self, Cause};
 use crate::{Error, ErrorKind};
 
+const TABLE_PATIENCE: Duration = Duration::from_millis(150);
+
 static ON_ALARM: fn(Cause, &str) = |cause, text| write_failure(cause == Cause::FatalLimit, text);
 
 pub(super) struct Tape {
@@ -33,7 +35,9 @@ impl Tape {
         })?;
         alarm::LISTENER.set(Some(&ON_ALARM));
         let details = Details::start(recorder.details_interval, started, writer.largest_record())?;
-        Ok(Tape { writer, started, details, has_warned: false })
+        let mut tape = Tape { writer, started, details, has_warned: false };
+        tape.write_table();
+        Ok(tape)
     }
 
     pub fn path(&self) -> PathBuf {
@@ -77,8 +81,16 @@ impl Tape {
         }
     }
 
+    /// A recording starts and ends with a resident table, so that a diff of all of it can show the
+    /// memory outside the tags. A slow table holds up neither the start nor the end for long.
+    fn write_table(&mut self) {
+        self.details.ask_for_table();
+        self.collect(TABLE_PATIENCE);
+    }
+
     pub fn end(mut self) {
-        self.collect(Duration::ZERO);
+        self.collect(TABLE_PATIENCE);
+        self.write_table();
         self.write(&frame::record(Kind::END, self.started.elapsed(), &[]));
     }
 }

@@ -6,15 +6,19 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
+use crate::tools::cli::details;
+use crate::tools::cli::peak::{self, Peak};
 use crate::tools::cli::stacks::CallTree;
+use crate::tools::cli::summary::unused_limits;
 use crate::tools::cli::text::{Unit, date};
-use crate::tools::cli::view::{View, as_of, peak};
+use crate::tools::cli::view::View;
 use crate::tools::recording::model::{Profile, Recording, ResidentRow, ResidentTable};
 use crate::tools::recording::sample::{Figure, Sample};
 
 const MAX_POINTS: usize = 500;
 const MAX_TAGS: usize = 400;
 const MAX_TABLES: usize = 100;
+const MAX_UNUSED_LIMITS: usize = 15;
 const MAX_ALERTS: usize = 200;
 /// A call is left out of the flame graph if it has less than one part in this many.
 const THINNEST_CALL: u64 = 10_000;
@@ -39,7 +43,14 @@ pub(super) fn collect(view: &View) -> Json {
         points.iter().map(|sample| value(sample)).collect::<Json>()
     };
     let tables = thin(&recording.resident, MAX_TABLES, |table| table.time, |table| table.rss);
+    let table_index = |sample: &Sample| {
+        let chosen = details::table_for(sample, tables.iter().copied())?;
+        tables.iter().position(|table| std::ptr::eq(*table, chosen))
+    };
     json!({
+        "highestRss": Peak::of(recording).map(|peak| peak.describe(Unit::Auto)),
+        "unusedLimits": unused_limits(view.sample, MAX_UNUSED_LIMITS),
+        "residentAt": series(&|sample| table_index(sample).into()),
         "process": view.process(),
         "state": view.state.name(),
         "stateText": view.state.describe(),
@@ -51,7 +62,7 @@ pub(super) fn collect(view: &View) -> Json {
         "cgroupLimit": series(&|sample| sample.cgroup_limit.into()),
         "total": FIGURES.iter().map(|(key, figure)| (*key, series(&|sample| sample.total[*figure].into()))).collect::<Json>(),
         "tags": tags(&points),
-        "resident": tables.into_iter().map(resident).collect::<Json>(),
+        "resident": tables.iter().copied().map(resident).collect::<Json>(),
         "profiles": profiles(recording).into_iter().map(profile).collect::<Json>(),
         "alerts": recording.alerts[recording.alerts.len().saturating_sub(MAX_ALERTS)..].iter()
             .map(|alert| json!({ "time": alert.time.as_secs_f64(), "text": Unit::Auto.event(alert) }))
@@ -108,35 +119,30 @@ fn tags(points: &[&Sample]) -> Json {
 }
 
 fn resident(table: &ResidentTable) -> Json {
-    let shares = |shares: &[ResidentRow]| -> Json {
-        shares
-            .iter()
-            .filter(|share| share.bytes > 0)
-            .map(|share| json!([share.name, share.bytes]))
-            .collect()
+    let rows = |rows: &[ResidentRow]| -> Json {
+        rows.iter().filter(|row| row.bytes > 0).map(|row| json!([row.name, row.bytes])).collect()
     };
     json!({
         "time": table.time.as_secs_f64(),
         "rss": table.rss,
-        "tags": shares(&table.tags),
-        "others": shares(&table.others),
-        "notes": shares(&table.notes),
+        "tags": rows(&table.tags),
+        "others": rows(&table.others),
+        "notes": rows(&table.notes),
     })
 }
 
-/// The profiles that explain the highest RSS and the end.
-fn profiles(recording: &Recording) -> Vec<&Profile> {
-    let horizons =
-        peak(&recording.samples).map(|sample| sample.time).into_iter().chain([Duration::MAX]);
-    let mut chosen: Vec<_> = horizons
-        .filter_map(|horizon| as_of(&recording.profiles, horizon, |profile| profile.time))
+/// The profiles that explain the highest RSS and the end, each with the sample that it is for.
+fn profiles(recording: &Recording) -> Vec<(&Profile, &Sample)> {
+    let samples = peak::sample(recording).into_iter().chain(recording.samples.last());
+    let mut chosen: Vec<_> = samples
+        .filter_map(|sample| Some((details::profile_for(sample, &recording.profiles)?, sample)))
         .collect();
-    chosen.dedup_by_key(|profile| profile.time);
+    chosen.dedup_by_key(|(profile, _)| profile.time);
     chosen
 }
 
 /// Calls are `[parent, name, bytes in use, bytes allocated]`. An unreadable profile has none.
-fn profile(profile: &Profile) -> Json {
+fn profile((profile, sample): (&Profile, &Sample)) -> Json {
     let tree = CallTree::read(&profile.pprof).unwrap_or_default();
     let (mut calls, mut names) = (Vec::new(), Vec::new());
     let (mut call_indices, mut name_indices) = (HashMap::new(), HashMap::new());
@@ -156,5 +162,6 @@ fn profile(profile: &Profile) -> Json {
             calls.push(json!([call_indices.get(&call.parent), name, call.bytes[0], call.bytes[1]]));
         }
     }
-    json!({ "time": profile.time.as_secs_f64(), "names": names, "calls": calls })
+    let distance = details::describe_distance(profile, sample);
+    json!({ "time": profile.time.as_secs_f64(), "distance": distance, "names": names, "calls": calls })
 }

@@ -61,7 +61,7 @@ function drawFlame() {
   graph.style.height = `${depth * FRAME_HEIGHT}px`;
   byId("flame-title").textContent = `Heap profile at ${elapsed(data.profiles[flame.profile].time)}`;
   byId("flame-note").textContent = !flame.root ? "This profile is damaged, or too large to draw. Try nmt pprof."
-    : flame.root.bytes > 0 ? `${size(flame.root.bytes)}, estimated from samples. Click a frame to zoom.` : "No sampled memory.";
+    : flame.root.bytes > 0 ? `${size(flame.root.bytes)}, estimated from samples: ${data.profiles[flame.profile].distance}. Click a frame to zoom.` : "No sampled memory.";
 }
 
 function startFlame() {
@@ -72,7 +72,7 @@ function startFlame() {
   }
   const set = (key) => (index) => { flame[key] = index; growTree(); };
   flame.profile = data.state === "stopped" ? 0 : data.profiles.length - 1;
-  if (data.profiles.length > 1) choice(byId("flame-time"), ["highest RSS", "last"], flame.profile, set("profile"));
+  if (data.profiles.length > 1) choice(byId("flame-time"), ["highest RSS", "end"], flame.profile, set("profile"));
   choice(byId("flame-figure"), ["in use", "ever allocated"], 0, set("figure"));
   byId("library").onchange = growTree;
   byId("search").oninput = drawFlame;

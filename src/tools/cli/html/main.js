@@ -6,9 +6,10 @@ byId("state").textContent = data.stateText;
 byId("state").className = { running: "good", stopped: "quiet" }[data.state] ?? "bad";
 byId("facts").textContent = [
   `Recorded for ${elapsed(data.times.at(-1))} from ${data.started}`,
-  highest(data.rss) > 0 && `highest RSS ${size(highest(data.rss))}`,
+  data.highestRss,
   data.cgroupLimit.at(-1) && `cgroup limit ${size(data.cgroupLimit.at(-1))}`,
   !data.heapIsCounted && "the heap is not counted: nmt is not this program's global allocator",
+  data.unusedLimits,
 ].filter(Boolean).join(" · ");
 
 const failure = data.failures.find((each) => each.fatal) ?? data.failures.at(-1);

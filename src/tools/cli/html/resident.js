@@ -1,11 +1,11 @@
-// The RSS breakdown that was taken nearest to the chosen moment.
+// The RSS breakdown that best describes the chosen moment.
 
-function fillResident(time) {
+function fillResident(moment) {
   if (data.resident.length === 0) {
     byId("resident").replaceChildren(row(["This recording holds no breakdown of RSS."]));
     return;
   }
-  const table = data.resident[nearest(data.resident.map((each) => each.time), time)];
+  const table = data.resident[data.residentAt[moment]];
   const share = ([name, bytes, kind, colour]) => {
     const filled = element("div");
     Object.assign(filled.style, { width: percent(bytes, table.rss), background: colour });

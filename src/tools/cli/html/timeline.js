@@ -46,7 +46,7 @@ function chooseMoment(index) {
   timeline.index = Math.max(0, Math.min(index, data.times.length - 1));
   drawChart();
   fillTags();
-  timeline.onMoment(data.times[timeline.index]);
+  timeline.onMoment(timeline.index);
 }
 
 function fillTags() {

@@ -8,21 +8,43 @@ mod process;
 mod target;
 
 use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::moment::Moment;
-use super::problem::Problem;
+use super::problem::{Problem, note};
 use super::view::View;
 use crate::tools::recording::model::Recording;
 use file::RecordingFile;
 use target::Target;
 
+const RETRY: Duration = Duration::from_millis(20);
+
 pub(super) struct Source(RecordingFile);
 
 impl Source {
+    /// Waits briefly for a source that is only just starting, as in `./server & nmt top $!`.
     pub fn open(argument: &Path, salvage: bool) -> Result<Source, Problem> {
-        let source = Source(RecordingFile::open(Target::parse(argument)?, salvage)?);
+        let began = Instant::now();
+        loop {
+            match Source::open_now(argument, salvage) {
+                Err(_) if target::may_be_starting(argument, began.elapsed()) => {
+                    thread::sleep(RETRY)
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn open_now(argument: &Path, salvage: bool) -> Result<Source, Problem> {
+        let (target, older) = Target::parse(argument)?;
+        let name = target.describe();
+        let source = Source(RecordingFile::open(target, salvage)?);
         // Every command needs a sample.
         source.view(Moment::End)?;
+        if older > 0 {
+            note(&format!("reading {name}, the newest of {}", older + 1));
+        }
         Ok(source)
     }
 

@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::tools::cli::problem::Problem;
 use crate::tools::recording::codec::decode_start;
@@ -15,6 +16,38 @@ use crate::tools::recording::frame::{HEAD_LEN, MAGIC, SIGNATURE_LEN};
 const APPEND: u32 = libc::O_APPEND as u32;
 #[cfg(not(target_os = "linux"))]
 const APPEND: u32 = u32::MAX;
+
+/// A process younger than this may still be a shell that is about to run the program.
+const STARTING: Duration = Duration::from_secs(3);
+/// A process that has been told to record gets longer, since a large program loads slowly.
+const STARTING_TO_RECORD: Duration = Duration::from_secs(10);
+/// The unit of times in `/proc/PID/stat`.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Whether the process is young enough to start recording yet, `waited` after this command began.
+pub(super) fn may_be_starting(pid: u32, waited: Duration) -> bool {
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    // The two starts are on one clock, which `/proc/uptime` in a container need not be.
+    let starts = start_time(Path::new("/proc/self")).zip(start_time(&process));
+    let patience = if is_told_to_record(&process) { STARTING_TO_RECORD } else { STARTING };
+    starts.is_some_and(|(own, its)| own.saturating_sub(its) + waited < patience)
+}
+
+/// The time from boot to the start of a process that has not ended.
+fn start_time(process: &Path) -> Option<Duration> {
+    let stat = fs::read(process.join("stat")).ok()?;
+    // The fields follow the process's name, which may itself hold spaces and brackets.
+    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let mut fields = fields.split_whitespace();
+    fields.next().filter(|state| *state != "Z")?;
+    Some(TICK.mul_f64(fields.nth(18)?.parse::<u64>().ok()? as f64))
+}
+
+fn is_told_to_record(process: &Path) -> bool {
+    let environment = fs::read(process.join("environ")).unwrap_or_default();
+    let mut variables = environment.split(|byte| *byte == 0);
+    variables.any(|it| it.strip_prefix(b"NMT_RECORD=").is_some_and(|value| !value.is_empty()))
+}
 
 pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
     if !Path::new("/proc/self/fd").exists() {
@@ -33,7 +66,12 @@ pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
     let name = fs::read_to_string(process.join("comm")).unwrap_or_default();
     Err(Problem::new(
         format!("process {pid} ({}) is not recording", name.trim_end()),
-        "If it has nmt as its allocator, restart it with NMT_RECORD=<file or folder> in its environment.",
+        if is_told_to_record(&process) {
+            "It has NMT_RECORD set, so look for a warning from nmt on its stderr. If it only starts \
+             the program, as a script does, give the program's pid or the folder."
+        } else {
+            "If it has nmt as its allocator, restart it with NMT_RECORD=<file or folder> in its environment."
+        },
     ))
 }
 

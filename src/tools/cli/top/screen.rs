@@ -8,10 +8,12 @@ use ratatui::widgets::{Paragraph, Row, Table};
 
 use super::state::{COLUMNS, Column, Line, Top};
 use super::trend::POINTS;
-use crate::tools::cli::summary::kernel_figures;
+use crate::readers::table;
+use crate::tools::cli::summary::{kernel_figures, unused_limits};
 use crate::tools::cli::text::{Unit, elapsed, plain};
 use crate::tools::cli::view::State;
 use crate::tools::cli::view::View;
+use crate::tools::cli::{details, owners};
 use crate::tools::recording::sample::Figure;
 
 const KEYS: &str = "q quit  ↑↓ move  ←→ fold  t c g p m l b sort  w trend window  space pause";
@@ -20,9 +22,18 @@ const NAME_WIDTH: u16 = 18;
 
 pub(super) fn draw(frame: &mut Frame, view: &View, lines: &[Line], top: &mut Top) {
     let heading = heading(view, top);
-    let heights =
-        [Constraint::Length(heading.len() as u16 + 1), Constraint::Fill(1), Constraint::Length(1)];
-    let [heading_area, table_area, keys_area] = Layout::vertical(heights).areas(frame.area());
+    // The tags keep at least two thirds of the screen.
+    let most_owners = usize::from(frame.area().height / 3);
+    let (owners, owners_height) = owners(view, top, most_owners).unwrap_or_default();
+    let heights = [
+        Constraint::Length(heading.len() as u16 + 1),
+        Constraint::Fill(1),
+        Constraint::Length(owners_height),
+        Constraint::Length(1),
+    ];
+    let [heading_area, table_area, owners_area, keys_area] =
+        Layout::vertical(heights).areas(frame.area());
+    frame.render_widget(owners, owners_area);
     frame.render_widget(Paragraph::new(heading), heading_area);
     frame.render_stateful_widget(table(lines, top, table_area.width), table_area, &mut top.table);
     frame.render_widget(KEYS.dim(), keys_area);
@@ -44,6 +55,7 @@ fn heading(view: &View, top: &Top) -> Vec<Text<'static>> {
         kernel_figures(sample, unit).into(),
         format!("charged {charged}, committed {committed}").into(),
     ];
+    lines.extend(unused_limits(sample, 3).map(|text| plain(&text).yellow().into()));
     let failure = view
         .recording
         .failures
@@ -55,6 +67,28 @@ fn heading(view: &View, top: &Top) -> Vec<Text<'static>> {
         lines.push(plain(&format!("at {}: {text}", elapsed(time))).yellow().into());
     }
     lines
+}
+
+/// The largest owners of resident memory that are not tags, in at most `height` lines with the title.
+fn owners(view: &View, top: &Top, height: usize) -> Option<(Paragraph<'static>, u16)> {
+    let (now, unit) = (view.resident()?, top.unit);
+    let window_start = view.sample.time.saturating_sub(top.span);
+    let first = view.recording.samples.iter().find(|sample| sample.time >= window_start)?;
+    let before = details::table_for(first, &view.recording.resident)?;
+    let mut rows = owners::others(before, now);
+    rows.sort_by_key(|row| std::cmp::Reverse(row.after));
+    rows.truncate(height.checked_sub(1)?);
+
+    let title = format!("outside the tags, from {} to {}", elapsed(before.time), elapsed(now.time));
+    let mut text = table::Table::new(&["resident", "growth"], &title);
+    for row in &rows {
+        let growth = unit.change(Figure::Committed, row.before, row.after);
+        text.add([unit.size(row.after), growth], plain(row.name));
+    }
+    let mut lines =
+        Vec::from_iter(text.to_string().lines().map(|line| Text::from(line.to_owned())));
+    lines[0].style = Style::new().bold();
+    Some((Paragraph::new(lines), rows.len() as u16 + 1))
 }
 
 fn table(lines: &[Line], top: &Top, width: u16) -> Table<'static> {

@@ -10,7 +10,8 @@ use super::trend::{Trend, Trends};
 use crate::tools::cli::text::Unit;
 use crate::tools::cli::tree::{self, Subtree};
 use crate::tools::cli::view::View;
-use crate::tools::recording::sample::{Figure, FigureValues, parent};
+use crate::tools::recording::heaviest::parent;
+use crate::tools::recording::sample::{Figure, FigureValues};
 
 /// How far back trends look, by turns.
 const WINDOWS: [Duration; 4] =

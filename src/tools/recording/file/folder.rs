@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -99,12 +99,7 @@ impl Folder {
     /// anyone can hold the lock, and going on without it overwrites no record.
     pub fn exclusively<R>(&self, f: impl FnOnce() -> io::Result<R>) -> io::Result<R> {
         let folder = self.held.get()?;
-        for _ in 0..200 {
-            match fs::flock(folder, FlockOperation::NonBlockingLockExclusive) {
-                Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_millis(5)),
-                _ => break,
-            }
-        }
+        lock_patiently(folder);
         let result = f();
         let _ = fs::flock(folder, FlockOperation::Unlock);
         result
@@ -122,8 +117,8 @@ impl Folder {
     pub fn create(&self, name: &OsStr) -> io::Result<Held> {
         let flags = OFlags::RDWR | OFlags::APPEND | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let fd = fs::openat(self.held.get()?, name, flags, Mode::RUSR | Mode::WUSR)?;
-        // A file system without locks still takes a recording.
-        let _ = fs::flock(&fd, FlockOperation::NonBlockingLockExclusive);
+        // A command that is waiting for this file may hold the lock for a moment, to test it.
+        lock_patiently(&fd);
         Held::new(fd)
     }
 
@@ -146,6 +141,16 @@ impl Folder {
     pub fn names(&self) -> io::Result<Vec<OsString>> {
         let entries = fs::Dir::read_from(self.held.get()?)?;
         entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into())).collect()
+    }
+}
+
+/// Gives up after about a second, or at once on a file system without locks.
+fn lock_patiently(file: &impl AsFd) {
+    for _ in 0..200 {
+        match fs::flock(file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_millis(5)),
+            _ => break,
+        }
     }
 }
 
