@@ -172,5 +172,8 @@ fn shares_move_between_a_parents_limit_and_the_cgroups_own_without_an_abort() {
             sampler.sample_now();
             assert_eq!(passed_limit(), Some((Limit::Soft, soft * MIB)));
         }
+        // A moment past the fatal limit would abort a thread that allocates just then.
+        let trace = sampler.chrome_trace();
+        assert!(trace.contains("\"soft\"") && !trace.contains("\"fatal\""), "{trace}");
     });
 }
