@@ -11,6 +11,7 @@ use nmt::Tag;
 use nmt::events::{self, EventKind, Filter, Subscription};
 use nmt::vm::{self, Region};
 
+use crate::common::process::forked;
 use crate::records::Call;
 use crate::support::{Log, MIB, alone, pages, ranges_of, tag, unused_addresses};
 
@@ -350,24 +351,18 @@ fn subscriptions_leave_nothing_behind() {
 fn an_inherited_subscription_is_inert_in_a_forked_child() {
     alone(|| {
         let (base, owner) = (unused_addresses(), tag("forked"));
-        let inherited = Log::new(ranges_of(&owner));
-        // SAFETY: the child uses only nmt and the standard library, and leaves through `_exit`.
-        let child = unsafe { libc::fork() };
-        if child == 0 {
-            let fresh = Log::new(ranges_of(&owner));
-            let recorded = vm::record_reserve(base, 1, &owner).is_ok();
-            let fine = recorded && inherited.take().is_empty() && fresh.take().len() == 1;
+        let mut inherited = Some(Log::new(ranges_of(&owner)));
+        let status = forked(|| {
+            let (inherited, fresh) = (inherited.take().unwrap(), Log::new(ranges_of(&owner)));
+            vm::record_reserve(base, 1, &owner).unwrap();
+            assert!(inherited.take().is_empty() && fresh.take().len() == 1);
             drop(inherited);
-            let fine = fine && vm::record_release(base, 1).is_ok() && fresh.take().len() == 1;
-            // SAFETY: `_exit` has no preconditions.
-            unsafe { libc::_exit(i32::from(!fine)) };
-        }
-        let mut status = -1;
-        // SAFETY: the kernel writes to the local.
-        unsafe { libc::waitpid(child, &mut status, 0) };
+            vm::record_release(base, 1).unwrap();
+            assert_eq!(fresh.take().len(), 1);
+        });
         assert_eq!(status, 0);
         vm::record_reserve(base, 2, &owner).unwrap();
-        assert_eq!(inherited.lines(base), ["reserved 0..2 forked"]);
+        assert_eq!(inherited.unwrap().lines(base), ["reserved 0..2 forked"]);
     });
 }
 

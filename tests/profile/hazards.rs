@@ -8,6 +8,7 @@ use std::thread;
 
 use nmt::profile;
 
+use crate::common::process::forked;
 use crate::support::{BLOCK, Plugin, Profile, allocate, alone, assert_stack, callback, tag};
 
 /// Repeats each of `others` on a thread of its own for as long as `main` runs.
@@ -112,21 +113,15 @@ fn a_forked_child_samples_and_writes_profiles() {
         let busy = || drop(allocate(BLOCK));
         beside(&[&busy, &busy], || {
             for round in 0..100 {
-                // SAFETY: the child uses only nmt, which supports forks, and leaves with `_exit`.
-                let child = unsafe { libc::fork() };
-                if child == 0 {
+                let status = forked(|| {
                     inherited.take();
                     let _block = tag("child").scope(|| allocate(BLOCK));
                     let right = round % 50 != 0
                         || profile::folded().is_ok_and(|folded| {
                             folded.contains("[child];") && !folded.contains("[inherited]")
                         });
-                    // SAFETY: no preconditions.
-                    unsafe { libc::_exit(c_int::from(!right)) };
-                }
-                let mut status = -1;
-                // SAFETY: `status` is writable.
-                unsafe { libc::waitpid(child, &mut status, 0) };
+                    assert!(right);
+                });
                 assert_eq!(status, 0);
             }
         });

@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use nmt::profile;
 
+use crate::common::process::forked;
 use crate::support::{BLOCK, Plugin, Profile, allocate, alone, assert_stack, callback, tag};
 
 #[inline(never)]
@@ -280,15 +281,7 @@ fn the_child_of_any_thread_unwinds_generated_code() {
             let expected = ["allocate", "generated", "stacks::outer"];
             assert_stack(Profile::take().stack("callback"), &expected);
         };
-        // SAFETY: the child uses only nmt, which supports forks, and leaves with `_exit`.
-        let fork = move || unsafe {
-            let (child, mut status) = (libc::fork(), -1);
-            if child == 0 {
-                libc::_exit(std::panic::catch_unwind(in_child).is_err().into());
-            }
-            libc::waitpid(child, &mut status, 0);
-            status
-        };
+        let fork = move || forked(in_child);
         assert_eq!(std::thread::spawn(fork).join().unwrap(), 0);
     });
 }
