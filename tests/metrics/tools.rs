@@ -104,7 +104,7 @@ fn promtool_accepts_the_metrics() {
     odd.set_budget(nmt::Budget::unlimited().soft(1 << 30).hard(2 << 30).fatal(3 << 30));
     let request = odd.transient("request").unwrap();
     let _blocks = [allocate(&odd, 100), allocate(&request, 100)];
-    check_with_promtool(&nmt::report().prometheus());
+    check_with_promtool(&(nmt::report().prometheus() + &nmt::resident().unwrap().prometheus()));
 }
 
 #[test]
