@@ -3,181 +3,24 @@
 //! The gauges say cheaply that a limit is far away. Before anything is refused or aborted, the
 //! exact figure is read, so a request that fits is never turned down because a gauge lags.
 
-use super::events::{self, Notice};
-use super::tags::{Node, builtin};
-use super::{Tag, alarm, census, error, space};
-use crate::os::Lock;
-use crate::os::atomic::Ordering::{AcqRel, Relaxed, Release};
-use crate::os::atomic::{AtomicU8, AtomicU64};
-use crate::os::units::Bytes;
-use std::fmt;
+pub(crate) use super::counting::crossings::BUDGETS;
+use super::counting::crossings::{OUTSIDE, announce, charged, outside};
+use super::nodes::{Budget, Limit, Node, builtin};
+use super::overrun::Overrun;
+use super::tags::Tag;
+use super::{alarm, census, error, name, space};
+use crate::os;
+use crate::os::atomic::Ordering::{Acquire, Relaxed, Release};
 
-const NONE: u64 = u64::MAX;
-
-/// Limits on the `charged_bytes` of a tag with its descendants, or of the process.
-///
-/// They act to within 128 KiB for each pair of a thread and a tag in use below them.
-///
-/// ```
-/// let budget = nmt::Budget::unlimited().soft(768 << 20).hard(1 << 30);
-/// nmt::Tag::named("query")?.set_budget(budget);
-/// # Ok::<(), nmt::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Budget([u64; 3]);
-
-/// The kinds of limit in a [`Budget`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Limit {
-    /// See [`Budget::soft`].
-    Soft,
-    /// See [`Budget::hard`].
-    Hard,
-    /// See [`Budget::fatal`].
-    Fatal,
-}
-
-impl Limit {
-    pub(crate) const ALL: [Limit; 3] = [Limit::Soft, Limit::Hard, Limit::Fatal];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["soft", "hard", "fatal"][self as usize]
-    }
-}
-
-impl Budget {
-    /// No limit of any kind.
-    pub const fn unlimited() -> Budget {
-        Budget([NONE; 3])
-    }
-
-    /// Past `bytes`, [`Tag::over_budget`] is true, and nothing else happens.
-    pub const fn soft(self, bytes: u64) -> Budget {
-        self.with(Limit::Soft, bytes)
-    }
-
-    /// Also refuses the callers that can take a refusal: allocations inside
-    /// [`fallible`](crate::fallible), [`Region::commit`](crate::vm::Region::commit) and
-    /// [`Tag::try_charge`].
-    pub const fn hard(self, bytes: u64) -> Budget {
-        self.with(Limit::Hard, bytes)
-    }
-
-    /// Past `bytes`, prints the largest holders and aborts the process.
-    pub const fn fatal(self, bytes: u64) -> Budget {
-        self.with(Limit::Fatal, bytes)
-    }
-
-    /// The limit of that kind, if there is one.
-    pub const fn limit(&self, kind: Limit) -> Option<u64> {
-        match self.0[kind as usize] {
-            NONE => None,
-            bytes => Some(bytes),
-        }
-    }
-
-    pub(crate) const fn with(mut self, kind: Limit, bytes: u64) -> Budget {
-        self.0[kind as usize] = bytes;
-        self
-    }
-}
-
-impl Default for Budget {
-    fn default() -> Budget {
-        Budget::unlimited()
-    }
-}
-
-/// A limit that is passed, or that a request would have passed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Overrun {
-    /// Whose limit it is. `None` is the process.
-    pub tag: Option<Tag>,
-    /// Which of its limits.
-    pub limit: Limit,
-    /// Where the limit is.
-    pub limit_bytes: u64,
-    /// What was charged, without a request that was refused.
-    pub charged_bytes: u64,
-}
-
-impl fmt::Display for Overrun {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.tag {
-            Some(tag) => write!(f, "`{tag}`")?,
-            None => f.write_str("the process")?,
-        }
-        let (charged, limit) = (Bytes(self.charged_bytes), Bytes(self.limit_bytes));
-        write!(f, " holds {charged}, and its {} limit is {limit}", self.limit.name())
-    }
-}
-
-/// Held to replace a budget or to tell of a crossing, so that each is one step.
-pub(crate) static BUDGETS: Lock<()> = Lock::new(());
-
-/// A node's budget. Any thread reads and writes it; only `claimed` and `announced` order anything.
-pub(crate) struct Limits {
-    lowest: AtomicU64,
-    bytes: [AtomicU64; 3],
-    /// Bytes that were admitted under the hard limit and are not counted yet.
-    claimed: AtomicU64,
-    refusals: AtomicU64,
-    /// One bit for each limit that subscribers were told is passed. It changes under [`BUDGETS`].
-    announced: AtomicU8,
-}
-
-super::zeroable!(Limits { lowest, bytes, claimed, refusals, announced });
-
-impl Limits {
-    pub(crate) const fn new() -> Limits {
-        Limits {
-            lowest: AtomicU64::new(NONE),
-            bytes: [const { AtomicU64::new(NONE) }; 3],
-            claimed: AtomicU64::new(0),
-            refusals: AtomicU64::new(0),
-            announced: AtomicU8::new(0),
-        }
-    }
-
-    pub(crate) fn reset(&self) {
-        self.set(Budget::unlimited());
-        self.refusals.store(0, Relaxed);
-        self.announced.store(0, Relaxed);
-    }
-
-    fn set(&self, budget: Budget) {
-        self.bytes.iter().zip(budget.0).for_each(|(limit, bytes)| limit.store(bytes, Relaxed));
-        self.lowest.store(budget.0.into_iter().fold(NONE, u64::min), Relaxed);
-    }
-
-    pub(crate) fn get(&self) -> Budget {
-        Budget(Limit::ALL.map(|kind| self.of(kind)))
-    }
-
-    /// How many requests the hard limit has refused.
-    pub(crate) fn refusals(&self) -> u64 {
-        self.refusals.load(Relaxed)
-    }
-
-    fn of(&self, kind: Limit) -> u64 {
-        self.bytes[kind as usize].load(Relaxed)
-    }
-
-    #[inline]
-    fn any(&self) -> bool {
-        self.lowest.load(Relaxed) != NONE
-    }
-}
-
-/// What the kernel counts for the process beyond its charged bytes. A number on its own.
-static OUTSIDE: AtomicU64 = AtomicU64::new(0);
+/// No machine holds more, and the cap keeps the sum of all claims from wrapping.
+const MAX_CLAIM: u64 = 1 << 50;
+/// How often a request pauses and looks again while only other requests' claims are in its way.
+const REREADINGS: u8 = if cfg!(loom) { 1 } else { 3 };
 
 /// Makes the process's budget act on `usage`, such as a cgroup's, plus whatever is charged from now
-/// on. `None` goes back to charged bytes alone.
+/// on, and less what nmt's readers hold. `None` goes back to charged bytes alone.
 pub(crate) fn set_outside_usage(usage: Option<u64>) {
-    let charged = builtin::PROCESS.gauges.charged();
+    let charged = builtin::PROCESS.gauges.charged() + builtin::NMT.gauges.charged();
     OUTSIDE.store(usage.map_or(0, |usage| usage.saturating_sub(charged)), Relaxed);
     announce(&builtin::PROCESS);
     enforce_fatal(&builtin::PROCESS, 0, 0);
@@ -199,61 +42,10 @@ pub(crate) fn applies_to(node: &'static Node) -> bool {
     node.lineage().any(|node| node.limits.any())
 }
 
-#[inline]
-fn outside(node: &Node) -> u64 {
-    if node.is(&builtin::PROCESS) { outside_usage() } else { 0 }
-}
-
-#[inline]
-fn charged(node: &Node) -> u64 {
-    node.gauges.charged() + outside(node)
-}
-
-fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Option<Overrun> {
-    let tag = if node.is(&builtin::PROCESS) { None } else { Some(Tag::try_share(node)?) };
-    Some(Overrun { tag, limit, limit_bytes: node.limits.of(limit), charged_bytes })
-}
-
-/// Tells subscribers if the charged bytes of `node` have crossed a limit.
-#[inline]
-pub(super) fn watch(node: &'static Node) {
-    if node.limits.any() {
-        announce(node);
-    }
-}
-
-/// One bit for each limit of `node` that `charged_bytes` is past.
-fn passed(node: &Node, charged_bytes: u64) -> u8 {
-    let bit = |kind: Limit| u8::from(charged_bytes > node.limits.of(kind)) << kind as u8;
-    bit(Limit::Soft) | bit(Limit::Hard) | bit(Limit::Fatal)
-}
-
-fn announce(node: &'static Node) {
-    // A write, so that it pairs with itself and with the swap in `announce_changes`: of two threads,
-    // the later one sees what the earlier one did to the gauges.
-    let announced = node.limits.announced.fetch_or(0, AcqRel);
-    if announced != passed(node, charged(node)) {
-        announce_changes(node);
-    }
-}
-
-#[cold]
-fn announce_changes(node: &'static Node) {
-    let _budgets = BUDGETS.lock();
-    // A thread that crossed back just before the swap found nothing to tell, so this looks again.
-    loop {
-        let charged_bytes = charged(node);
-        let passed = passed(node, charged_bytes);
-        // Pairs with `announce`.
-        let changed = node.limits.announced.swap(passed, AcqRel) ^ passed;
-        if changed == 0 {
-            return;
-        }
-        for limit in Limit::ALL.into_iter().filter(|kind| changed >> *kind as u8 & 1 == 1) {
-            let (limit_bytes, over) = (node.limits.of(limit), passed >> limit as u8 & 1 == 1);
-            events::emit(Notice::Budget { node, limit, limit_bytes, charged_bytes, over });
-        }
-    }
+/// Describes a limit of `node`, which is open.
+fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Overrun {
+    let tag = (!node.is(&builtin::PROCESS)).then(|| Tag::share(node));
+    Overrun { tag, limit, limit_bytes: node.limits.of(limit), charged_bytes }
 }
 
 fn replace(node: &'static Node, budget: Budget) {
@@ -264,25 +56,21 @@ fn replace(node: &'static Node, budget: Budget) {
     announce(node);
 }
 
-/// The exact charged bytes of `node`, if `more` on top would pass its limit of that kind.
-fn would_pass(node: &'static Node, kind: Limit, more: u64, lag: i64) -> Option<u64> {
-    let limit = node.limits.of(kind);
-    if charged(node).saturating_add_signed(lag).saturating_add(more) <= limit {
-        return None;
-    }
-    let exact = census::usage(node).charged_bytes.saturating_add(outside(node));
-    (exact.saturating_add(more) > limit).then_some(exact)
+fn exactly_charged(node: &'static Node) -> u64 {
+    census::budgeted_bytes(node).saturating_add(outside(node))
 }
 
-/// Aborts if `bytes` more for `asker` would pass a fatal limit. `lag` is the caller's own
-/// unpublished change. The caller holds no lock.
+/// Aborts if `bytes` more for `asker`, which is open, would pass a fatal limit. `lag` is the calling
+/// thread's own unpublished change. It may take the registry's lock.
 #[inline]
 pub(crate) fn enforce_fatal(asker: &'static Node, bytes: u64, lag: i64) {
     for node in asker.lineage().filter(|node| node.limits.any()) {
-        if let Some(exact) = would_pass(node, Limit::Fatal, bytes, lag)
-            && let Some(overrun) = overrun(node, Limit::Fatal, exact)
-        {
-            alarm::fatal(asker, bytes, node, &overrun);
+        let passes = |charged: u64| charged.saturating_add(bytes) > node.limits.of(Limit::Fatal);
+        if passes(charged(node).saturating_add_signed(lag)) {
+            let exact = exactly_charged(node);
+            if passes(exact) {
+                alarm::fatal(asker, bytes, node, &overrun(node, Limit::Fatal, exact));
+            }
         }
     }
 }
@@ -295,43 +83,93 @@ pub(crate) struct Claim {
     levels: u16,
 }
 
-/// Admits `bytes` more for a caller that can take a refusal, and holds no lock.
+/// What was charged under a hard limit at some moment.
+#[derive(Clone, Copy)]
+struct Reading {
+    charged: u64,
+    /// The limit's `released` just before. The claims that it counts are in `charged`.
+    released: u64,
+}
+
+impl Reading {
+    fn take(node: &Node, charged: impl FnOnce() -> u64) -> Reading {
+        // `Acquire` pairs with the drop of a claim, which follows the counting of its bytes.
+        let released = node.limits.released.load(Acquire);
+        Reading { charged: charged(), released }
+    }
+}
+
+fn has_hard_limit(node: &Node) -> bool {
+    node.limits.of(Limit::Hard) != u64::MAX
+}
+
+/// Admits `bytes` more for `asker`, which is open and can take a refusal. It may take the registry's
+/// lock.
+///
+/// Room is claimed under all limits in one step, or under none. So a request that is refused never
+/// stands in another's way, and of those that each fit alone, one is admitted.
 pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim, Overrun> {
-    // More than this cannot be held, and the cap keeps the sum of all claims from wrapping.
-    let mut claim = Claim { asker, bytes: bytes.min(1 << 50), levels: 0 };
-    for (level, node) in asker.lineage().enumerate() {
-        if bytes == 0 || node.limits.of(Limit::Hard) == NONE {
-            continue;
-        }
-        // A request that cannot fit even alone claims nothing, so it stands in nobody's way.
-        let alone = would_pass(node, Limit::Hard, bytes, lag);
-        let refused_at = alone.or_else(|| {
-            // `AcqRel` pairs with the drop of a claim: bytes that are no longer claimed are in the
-            // figures that are read next.
-            let others = node.limits.claimed.fetch_add(claim.bytes, AcqRel);
-            claim.levels |= 1 << level;
-            would_pass(node, Limit::Hard, bytes.saturating_add(others), lag)
-        });
-        if let Some(exact) = refused_at
-            && !error::is_formatting()
-            && let Some(overrun) = overrun(node, Limit::Hard, exact)
-        {
-            // A transient tag's refusals outlive it, in the counter of its lasting ancestor.
-            let lasting = node.lineage().find(|node| !node.id().is_transient());
-            lasting.unwrap_or(node).limits.refusals.fetch_add(1, Relaxed);
-            return Err(overrun);
+    let mut claim = Claim { asker, bytes: bytes.min(MAX_CLAIM), levels: 0 };
+    if bytes > 0 && asker.lineage().any(has_hard_limit) && !error::is_formatting() {
+        let mut exact = [None; name::MAX_PARTS + 1];
+        let mut rereadings = 0;
+        while let Err((level, node)) = claim.try_take(bytes, lag, &exact) {
+            if let Some(Reading { charged, .. }) = exact[level] {
+                // If only other claims are in the way, they may be given up, or be counted twice
+                // because their bytes have arrived and they have not ended yet.
+                let is_doubtful = charged.saturating_add(bytes) <= node.limits.of(Limit::Hard);
+                if !is_doubtful || rereadings == REREADINGS {
+                    // A transient tag's refusals outlive it, in the counter of its lasting ancestor.
+                    let lasting = node.lineage().find(|node| !node.id().is_transient());
+                    lasting.unwrap_or(node).limits.refusals.fetch_add(1, Relaxed);
+                    return Err(overrun(node, Limit::Hard, charged));
+                }
+                rereadings += 1;
+                os::pause();
+            }
+            exact[level] = Some(Reading::take(node, || exactly_charged(node)));
         }
     }
     enforce_fatal(asker, bytes, lag);
     Ok(claim)
 }
 
+impl Claim {
+    /// Takes room under every hard limit, or names the first that seems to have none. It judges by
+    /// the gauges where there is no `exact` reading.
+    fn try_take(
+        &mut self,
+        bytes: u64,
+        lag: i64,
+        exact: &[Option<Reading>],
+    ) -> Result<(), (usize, &'static Node)> {
+        let _budgets = BUDGETS.lock();
+        let limited = || {
+            let levels = self.asker.lineage().enumerate();
+            levels.filter(|(_, node)| has_hard_limit(node))
+        };
+        for (level, node) in limited() {
+            let by_gauges = || Reading::take(node, || charged(node).saturating_add_signed(lag));
+            let Reading { charged, released } = exact[level].unwrap_or_else(by_gauges);
+            let claimed = node.limits.admitted.get().wrapping_sub(released);
+            if charged.saturating_add(claimed).saturating_add(bytes) > node.limits.of(Limit::Hard) {
+                return Err((level, node));
+            }
+        }
+        for (level, node) in limited() {
+            node.limits.admitted.add(self.bytes);
+            self.levels |= 1 << level;
+        }
+        Ok(())
+    }
+}
+
 impl Drop for Claim {
     fn drop(&mut self) {
         for (level, node) in self.asker.lineage().enumerate() {
             if self.levels >> level & 1 == 1 {
-                // Pairs with the `fetch_add` in `claim`.
-                node.limits.claimed.fetch_sub(self.bytes, Release);
+                // Pairs with the load in `Reading::take`.
+                node.limits.released.fetch_add(self.bytes, Release);
             }
         }
     }
@@ -350,7 +188,7 @@ impl Tag {
     pub fn set_budget(&self, budget: Budget) {
         space::catch_up();
         let node = self.node();
-        if !node.id().is_nmt() && node.name() == self.name() {
+        if !node.id().is_nmt() && !self.has_overflowed(node) {
             replace(node, budget);
         }
     }
@@ -360,9 +198,7 @@ impl Tag {
     /// It costs a few loads for each level of the name, and takes no lock.
     #[inline]
     pub fn over_budget(&self) -> bool {
-        self.node()
-            .lineage()
-            .any(|it| it.limits.any() && charged(it) > it.limits.lowest.load(Relaxed))
+        self.node().lineage().any(|it| it.limits.any() && charged(it) > it.limits.lowest())
     }
 
     /// Whose limit makes [`Tag::over_budget`] true: the nearest tag's, and its most severe.
@@ -370,7 +206,7 @@ impl Tag {
         self.node().lineage().find_map(|node| {
             let charged = charged(node);
             let limit = Limit::ALL.into_iter().rfind(|kind| charged > node.limits.of(*kind))?;
-            overrun(node, limit, charged)
+            Some(overrun(node, limit, charged))
         })
     }
 }

@@ -1,7 +1,9 @@
 //! Memory that nmt cannot see, declared by the program.
 
-use super::{Counts, Tag, TagId, budget, space, tags};
-use crate::Error;
+use super::error::Error;
+use super::nodes::{Counts, TagId};
+use super::tags::{self, Tag};
+use super::{budget, space};
 
 /// No machine holds more, and the cap keeps sums of charges from wrapping.
 const MAX_BYTES: u64 = 1 << 50;

@@ -1,6 +1,6 @@
 //! The crate's one error type.
 
-use super::Overrun;
+use super::overrun::Overrun;
 use crate::os::Errno;
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -85,11 +85,11 @@ impl Error {
         Error { kind: ErrorKind::Os, cause: Cause::Io(what.into(), source) }
     }
 
-    pub(crate) fn refused(what: &'static str, refusal: Errno) -> Error {
-        if refusal == Errno::NO_MEMORY && !cfg!(unix) {
+    pub(crate) fn refused(what: &'static str, errno: Errno) -> Error {
+        if errno == Errno::NO_MEMORY && !cfg!(unix) {
             return Error::io(what, io::ErrorKind::OutOfMemory.into());
         }
-        Error::io(what, io::Error::from_raw_os_error(refusal.0))
+        Error::io(what, io::Error::from_raw_os_error(errno.0))
     }
 
     pub(crate) fn over_budget(asked: u64, overrun: Overrun) -> Error {

@@ -1,36 +1,50 @@
 //! Who holds what: tags, counters, budgets, the model of the address space and the event queues.
 //!
 //! The tracker keeps its data in a metadata arena of its own. What the heap calls here never
-//! reaches the global allocator.
+//! reaches the global allocator. Each part uses only those that are declared before it.
 
+// What metadata is made of.
+mod cells;
+
+// The record of each tag, the locks over it, and the way to it from an id.
+mod nodes;
+
+// Telling probes and subscribers' inboxes what has happened.
+mod notices;
+
+// Changing a tag's figures, and its ancestors' gauges.
+mod counting;
+
+// The address space, and the metadata in it.
+pub(crate) mod space;
+
+// Opening and closing tags, and the handle to one.
+pub(crate) mod tags;
+
+// What is built on handles.
 pub(crate) mod alarm;
 pub(crate) mod budget;
 pub(crate) mod census;
 mod charge;
-mod counts;
 mod error;
 pub(crate) mod events;
-mod gauges;
+mod holders;
+mod name;
+mod naming;
 pub(crate) mod observer;
-pub(crate) mod shard;
-pub(crate) mod space;
-pub(crate) mod tags;
-mod tally;
+mod overrun;
 
-pub use budget::{Budget, Limit, Overrun};
+pub(crate) use cells::Zeroable;
+#[allow(unused_imports, reason = "the heap's accounts are about to use it")]
+pub(crate) use cells::zeroable;
 pub use charge::Charge;
-pub use counts::Usage;
-pub(crate) use counts::{Counts, not_negative};
+pub(crate) use counting::shard;
 pub use error::{Error, ErrorKind};
+pub use nodes::{Budget, Limit, Usage};
+pub(crate) use nodes::{Counts, TagId, not_negative};
+pub use overrun::Overrun;
 #[allow(unused_imports, reason = "the heap's accounts are about to use it")]
 pub(crate) use space::slab::Slab;
-pub(crate) use space::{Zeroable, zeroable};
 pub use tags::Tag;
-pub(crate) use tags::TagId;
-
-/// Purges a bounded amount of the tracker's unused metadata, and says whether more is left. Call it
-/// under no lock, since it makes system calls.
-#[allow(dead_code, reason = "the heap's upkeep is about to call it")]
-pub(crate) fn shrink_metadata() -> bool {
-    tags::registry::shrink()
-}
+#[allow(unused_imports, reason = "the heap's upkeep is about to call it")]
+pub(crate) use tags::registry::shrink_metadata;

@@ -1,6 +1,6 @@
 //! The seam through which the heap profiler hears of sampled blocks and of regions.
 
-use super::Tag;
+use super::tags::Tag;
 use crate::os::Link;
 
 /// Each function runs inside the allocator, under none of its locks, and must not allocate.

@@ -2,7 +2,7 @@
 
 use crate::os::Extent;
 use crate::tracker::space::{Change, SPACE, State};
-use crate::{Error, ErrorKind, Tag};
+use crate::tracker::{Error, ErrorKind, Tag};
 
 pub(crate) fn record(start: usize, len: usize, change: Change) -> Result<(), Error> {
     let invalid = |why| {
@@ -19,7 +19,7 @@ pub(crate) fn record(start: usize, len: usize, change: Change) -> Result<(), Err
     match outcome {
         Ok(true) => Ok(()),
         Ok(false) => Err(invalid("the range overlaps a mapping that nmt made")),
-        Err(refusal) => Err(Error::refused("cannot map metadata for a record", refusal)),
+        Err(errno) => Err(Error::refused("cannot map metadata for a record", errno)),
     }
 }
 

@@ -5,7 +5,9 @@ mod common;
 
 mod charges;
 mod hard;
+mod readers;
 mod service;
+mod shards;
 mod soft;
 mod summaries;
 

@@ -74,6 +74,48 @@ fn many_small_requests_that_share_a_row_are_one_large_holder() {
 }
 
 #[test]
+fn the_heaviest_subtree_comes_first_and_the_list_leads_down_into_it() {
+    let summary = last_words(|| {
+        let query = tag("db").transient("heavy").unwrap();
+        let parts = (0..80).map(|it| query.child(&format!("part{it}")).unwrap().charge(10 * MIB));
+        let others = (0..8).map(|it| tag(&format!("db/light{it}")).charge(11 * MIB));
+        let _held: Vec<_> = parts.chain(others).collect();
+        let _sort = query.child("sort").unwrap().child("runs").unwrap().charge(12 * MIB);
+        let _http = tag("http").charge(100 * MIB);
+        nmt::set_budget(NONE.fatal(MIB));
+        block(&tag("last"), MIB);
+    });
+    let holders = holders(&summary);
+    let expected = ["900.0 MiB  db", "812.0 MiB  db/heavy", "12.0 MiB  db/heavy/sort/runs"];
+    assert_eq!(holders[..3], expected, "{summary}");
+    assert!(holders[3..7].iter().all(|it| it.starts_with("11.0 MiB  db/light")), "{summary}");
+    assert_eq!(holders[7..], ["100.0 MiB  http"], "{summary}");
+}
+
+#[test]
+fn the_limited_tags_own_bytes_are_a_holder_and_the_excess_is_given() {
+    let summary = last_words(|| {
+        let db = limited("db", NONE.fatal(40 * MIB));
+        let _held = (db.charge(30 * MIB), tag("db/zlib").charge(9 * MIB));
+        drop(db.charge(MIB + 5));
+    });
+    assert!(summary.contains("asked for 1.0 MiB more, which passes it by 5 B"), "{summary}");
+    assert_eq!(holders(&summary), ["30.0 MiB  db (itself)", "9.0 MiB  db/zlib"]);
+}
+
+#[test]
+fn an_overrun_shows_a_gap_that_rounding_would_hide() {
+    let query = limited("close", NONE.soft(100 * MIB).hard(200 * MIB));
+    let mut charge = query.charge(100 * MIB + 4 * KIB);
+    let text = "`close` holds 100.0 MiB, and its soft limit is 100.0 MiB (4.0 KiB over)";
+    assert_eq!(query.overrun().unwrap().to_string(), text);
+    charge.resize(200 * MIB - 10);
+    assert!(query.overrun().unwrap().to_string().ends_with("soft limit is 100.0 MiB"));
+    let error = query.try_charge(11).unwrap_err().to_string();
+    assert!(error.ends_with("hard limit is 200.0 MiB (10 B left)"), "{error}");
+}
+
+#[test]
 fn the_longest_names_fit_the_summary() {
     let name = |index| format!("{}{index}", "é".repeat(127));
     let summary = last_words(|| {

@@ -125,7 +125,8 @@ fn budgets_refusals_and_peaks_are_exported_by_subtree() {
     assert_eq!(limits, [Some(2 << 20), Some(8 << 20), None]);
     assert_eq!((limit("/", "hard"), limit("limited/child", "hard")), (Some(1 << 50), None));
     assert_eq!(metrics.get("nmt_budget_used_bytes", &["limited"]), Some(1000));
-    assert_eq!(metrics.get("nmt_budget_used_bytes", &["/"]), Some(report.total().charged_bytes));
+    let programs = report.total().charged_bytes - report.tag("nmt").unwrap().charged_bytes;
+    assert_eq!(metrics.get("nmt_budget_used_bytes", &["/"]), Some(programs));
     assert_eq!(metrics.get("nmt_budget_refusals_total", &["limited"]), Some(2));
     assert_eq!(metrics.get("nmt_budget_refusals_total", &["/"]), Some(1));
     let peak = report.tag("limited").unwrap().peak_live_bytes;

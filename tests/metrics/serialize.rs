@@ -37,7 +37,8 @@ fn a_report_has_every_row_with_its_figures_and_budget() {
     assert_eq!(lasting["budget"], json!({"soft": null, "hard": 1 << 20, "fatal": null}));
     assert_eq!(lasting["refusals"], 1);
     assert_eq!(lasting["unused_limit"], false);
-    assert_eq!(value["budget_used_bytes"], report.total().charged_bytes);
+    let programs = report.total().charged_bytes - report.tag("nmt").unwrap().charged_bytes;
+    assert_eq!(value["budget_used_bytes"], programs);
     assert_eq!([&lasting["transient"], &row(&value, request.name())["transient"]], [false, true]);
 }
 

@@ -98,10 +98,19 @@ pub(crate) fn discard_zeroes() -> bool {
 /// The caller owns `extent`, and nothing relies on its contents.
 pub(crate) unsafe fn revoke(extent: Extent) -> Result<(), Errno> {
     let (start, kind) = (extent.as_ptr().cast(), ANONYMOUS | MapFlags::FIXED);
-    // SAFETY: it replaces only the caller's own pages.
-    unsafe { mm::mmap_anonymous(start, extent.len(), ProtFlags::empty(), kind) }
-        .map(drop)
-        .map_err(errno)
+    // SAFETY: it replaces only the extent's pages, on whose contents nothing relies.
+    let replace = || unsafe { mm::mmap_anonymous(start, extent.len(), ProtFlags::empty(), kind) };
+    let mut result = replace();
+    if result == Err(rustix::io::Errno::AGAIN) {
+        // After `mlockall`, the old pages and the new ones together must fit in `RLIMIT_MEMLOCK`.
+        // SAFETY: the extent is mapped, and locking changes neither contents nor access.
+        result = unsafe { mm::munlock(start, extent.len()) }.and_then(|()| replace());
+        if result.is_err() {
+            // SAFETY: as for the unlocking, which this undoes if the system allows.
+            let _ = unsafe { mm::mlock(start, extent.len()) };
+        }
+    }
+    result.map(drop).map_err(errno)
 }
 
 /// # Safety

@@ -5,7 +5,7 @@ use crate::readers::inspect::with_margin;
 use crate::tracker::census::{self, Entry};
 use crate::tracker::space::{self, SPACE};
 use crate::tracker::tags::{builtin, registry};
-use crate::tracker::{Budget, Usage, alarm, budget};
+use crate::tracker::{Budget, TagId, Usage, alarm, budget};
 use std::ops::Range;
 use std::time::{Instant, SystemTime};
 
@@ -33,7 +33,7 @@ struct Readings {
 
 impl Readings {
     fn add(&mut self, entry: &Entry) {
-        let name = entry.node.name();
+        let name = entry.name;
         self.names_needed += name.len();
         if self.names_needed > self.names.capacity() || entry.node.is(&builtin::PROCESS) {
             return;
@@ -52,7 +52,7 @@ impl Readings {
             budget: if lasting { entry.node.limits.get() } else { Budget::unlimited() },
             has_unused_limit: lasting
                 && entry.node.limits.get() != Budget::unlimited()
-                && entry.total == Usage::default(),
+                && entry.node.is_unused(),
             refusals: entry.node.limits.refusals(),
         });
     }
@@ -90,12 +90,16 @@ pub(super) fn collect() -> Report {
     sorted.sort_unstable_by(|a, b| tree_order(name(a), name(b)));
     let same_name = sorted.chunk_by(|a, b| name(a) == name(b));
     let mut rows: Vec<Row> = same_name.map(|tags| row(name(tags[0]), tags)).collect();
-    if builtin::OVERFLOW.first_child.get().is_none() {
-        rows.retain(|row| &*row.name != builtin::OVERFLOW.name() || row.total != Usage::default());
+    if !builtin::OVERFLOW.has_children() {
+        rows.retain(|row| {
+            &*row.name != TagId::OVERFLOW.builtin_name() || row.total != Usage::default()
+        });
     }
     let (ledger, limits) = (SPACE.lock().ledger_use(), &builtin::PROCESS.limits);
     let (budget, refusals, system_refusals) =
         (limits.get(), limits.refusals(), alarm::system_refusals());
+    let nmt = rows.iter().find(|row| &*row.name == TagId::NMT.builtin_name());
+    let budgeted = total.charged_bytes.saturating_sub(nmt.map_or(0, |row| row.total.charged_bytes));
     Report {
         taken_at,
         instant,
@@ -104,7 +108,7 @@ pub(super) fn collect() -> Report {
         counts_heap,
         ledger,
         budget,
-        budget_used_bytes: total.charged_bytes.saturating_add(budget::outside_usage()),
+        budget_used_bytes: budgeted.saturating_add(budget::outside_usage()),
         refusals,
         system_refusals,
     }

@@ -113,7 +113,7 @@ fn gather_budgets(settings: &Settings) -> (Option<CgroupBudget>, HashMap<Option<
                 continue;
             }
             LimitSetting::Process(bytes) => (Ok(None), bytes),
-            LimitSetting::Tag(name, bytes) => (Tag::named(name).map(Some), bytes),
+            LimitSetting::Tag(name, bytes) => (Tag::named_by_environment(name).map(Some), bytes),
         };
         match owner {
             Ok(owner) => {

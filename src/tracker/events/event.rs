@@ -1,7 +1,8 @@
 //! Events as subscribers get them.
 
-use crate::tracker::space::Kind;
-use crate::tracker::{Limit, Tag};
+use crate::tracker::nodes::Limit;
+use crate::tracker::notices::{Kind, ResetReason};
+use crate::tracker::tags::Tag;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,20 +14,6 @@ pub struct Event {
     pub time: Instant,
     /// What it was.
     pub kind: EventKind,
-}
-
-/// Why a thread's cache was reset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ResetReason {
-    /// The thread exited.
-    ThreadExit,
-    /// The thread called [`trim`](crate::trim).
-    Trim,
-    /// It held spans for as many pairs of a tag and a size as it may, and others were waiting.
-    Crowded,
-    /// The operating system refused memory.
-    OutOfMemory,
 }
 
 /// The effects, one for each piece that changed.

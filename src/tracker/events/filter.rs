@@ -1,43 +1,8 @@
 //! Which events a subscriber wants.
 
-use super::{Notice, RangeEffect};
-use crate::tracker::Tag;
-use crate::tracker::space::Kind;
-use crate::tracker::tags::Node;
-
-/// A kind of event, without its data. `Lost` is always delivered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each is the `EventKind` of the same name")]
-pub enum Topic {
-    Reserved,
-    Committed,
-    Uncommitted,
-    Released,
-    Retagged,
-    Remapped,
-    CodeAdded,
-    CodeMoved,
-    CodeRemoved,
-    CacheReset,
-    BudgetCrossed,
-    AllocationFailed,
-}
-
-impl Topic {
-    /// Everything that changes [`vm::ranges`](crate::vm::ranges).
-    pub const RANGES: &[Topic] = &[
-        Topic::Reserved,
-        Topic::Committed,
-        Topic::Uncommitted,
-        Topic::Released,
-        Topic::Retagged,
-        Topic::Remapped,
-    ];
-
-    /// Everything that changes [`code::lookup`](crate::code::lookup).
-    pub const CODE: &[Topic] = &[Topic::CodeAdded, Topic::CodeMoved, Topic::CodeRemoved];
-}
+use crate::tracker::nodes::Node;
+use crate::tracker::notices::{Interest, Kind, Topic};
+use crate::tracker::tags::Tag;
 
 /// Which events a subscription gets.
 ///
@@ -80,7 +45,7 @@ impl Filter {
     /// Of the events that name a tag, only those about this one and its descendants, and retags
     /// into and out of them. Cache resets then come only if [`topics`](Filter::topics) names them.
     pub fn tag(self, tag: &Tag) -> Filter {
-        // As a handle with an id, it is compared under locks without being registered there.
+        // The tag is registered now, so that the filter always means the same node.
         Filter { tag: Some(Tag::share(tag.node())), ..self }
     }
 
@@ -89,44 +54,19 @@ impl Filter {
     }
 
     pub(crate) fn wants(&self, topic: Topic) -> bool {
-        self.topics >> topic as u32 & 1 == 1
+        self.interest().wants(topic)
     }
 
     pub(crate) fn wants_code(&self, kind: Kind) -> bool {
-        self.code_kinds >> kind as u32 & 1 == 1
+        self.interest().wants_code(kind)
     }
 
     pub(crate) fn follows(&self, node: &'static Node) -> bool {
-        self.tag.as_ref().is_none_or(|tag| node.lineage().any(|it| it.id() == tag.known_id()))
+        self.interest().follows(node)
     }
 
-    /// With `followed`, the notice's tag does not matter.
-    pub(super) fn passes(&self, notice: &Notice, followed: bool) -> bool {
-        let tagged = |topic, node| self.wants(topic) && (followed || self.follows(node));
-        let code = |topic, kind| self.wants(topic) && self.wants_code(kind);
-        match *notice {
-            Notice::Range { effect, node, .. } => tagged(effect.into(), node),
-            Notice::Remap { node, .. } => tagged(Topic::Remapped, node),
-            Notice::CodeAdded { code: it, .. } => code(Topic::CodeAdded, it.kind),
-            Notice::CodeMoved { code: it, .. } => code(Topic::CodeMoved, it.kind),
-            Notice::CodeRemoved { code: it, .. } => code(Topic::CodeRemoved, it.kind),
-            Notice::CacheReset { .. } => {
-                self.wants(Topic::CacheReset) && (self.tag.is_none() || self.topics != u32::MAX)
-            }
-            Notice::Budget { node, .. } => tagged(Topic::BudgetCrossed, node),
-            Notice::Failure { node, .. } => tagged(Topic::AllocationFailed, node),
-        }
-    }
-}
-
-impl From<RangeEffect> for Topic {
-    fn from(effect: RangeEffect) -> Topic {
-        match effect {
-            RangeEffect::Reserved => Topic::Reserved,
-            RangeEffect::Committed => Topic::Committed,
-            RangeEffect::Uncommitted => Topic::Uncommitted,
-            RangeEffect::Released => Topic::Released,
-            RangeEffect::Retagged { .. } => Topic::Retagged,
-        }
+    pub(super) fn interest(&self) -> Interest {
+        let subtree = self.tag.as_ref().map(Tag::node);
+        Interest { topics: self.topics, code_kinds: self.code_kinds, subtree }
     }
 }

@@ -15,12 +15,12 @@ const MAPPING: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
 /// Room for the first tags' nodes and names, so that naming a tag in a record does not end the
 /// bootstrap ledger's turn.
 #[repr(align(64))]
-struct Seed(UnsafeCell<[u8; 8 << 10]>);
+struct Seed(UnsafeCell<[u8; 12 << 10]>);
 
 // SAFETY: the arena hands out each byte once, under the space lock.
 unsafe impl Sync for Seed {}
 
-static SEED: Seed = Seed(UnsafeCell::new([0; 8 << 10]));
+static SEED: Seed = Seed(UnsafeCell::new([0; 12 << 10]));
 
 /// Bytes that nobody else has: zeroed, and valid for ever.
 pub(super) struct Plot(Extent);
@@ -28,6 +28,12 @@ pub(super) struct Plot(Extent);
 impl Plot {
     pub(super) fn address(self) -> usize {
         self.0.start
+    }
+
+    /// The plot as bytes.
+    pub(super) fn into_bytes(self) -> &'static mut [u8] {
+        // SAFETY: the plot is initialised, never unmapped, and consumed here.
+        unsafe { std::slice::from_raw_parts_mut(self.0.as_ptr(), self.0.len()) }
     }
 
     pub(super) fn put<T>(self, value: T) -> &'static mut T {
@@ -50,7 +56,7 @@ pub(super) struct Growth {
 }
 
 /// Plots come from the bottom of the latest mapping, and the slabs' chunks from its top.
-pub(super) struct Arena {
+pub(super) struct MetadataArena {
     /// The committed part that is not handed out.
     room: Extent,
     /// The room can grow up to here.
@@ -59,9 +65,9 @@ pub(super) struct Arena {
     seed_used: usize,
 }
 
-impl Arena {
-    pub(super) const fn new() -> Arena {
-        Arena { room: Extent::EMPTY, top: 0, mapped: 0, seed_used: 0 }
+impl MetadataArena {
+    pub(super) const fn new() -> MetadataArena {
+        MetadataArena { room: Extent::EMPTY, top: 0, mapped: 0, seed_used: 0 }
     }
 
     pub(super) fn exists(&self) -> bool {

@@ -1,48 +1,16 @@
 //! The map of generated code.
 
-use super::tree::Tree;
-use super::{Space, Text};
+use super::model::{EVERYWHERE, Space, evict};
 use crate::os::{Errno, Extent};
-use crate::tracker::events::{self, Notice};
-
-/// What a piece of generated code is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Kind {
-    /// A compiled function of the program being run.
-    Function,
-    /// A trampoline, inline cache or other glue.
-    Stub,
-    /// A part of the runtime.
-    Builtin,
-    /// Instructions for an interpreter.
-    Bytecode,
-}
-
-/// An entry of the map, which holds one reference to its name.
-#[derive(Clone, Copy)]
-pub(crate) struct Code {
-    pub name: &'static Text,
-    pub kind: Kind,
-}
-
-/// Removes all code that overlaps `extent`.
-pub(super) fn evict(map: &mut Tree<Code>, extent: Extent) {
-    loop {
-        let Some((entry, code)) = map.overlapping(extent).next() else { return };
-        map.remove(entry.start);
-        events::emit(Notice::CodeRemoved { extent: entry, code });
-        code.name.release_locked();
-    }
-}
+use crate::tracker::notices::{self, Code, Kind, Notice};
 
 impl Space {
     pub(crate) fn add_code(&mut self, extent: Extent, name: &str, kind: Kind) -> Result<(), Errno> {
         self.stock_code()?;
-        let code = Code { name: Text::with(&[name], |layout| self.take(layout))?, kind };
+        let code = Code { name: self.text(&[name]).ok_or(Errno::NO_MEMORY)?.into_raw(), kind };
         evict(&mut self.code, extent);
         self.code.insert(extent, code);
-        events::emit(Notice::CodeAdded { extent, code });
+        notices::emit(Notice::CodeAdded { extent, code });
         Ok(())
     }
 
@@ -51,7 +19,7 @@ impl Space {
         self.code.remove(from.start);
         evict(&mut self.code, to);
         self.code.insert(to, code);
-        events::emit(Notice::CodeMoved { from, to: to.start, code });
+        notices::emit(Notice::CodeMoved { from, to: to.start, code });
     }
 
     pub(crate) fn remove_code(&mut self, extent: Extent) {
@@ -63,7 +31,7 @@ impl Space {
     }
 
     pub(crate) fn all_code(&self) -> impl Iterator<Item = (Extent, Code)> {
-        self.code.overlapping(super::EVERYWHERE)
+        self.code.overlapping(EVERYWHERE)
     }
 
     pub(crate) fn code_count(&self) -> usize {

@@ -1,6 +1,6 @@
 //! The bootstrap ledger: records that arrive before there is metadata to keep them in.
 
-use super::Change;
+use super::ranges::Change;
 use crate::os::Extent;
 
 pub(super) const CAPACITY: usize = 64;
@@ -16,15 +16,15 @@ pub(crate) struct LedgerUse {
     pub lost: u64,
 }
 
-pub(super) struct Ledger {
+pub(super) struct BootstrapLedger {
     records: [Option<(Extent, Change)>; CAPACITY],
     used: usize,
     lost: u64,
 }
 
-impl Ledger {
-    pub(super) const fn new() -> Ledger {
-        Ledger { records: [None; CAPACITY], used: 0, lost: 0 }
+impl BootstrapLedger {
+    pub(super) const fn new() -> BootstrapLedger {
+        BootstrapLedger { records: [None; CAPACITY], used: 0, lost: 0 }
     }
 
     /// Returns false if it is full.

@@ -3,10 +3,15 @@
 #![allow(unsafe_code)]
 
 use super::arena::Plot;
+use super::ledger;
+use super::model::{NODES_PER_CHANGE, SPACE, Space};
+use super::ranges::{Change, Origin, State};
 use super::tree::TreeNode;
-use super::{Change, Code, NODES_PER_CHANGE, Origin, SPACE, Space, State, Text, Zeroable, ledger};
-use crate::os::{Errno, Extent};
-use crate::tracker::TagId;
+use crate::os::{Errno, Extent, Solo};
+use crate::tracker::cells::Zeroable;
+use crate::tracker::cells::text::{SharedText, Text};
+use crate::tracker::nodes::TagId;
+use crate::tracker::notices::Code;
 use std::alloc::Layout;
 
 const RANGE_NODE: Layout = Layout::new::<TreeNode<State>>();
@@ -14,6 +19,38 @@ const RANGE_NODE: Layout = Layout::new::<TreeNode<State>>();
 const NODES_PER_GROWTH: usize = 2 * NODES_PER_CHANGE;
 
 impl Space {
+    /// Records a change that somebody else made to a mapping of theirs. Returns false, and changes
+    /// nothing, if it overlaps a mapping that nmt made.
+    ///
+    /// Until the metadata arena exists it goes to the ledger, and nmt has no mappings.
+    pub(crate) fn record_foreign(&mut self, extent: Extent, change: Change) -> Result<bool, Errno> {
+        if !self.arena.exists() {
+            if self.ledger.append(extent, change) {
+                return Ok(true);
+            }
+            self.start().inspect_err(|_| self.ledger.count_lost())?;
+        }
+        let overlaps =
+            |space: &Space| space.pieces(extent).any(|(_, it)| it.origin != Origin::Recorded);
+        if overlaps(self) {
+            return Ok(false);
+        }
+        // If the record is stale, the kernel may put new metadata right there.
+        let mappings = self.mappings;
+        self.prepare(extent, change)?;
+        if self.mappings != mappings && overlaps(self) {
+            return Ok(false);
+        }
+        self.record(extent, change);
+        Ok(true)
+    }
+
+    /// Makes sure that `record` cannot run out of metadata for this change.
+    pub(crate) fn prepare(&mut self, extent: Extent, change: Change) -> Result<(), Errno> {
+        let gaps = if change == Change::Commit { self.pieces(extent).count() } else { 0 };
+        self.stock_ranges(NODES_PER_CHANGE + gaps)
+    }
+
     /// Maps the metadata arena and replays the ledger, unless that has happened.
     pub(crate) fn start(&mut self) -> Result<(), Errno> {
         if self.arena.exists() {
@@ -58,7 +95,7 @@ impl Space {
     }
 
     fn stock_from_room(&mut self, nodes: usize) {
-        while self.ranges.stocked() < nodes
+        while self.ranges.stocked() < self.promised + nodes
             && let Some(plot) = self.arena.take(RANGE_NODE)
         {
             self.ranges.stock(plot.put(TreeNode::blank()));
@@ -66,7 +103,7 @@ impl Space {
     }
 
     pub(super) fn stock_ranges(&mut self, nodes: usize) -> Result<(), Errno> {
-        while self.ranges.stocked() < nodes {
+        while self.ranges.stocked() < self.promised + nodes {
             self.make_room(2 * RANGE_NODE.size())?;
             self.stock_from_room(nodes);
         }
@@ -81,7 +118,7 @@ impl Space {
         Ok(())
     }
 
-    pub(super) fn take(&mut self, layout: Layout) -> Result<Plot, Errno> {
+    fn take(&mut self, layout: Layout) -> Result<Plot, Errno> {
         self.make_room(layout.size() + layout.align())?;
         self.arena.take(layout).ok_or(Errno::NO_MEMORY)
     }
@@ -97,16 +134,36 @@ impl Space {
     }
 
     /// A `T` of zeroes that stays for ever. Its pages are not touched.
-    pub(super) fn zeroed<T: Zeroable>(&mut self) -> Option<&'static T> {
+    pub(in crate::tracker) fn zeroed<T: Zeroable>(&mut self) -> Option<&'static T> {
         let address = self.take(Layout::new::<T>()).ok()?.address();
         // SAFETY: the plot has the layout of a `T`, is never unmapped, and holds zeroes, which are a
         // valid `T`.
         Some(unsafe { &*std::ptr::with_exposed_provenance(address) })
     }
 
-    pub(super) fn take_early(&mut self, layout: Layout) -> Result<Plot, Errno> {
+    /// Like `take`, but the first few plots need no metadata arena.
+    fn take_early(&mut self, layout: Layout) -> Result<Plot, Errno> {
         let seed = if self.arena.exists() { None } else { self.arena.take_from_seed(layout) };
         seed.map_or_else(|| self.take(layout), Ok)
+    }
+
+    /// Keeps a part of a lasting tag for ever. The first few leave the bootstrap ledger in use.
+    pub(in crate::tracker) fn keep_early<T>(&mut self, value: T) -> Option<&'static T> {
+        Some(self.take_early(Layout::new::<T>()).ok()?.put(value))
+    }
+
+    /// Joins `parts` in a text.
+    pub(in crate::tracker) fn text(&mut self, parts: &[&str]) -> Option<SharedText> {
+        self.start().ok()?;
+        self.early_text(parts)
+    }
+
+    /// Like `text`, for a lasting tag's name. The first few leave the bootstrap ledger in use.
+    pub(in crate::tracker) fn early_text(&mut self, parts: &[&str]) -> Option<SharedText> {
+        SharedText::join(parts, |capacity| {
+            let buffer = self.take_early(Layout::array::<u8>(capacity).ok()?).ok()?.into_bytes();
+            Some(self.take_early(Layout::new::<Text>()).ok()?.put(Text::blank(buffer)))
+        })
     }
 }
 
@@ -115,20 +172,23 @@ pub(crate) fn keep<T>(value: T) -> Option<&'static mut T> {
     Some(SPACE.lock().take(Layout::new::<T>()).ok()?.put(value))
 }
 
-/// Keeps a lasting tag's node and name. The first few need no metadata arena.
-pub(crate) fn keep_named<T>(value: T, name: &[&str]) -> Option<(&'static T, &'static Text)> {
-    let mut space = SPACE.lock();
-    let plot = space.take_early(Layout::new::<T>()).ok()?;
-    let name = Text::with(name, |layout| space.take_early(layout)).ok()?;
-    Some((plot.put(value), name))
+/// Replays the ledger, if it is still in use, so that the figures and the model are up to date.
+pub(crate) fn catch_up() {
+    // The flag spares `Tag::usage` the space lock. Its load pairs with the store below.
+    if CAUGHT_UP.acquire() == 0 && SPACE.lock().start().is_ok() {
+        CAUGHT_UP.release(1);
+    }
 }
+
+static CAUGHT_UP: Solo<u8> = Solo::<u8>::new(0);
 
 /// A `T` of zeroes in the metadata arena, whose pages are not touched.
 ///
 /// # Safety
 /// Zeroes are a valid `T`.
+#[cfg(feature = "profile")]
 pub(crate) unsafe fn zeroed<T>() -> Option<&'static mut T> {
     let address = SPACE.lock().take(Layout::new::<T>()).ok()?.address();
-    // SAFETY: a plot is zeroed, aligned, nobody else's and never unmapped.
+    // SAFETY: the plot has the layout of a `T`, and is zeroed, nobody else's and never unmapped.
     Some(unsafe { &mut *std::ptr::with_exposed_provenance_mut(address) })
 }

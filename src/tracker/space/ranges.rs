@@ -2,7 +2,7 @@
 
 use super::tree::{Tree, TreeNode};
 use crate::os::Extent;
-use crate::tracker::{Counts, TagId};
+use crate::tracker::nodes::{Counts, TagId};
 
 /// Who made a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ impl State {
     }
 
     /// What `len` bytes in this state add to their tag.
-    pub(super) fn figures(self, len: usize) -> Counts {
+    pub(super) fn counts(self, len: usize) -> Counts {
         let (reserved, committed) = (len as u64, if self.committed { len as u64 } else { 0 });
         match self.origin {
             Origin::Recorded | Origin::Region => {

@@ -6,10 +6,10 @@
 #![allow(unsafe_code)]
 
 use super::arena::CHUNK;
-use super::branch::Branch;
-use super::zeroable::{Zeroable, zeroable};
-use super::{Change, SPACE, Space};
-use crate::os::{self, Extent, Link, Lock, Solo};
+use super::model::{SPACE, Space};
+use super::ranges::Change;
+use crate::os::{self, Extent, Lock, Solo};
+use crate::tracker::cells::{Branch, List, Listed, Neighbours, Zeroable, zeroable};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
 use std::ptr;
@@ -36,12 +36,16 @@ struct Chunk {
     count: Solo<u16>,
     /// Whether the range model has it as committed.
     committed: Solo<u8>,
-    next: Link<Chunk>,
-    /// This is kept only in the list of partial chunks.
-    previous: Link<Chunk>,
+    neighbours: Neighbours<Chunk>,
 }
 
-zeroable!(Chunk { start, owner, taken, count, committed, next, previous });
+zeroable!(Chunk { start, owner, taken, count, committed, neighbours });
+
+impl Listed for Chunk {
+    fn neighbours(&self) -> &Neighbours<Chunk> {
+        &self.neighbours
+    }
+}
 
 impl Chunk {
     fn extent(&self) -> Extent {
@@ -84,9 +88,9 @@ impl Chunk {
 
 /// The part of a slab that does not depend on its type. A full chunk is in no list.
 struct Lists {
-    partial: Link<Chunk>,
-    empty: Link<Chunk>,
-    purged: Link<Chunk>,
+    partial: List<Chunk>,
+    empty: List<Chunk>,
+    purged: List<Chunk>,
 }
 
 impl Lists {
@@ -98,42 +102,30 @@ impl Lists {
         &LOCKS[self.address() / size_of::<Lists>() % LOCKS.len()]
     }
 
-    fn add_partial(&self, chunk: &'static Chunk) {
-        self.partial.get().inspect(|first| first.previous.set(Some(chunk)));
-        chunk.previous.set(None);
-        self.partial.push(chunk, |chunk| &chunk.next);
-    }
-
-    fn remove_partial(&self, chunk: &Chunk) {
-        let (previous, next) = (chunk.previous.get(), chunk.next.get());
-        previous.map_or(&self.partial, |it| &it.next).set(next);
-        next.inspect(|next| next.previous.set(previous));
-    }
-
     /// Returns the address of a free record.
     fn take(&self, stride: usize) -> Option<usize> {
         let mut held = self.lock().lock();
-        if self.partial.get().is_none() {
-            let chunk = match self.empty.pop(|chunk| &chunk.next) {
+        if self.partial.first().is_none() {
+            let chunk = match self.empty.pop() {
                 Some(chunk) => chunk,
                 None => {
-                    let purged = self.purged.pop(|chunk| &chunk.next);
+                    let purged = self.purged.pop();
                     drop(held);
                     let chunk = self.commit(purged)?;
                     held = self.lock().lock();
                     chunk
                 }
             };
-            self.add_partial(chunk);
+            self.partial.push(chunk);
         }
-        let chunk = self.partial.get()?;
+        let chunk = self.partial.first()?;
         // A partial chunk has a free record, so its lowest clear bit is one that stands for a record.
         let (word, bits) = chunk.taken.iter().enumerate().find(|(_, it)| it.get() != u64::MAX)?;
         let bit = bits.get().trailing_ones() as usize;
         bits.add(1 << bit);
         chunk.count.add(1);
         if usize::from(chunk.count.get()) == CHUNK / stride {
-            self.remove_partial(chunk);
+            self.partial.remove(chunk);
         }
         drop(held);
         Some(chunk.start.get() + (word * 64 + bit) * stride)
@@ -148,7 +140,7 @@ impl Lists {
             return Some(chunk);
         }
         let _held = self.lock().lock();
-        self.purged.push(chunk, |chunk| &chunk.next);
+        self.purged.push(chunk);
         None
     }
 
@@ -164,20 +156,20 @@ impl Lists {
             os::die(format_args!("internal error: a record was given back to its slab twice"));
         }
         if usize::from(chunk.count.get()) == CHUNK / stride {
-            self.add_partial(chunk);
+            self.partial.push(chunk);
         }
         bits.sub(bit);
         chunk.count.sub(1);
         if chunk.count.get() == 0 {
-            self.remove_partial(chunk);
-            self.empty.push(chunk, |chunk| &chunk.next);
+            self.partial.remove(chunk);
+            self.empty.push(chunk);
         }
     }
 
     fn shrink(&self) -> bool {
         for _ in 0..CHUNKS_PER_STEP {
             let held = self.lock().lock();
-            let Some(chunk) = self.empty.pop(|chunk| &chunk.next) else { return false };
+            let Some(chunk) = self.empty.pop() else { return false };
             drop(held);
             // SAFETY: the chunk is empty and in no list, so no record in it is in use or can be
             // taken. What stale references see of it is `Zeroable`.
@@ -186,9 +178,9 @@ impl Lists {
             }
             // A chunk that the system would not take, such as a locked one, is not tried again.
             let _held = self.lock().lock();
-            self.purged.push(chunk, |chunk| &chunk.next);
+            self.purged.push(chunk);
         }
-        self.empty.get().is_some()
+        self.empty.first().is_some()
     }
 }
 
@@ -205,7 +197,7 @@ impl<T: Zeroable> Slab<T> {
     };
 
     pub(crate) const fn new() -> Self {
-        let lists = Lists { partial: Link::none(), empty: Link::none(), purged: Link::none() };
+        let lists = Lists { partial: List::new(), empty: List::new(), purged: List::new() };
         Slab { lists, records: PhantomData }
     }
 

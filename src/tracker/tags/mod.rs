@@ -1,12 +1,12 @@
-//! Tags: their names, their tree, and what becomes of a transient one.
+//! Opening and closing tags, and the handle to one.
 
-pub(crate) mod builtin;
-mod directory;
-mod name;
-mod node;
+mod fork;
 pub(crate) mod registry;
+mod table;
 mod tag;
 
-pub(crate) use directory::{after_fork, apply, before_fork, stripe, with_node};
-pub(crate) use node::{Node, TagId};
+pub(crate) use super::counting::apply;
+pub(crate) use super::nodes::directory::with_node;
+pub(crate) use super::nodes::{Node, builtin};
+pub(crate) use fork::{after_fork, before_fork};
 pub use tag::Tag;

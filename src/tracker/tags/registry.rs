@@ -2,77 +2,54 @@
 //!
 //! Lasting tags are only ever added, so they are found without the lock.
 
-use super::{Node, TagId, builtin, directory};
-use crate::os::atomic::Ordering::Relaxed;
-use crate::os::{Link, Lock};
+use super::table::Table;
+use crate::os::Lock;
+use crate::tracker::cells::Branch;
+use crate::tracker::cells::text::SharedText;
+use crate::tracker::nodes::slots::{self, Page};
+use crate::tracker::nodes::stripe::SoleWalker;
+use crate::tracker::nodes::{Node, Role, TagId, builtin, directory};
+use crate::tracker::space::SPACE;
 use crate::tracker::space::slab::Slab;
-use crate::tracker::space::{self, Text};
 
 const MAX_OPEN: u32 = 60_000;
-const BUCKETS: usize = 1 << 13;
+/// The most pages of slots that one call of [`shrink_metadata`] frees.
+const PAGES_PER_STEP: usize = 64;
 
 /// Why a tag could not be made.
 #[derive(Clone, Copy)]
-pub(super) enum Shortage {
+pub(in crate::tracker) enum Shortage {
     Tags,
     Memory,
 }
 
-/// Whoever holds it may walk the tree, and no tag opens or closes meanwhile.
+/// Who asks for a lasting tag.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::tracker) enum Namer {
+    Program,
+    Environment,
+}
+
+/// A reference to it proves that its lock is held: the tree may be walked, and no tag opens or closes.
 pub(crate) struct Registry {
     seeded: bool,
     open: u32,
     lasting: u32,
+    /// Groups without members, kept in `PASSING` because the next request will have the same name.
+    idle_groups: [Option<&'static Node>; 16],
 }
+
+impl SoleWalker for Registry {}
 
 pub(crate) static REGISTRY: Lock<Registry> =
-    Lock::new(Registry { seeded: false, open: 0, lasting: 0 });
+    Lock::new(Registry { seeded: false, open: 0, lasting: 0, idle_groups: [None; 16] });
 
-struct Table([Link<Node>; BUCKETS]);
-
-static LASTING: Table = Table([const { Link::none() }; BUCKETS]);
+static LASTING: Table = Table::new();
 /// Groups, and the children that `Tag::child` makes of transient tags.
-static PASSING: Table = Table([const { Link::none() }; BUCKETS]);
-/// Groups without members, kept in `PASSING` because the next request will have the same name.
-static IDLE_GROUPS: [Link<Node>; 16] = [const { Link::none() }; 16];
+static PASSING: Table = Table::new();
 /// The nodes of transient tags and of groups.
 static NODES: Slab<Node> = Slab::new();
-
-impl Table {
-    fn bucket(&self, hash: u64) -> &Link<Node> {
-        &self.0[(hash >> (64 - BUCKETS.ilog2())) as usize]
-    }
-
-    /// The nodes named `part` under `parent`.
-    fn find(&self, parent: &Node, part: &str) -> impl Iterator<Item = &'static Node> {
-        let hash = hash(parent, part);
-        self.bucket(hash).iter(|node| &node.next).filter(move |node| {
-            node.hash.get() == hash
-                && node.parent.get().is_some_and(|it| it.is(parent))
-                && node.name().rsplit('/').next() == Some(part)
-        })
-    }
-
-    fn insert(&self, node: &'static Node, parent: &Node, part: &str) {
-        node.hash.set(hash(parent, part));
-        self.bucket(node.hash.get()).push(node, |node| &node.next);
-    }
-
-    fn remove(&self, node: &Node) {
-        if node.hash.get() != 0 {
-            self.bucket(node.hash.get()).remove(node, |node| &node.next);
-            node.hash.set(0);
-        }
-    }
-}
-
-/// Never zero. The parent's address, which the system randomises, is the seed.
-fn hash(parent: &Node, part: &str) -> u64 {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-    let seed = (std::ptr::from_ref(parent).addr() as u64).wrapping_mul(ODD);
-    part.bytes().fold(seed, |hash, byte| (hash.rotate_left(23) ^ u64::from(byte)).wrapping_mul(ODD))
-        | 1
-}
+static SLOT_PAGES: Slab<Page> = Slab::new();
 
 /// Runs `f` under the registry's lock.
 pub(crate) fn locked<R>(f: impl FnOnce(&mut Registry) -> R) -> R {
@@ -80,9 +57,9 @@ pub(crate) fn locked<R>(f: impl FnOnce(&mut Registry) -> R) -> R {
     if !registry.seeded {
         registry.seeded = true;
         for node in builtin::ALL {
-            if let (Some(parent), Some(part)) = (node.parent.get(), node.name().rsplit('/').next())
-            {
-                adopt(parent, node);
+            let part = registry.name(node).rsplit('/').next();
+            if let (Some(parent), Some(part)) = (node.parent.get(), part) {
+                parent.children.push(node);
                 LASTING.insert(node, parent, part);
             }
         }
@@ -90,33 +67,41 @@ pub(crate) fn locked<R>(f: impl FnOnce(&mut Registry) -> R) -> R {
     f(&mut registry)
 }
 
+fn find_lasting(parent: &Node, part: &str) -> Option<&'static Node> {
+    LASTING.find(parent, part, |node| node.lasting_name().unwrap_or_default()).next()
+}
+
 /// The lasting tag with this valid name.
-pub(super) fn named(name: &str) -> Result<&'static Node, Shortage> {
+pub(in crate::tracker) fn named(name: &str, namer: Namer) -> Result<&'static Node, Shortage> {
     let (mut node, mut parts) = (&builtin::PROCESS, name.split('/').peekable());
-    while let Some(known) = parts.peek().and_then(|part| LASTING.find(node, part).next()) {
+    while let Some(known) = parts.peek().and_then(|part| find_lasting(node, part)) {
         node = known;
         parts.next();
     }
-    if parts.peek().is_none() {
-        return Ok(node);
-    }
-    locked(|registry| {
-        while let Some(part) = parts.next() {
-            node = match LASTING.find(node, part).next() {
-                Some(known) => known,
+    if parts.peek().is_some() {
+        locked(|registry| {
+            while let Some(part) = parts.next() {
                 // Room for the whole name is asked for, so that a refusal leaves no new row.
-                None => registry.add_lasting(node, part, parts.clone().count() as u32)?,
-            };
-        }
-        Ok(node)
-    })
+                let more_to_come = parts.clone().count() as u32;
+                node = registry.lasting_child(node, part, more_to_come)?;
+            }
+            Ok(())
+        })?;
+    }
+    if namer == Namer::Program {
+        node.mark_used();
+    }
+    Ok(node)
 }
 
 /// The child of `parent` named `part`, with a new reference if it is transient.
-pub(super) fn child(parent: &'static Node, part: &str) -> Result<&'static Node, Shortage> {
+pub(in crate::tracker) fn child(
+    parent: &'static Node,
+    part: &str,
+) -> Result<&'static Node, Shortage> {
     if parent.id().is_transient() {
         return locked(|registry| {
-            if let Some(known) = PASSING.find(parent, part).find(|node| node.try_retain()) {
+            if let Some(known) = registry.find_passing(parent, part).find(|it| it.try_retain()) {
                 return Ok(known);
             }
             let node = registry.add_transient(parent, part)?;
@@ -124,19 +109,20 @@ pub(super) fn child(parent: &'static Node, part: &str) -> Result<&'static Node, 
             Ok(node)
         });
     }
-    let known = || LASTING.find(parent, part).next();
-    known().map_or_else(
-        || locked(|it| known().map_or_else(|| it.add_lasting(parent, part, 0), Ok)),
-        Ok,
-    )
+    find_lasting(parent, part)
+        .map_or_else(|| locked(|registry| registry.lasting_child(parent, part, 0)), Ok)
+        .inspect(|node| node.mark_used())
 }
 
 /// A new transient tag, with one reference.
-pub(super) fn transient(parent: &'static Node, part: &str) -> Result<&'static Node, Shortage> {
+pub(in crate::tracker) fn transient(
+    parent: &'static Node,
+    part: &str,
+) -> Result<&'static Node, Shortage> {
     locked(|registry| registry.add_transient(parent, part))
 }
 
-/// Drops a reference to a transient tag. The caller holds no lock.
+/// Drops a reference to a transient tag. It may take the registry's lock and any later one.
 pub(super) fn release(mut node: &'static Node) {
     if !node.release() {
         return;
@@ -152,9 +138,13 @@ pub(super) fn release(mut node: &'static Node) {
     });
 }
 
-/// Purges some unused nodes, and says whether more are left.
-pub(crate) fn shrink() -> bool {
-    NODES.shrink()
+/// Purges a bounded amount of the tracker's unused metadata, and says whether more is left. Call it
+/// under no lock, since it makes system calls.
+#[allow(dead_code, reason = "the heap's upkeep is about to call it")]
+pub(crate) fn shrink_metadata() -> bool {
+    let pages = std::iter::from_fn(|| slots::FREE.lock().remove_empty_page());
+    let freed = pages.take(PAGES_PER_STEP).map(|page| SLOT_PAGES.give_back(page)).count();
+    SLOT_PAGES.shrink() || NODES.shrink() || freed == PAGES_PER_STEP
 }
 
 impl Registry {
@@ -163,27 +153,58 @@ impl Registry {
         self.open as usize + builtin::ALL.len()
     }
 
-    fn add_lasting(
+    /// The whole name of a tag or a group. That of the process is empty.
+    #[allow(unsafe_code)]
+    pub(crate) fn name(&self, node: &Node) -> &str {
+        match node.name.get() {
+            // SAFETY: a node links to a text only while the text has a reference, which is a lasting
+            // tag's or a group's. Only `leave_group` drops one, and it needs `&mut self`.
+            Some(text) => unsafe { text.as_str_unchecked() },
+            None => node.lasting_name().unwrap_or_default(),
+        }
+    }
+
+    pub(in crate::tracker) fn children(
+        &self,
+        node: &Node,
+    ) -> impl Iterator<Item = &'static Node> + use<'_> {
+        node.children.iter()
+    }
+
+    fn find_passing(&self, parent: &Node, part: &str) -> impl Iterator<Item = &'static Node> {
+        PASSING.find(parent, part, |node| self.name(node))
+    }
+
+    fn lasting_child(
         &mut self,
         parent: &'static Node,
         part: &str,
         more_to_come: u32,
     ) -> Result<&'static Node, Shortage> {
+        if let Some(known) = find_lasting(parent, part) {
+            return Ok(known);
+        }
         if self.open + more_to_come >= MAX_OPEN {
             return Err(Shortage::Tags);
         }
-        let id = TagId::from_bits(TagId::FIRST_USER + self.lasting);
-        let node = Node::new(id, parent.depth.get() + 1, Link::to(parent));
-        let slash = if parent.is(&builtin::PROCESS) { "" } else { "/" };
-        let (node, name) =
-            space::keep_named(node, &[parent.name(), slash, part]).ok_or(Shortage::Memory)?;
-        node.name.set(Some(name));
+        let node = self.make_lasting(parent, part).ok_or(Shortage::Memory)?;
         (self.open, self.lasting) = (self.open + 1, self.lasting + 1);
-        directory::add_lasting(node);
-        adopt(parent, node);
-        // Last, since other threads can use the node from here on.
+        parent.children.push(node);
+        // This comes last, since other threads can use the node from here on.
         LASTING.insert(node, parent, part);
         Ok(node)
+    }
+
+    fn make_lasting(&mut self, parent: &'static Node, part: &str) -> Option<&'static Node> {
+        let id = TagId::from_bits(TagId::FIRST_USER + self.lasting);
+        let slash = if parent.role() == Role::Process { "" } else { "/" };
+        let mut space = SPACE.lock();
+        let place = directory::place_of_lasting(id, || space.keep_early(Branch::new()))?;
+        let name = space.early_text(&[self.name(parent), slash, part])?;
+        let node = space.keep_early(Node::lasting(id, parent))?;
+        node.name.set(Some(name.into_raw()));
+        place.set(Some(node));
+        Some(node)
     }
 
     fn add_transient(
@@ -194,105 +215,101 @@ impl Registry {
         if self.open >= MAX_OPEN {
             return Err(Shortage::Tags);
         }
-        let group =
-            join_group(parent.group.get().unwrap_or(parent), part).ok_or(Shortage::Memory)?;
-        let opened = blank_node(parent).and_then(|node| {
-            node.group.set(Some(group));
-            node.name.set(group.name.get());
-            let opened = directory::open(node, parent.id());
-            if opened.is_none() {
+        let group = self.join_group(parent.row(), part).ok_or(Shortage::Memory)?;
+        let opened = NODES.take().and_then(|node| {
+            let id = self.take_id();
+            if id.is_none() {
                 NODES.give_back(node);
             }
-            opened.map(|()| node)
+            Some((node, id?))
         });
-        let Some(node) = opened else {
-            leave_group(group);
+        let Some((node, id)) = opened else {
+            self.leave_group(group);
             return Err(Shortage::Memory);
         };
+        node.reset(id, parent, Some(group));
+        directory::open(node, parent);
         if parent.id().is_transient() {
             parent.retain();
         }
         self.open += 1;
-        adopt(parent, node);
+        parent.children.push(node);
         Ok(node)
     }
 
-    fn close(&mut self, node: &'static Node, parent: &'static Node) {
-        directory::close(node, parent);
-        let (previous, next) = (node.previous_sibling.get(), node.next_sibling.get());
-        previous.map_or(&parent.first_child, |it| &it.next_sibling).set(next);
-        if let Some(next) = next {
-            next.previous_sibling.set(previous);
+    /// The free ids' lock is a leaf, so it is let go while metadata is taken.
+    fn take_id(&mut self) -> Option<TagId> {
+        let missing_book = {
+            let mut free = slots::FREE.lock();
+            if let Some(id) = free.take() {
+                return Some(id);
+            }
+            free.missing_book()
+        };
+        missing_book.inspect(|link| link.set(SPACE.lock().zeroed()));
+        let page = SLOT_PAGES.take()?;
+        let mut free = slots::FREE.lock();
+        if free.add_page(page) {
+            return free.take();
         }
+        drop(free);
+        SLOT_PAGES.give_back(page);
+        None
+    }
+
+    /// No census can run meanwhile, so none finds the tag's figures in neither place.
+    fn close(&mut self, node: &'static Node, parent: &'static Node) {
+        let counts = directory::close(node);
+        parent.lock().add(&counts);
+        parent.children.remove(node);
+        node.name.set(None);
         if let Some(group) = node.group.get() {
             group.gauges.withdraw(&node.gauges);
-            leave_group(group);
+            self.leave_group(group);
         }
         PASSING.remove(node);
         NODES.give_back(node);
         self.open -= 1;
     }
-}
 
-fn adopt(parent: &Node, node: &'static Node) {
-    if let Some(first) = parent.first_child.get() {
-        first.previous_sibling.set(Some(node));
-    }
-    node.previous_sibling.set(None);
-    parent.first_child.push(node, |node| &node.next_sibling);
-}
-
-/// A node under `parent` with one reference, no figures and no budget.
-fn blank_node(parent: &'static Node) -> Option<&'static Node> {
-    let node = NODES.take()?;
-    node.gauges.reset();
-    node.limits.reset();
-    node.id.set(TagId::NONE.bits());
-    node.depth.set(parent.depth.get() + 1);
-    node.parent.set(Some(parent));
-    node.group.set(None);
-    // Nobody else can reach the node yet.
-    node.references.store(1, Relaxed);
-    Some(node)
-}
-
-/// The group named `part` under `parent`, which is a group or a lasting tag.
-fn join_group(parent: &'static Node, part: &str) -> Option<&'static Node> {
-    if let Some(group) = PASSING.find(parent, part).next() {
-        if !group.try_retain() {
-            idle_place(group).set(None);
-            group.gauges.reset();
-            group.retain();
+    /// The group named `part` under `parent`, which is a group or a lasting tag.
+    fn join_group(&mut self, parent: &'static Node, part: &str) -> Option<&'static Node> {
+        let known = self.find_passing(parent, part).next();
+        if let Some(group) = known {
+            if !group.try_retain() {
+                *self.idle_place(group) = None;
+                group.gauges.reset();
+                group.retain();
+            }
+            return Some(group);
         }
-        return Some(group);
+        let name = SPACE.lock().text(&[self.name(parent), "/", part])?;
+        let group = NODES.take()?;
+        group.reset(TagId::NONE, parent, None);
+        group.name.set(Some(name.into_raw()));
+        PASSING.insert(group, parent, part);
+        Some(group)
     }
-    let group = blank_node(parent)?;
-    let Some(name) = Text::new(&[parent.name(), "/", part]) else {
-        NODES.give_back(group);
-        return None;
-    };
-    group.name.set(Some(name));
-    PASSING.insert(group, parent, part);
-    Some(group)
-}
 
-fn idle_place(group: &Node) -> &'static Link<Node> {
-    &IDLE_GROUPS[(group.hash.get() >> 60) as usize]
-}
+    fn idle_place(&mut self, group: &Node) -> &mut Option<&'static Node> {
+        &mut self.idle_groups[(group.hash.get() >> 60) as usize]
+    }
 
-fn leave_group(group: &'static Node) {
-    if !group.release() {
-        return;
-    }
-    let mut unwanted = Some(group);
-    // Under another group it could outlive its parent, by which it is found.
-    if group.parent.get().is_some_and(|parent| parent.id() != TagId::NONE) {
-        unwanted = idle_place(group).get();
-        idle_place(group).set(Some(group));
-    }
-    if let Some(group) = unwanted {
+    #[allow(unsafe_code)]
+    fn leave_group(&mut self, group: &'static Node) {
+        if !group.release() {
+            return;
+        }
+        // A group is found by its parent, so it may idle only under one that it cannot outlive.
+        let may_idle = group.parent.get().is_some_and(|parent| parent.role() == Role::Lasting);
+        let unwanted = if may_idle { self.idle_place(group).replace(group) } else { Some(group) };
+        let Some(group) = unwanted else { return };
         PASSING.remove(group);
-        group.name.get().inspect(|name| name.release());
+        if let Some(name) = group.name.get() {
+            group.name.set(None);
+            // SAFETY: `join_group` left this reference in the link, which was cleared just now.
+            drop(unsafe { SharedText::from_raw(name) });
+        }
         NODES.give_back(group);
     }
 }

@@ -1,12 +1,9 @@
 //! The public handle to a tag.
 
-use super::name::{self, Flaw};
-use super::registry::{self, Shortage};
-use super::{Node, TagId, builtin, directory};
-use crate::os::Errno;
+use super::registry::{self, Namer};
 use crate::os::atomic::AtomicU32;
 use crate::os::atomic::Ordering::{Acquire, Release};
-use crate::{Error, ErrorKind};
+use crate::tracker::nodes::{Node, TagId, directory};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
@@ -24,7 +21,7 @@ use std::hash::{Hash, Hasher};
 /// # Ok::<(), nmt::Error>(())
 /// ```
 pub struct Tag {
-    /// `NONE` until a tag from [`Tag::new`] is first used. A transient id holds a reference.
+    /// A tag from [`Tag::new`] has no id until its first use. A transient id holds a reference.
     id: AtomicU32,
     /// Empty for a transient tag. Its name's memory is reused after the close, which may come while
     /// a function that was given the handle still runs, and with it any reference in here.
@@ -32,73 +29,31 @@ pub struct Tag {
 }
 
 impl Tag {
-    /// The tag with this name, for a `static`. It has a row from its first use.
-    ///
-    /// # Panics
-    /// If the name is not 1 to 255 bytes in at most 8 non-empty parts without control characters,
-    /// or is in the `nmt` subtree. In a `static` that is a compile error:
-    ///
-    /// ```compile_fail,E0080
-    /// static BAD: nmt::Tag = nmt::Tag::new("db//cache");
-    /// ```
-    pub const fn new(name: &'static str) -> Tag {
-        if let Err(flaw) = name::check(name) {
-            panic!("{}", flaw.rule());
-        }
+    /// A tag with a valid name, which is looked up at its first use.
+    pub(in crate::tracker) const fn unregistered(name: &'static str) -> Tag {
         Tag { id: AtomicU32::new(TagId::NONE.bits()), name }
     }
 
-    /// The tag with a name that is known at run time. It lasts for the process.
-    ///
-    /// # Errors
-    /// If the name breaks the rules of [`Tag::new`], or 60,000 tags are open.
-    pub fn named(name: &str) -> Result<Tag, Error> {
-        name::check(name).map_err(|flaw| flaw.error(name))?;
-        Tag::made(registry::named(name))
-    }
-
-    /// The child named `part`, which has no `/`. The child of a transient tag is transient.
-    ///
-    /// # Errors
-    /// As for [`Tag::named`].
-    pub fn child(&self, part: &str) -> Result<Tag, Error> {
-        Tag::made(registry::child(self.parent_of(part)?, part))
-    }
-
-    /// A new child for one request or query. Transient tags with one name share a row.
-    ///
-    /// It closes when its last handle, guard, charge and child are gone. Its cumulative counts and
-    /// surviving memory then count as its parent's own.
-    ///
-    /// # Errors
-    /// As for [`Tag::named`].
-    pub fn transient(&self, part: &str) -> Result<Tag, Error> {
-        Tag::made(registry::transient(self.parent_of(part)?, part))
-    }
-
     /// The whole name, such as `db/cache`.
+    #[allow(unsafe_code)]
     pub fn name(&self) -> &str {
-        self.transient_id().map_or(self.name, |id| directory::node(id).name())
-    }
-
-    fn parent_of(&self, part: &str) -> Result<&'static Node, Error> {
-        let node = self.users_node()?;
-        if node.id() == TagId::OVERFLOW && self.name() != node.name() {
-            return Err(Shortage::Tags.into());
+        match self.transient_id().and_then(|id| directory::node(id).name.get()) {
+            // SAFETY: this handle keeps its tag open, and so in the group that has a reference to the
+            // text. The result borrows the handle.
+            Some(text) => unsafe { text.as_str_unchecked() },
+            None => self.name,
         }
-        name::check_part(part, node.name().len(), node.depth.get().into())
-            .map_err(|flaw| flaw.error(part))?;
-        Ok(node)
     }
 
-    fn made(node: Result<&'static Node, Shortage>) -> Result<Tag, Error> {
-        Ok(Tag::adopt(node?))
+    /// Whether there was no room for this static tag, so that it counts under the overflow row.
+    pub(in crate::tracker) fn has_overflowed(&self, node: &Node) -> bool {
+        node.id() == TagId::OVERFLOW && self.name != TagId::OVERFLOW.builtin_name()
     }
 
     /// Takes over a reference that the caller has, if the tag is transient.
     #[inline]
     pub(crate) fn adopt(node: &'static Node) -> Tag {
-        let name = if node.id().is_transient() { "" } else { node.name() };
+        let name = node.lasting_name().unwrap_or_default();
         Tag { id: AtomicU32::new(node.id().bits()), name }
     }
 
@@ -110,12 +65,7 @@ impl Tag {
         Tag::adopt(node)
     }
 
-    /// A handle to a tag that cannot close just now, unless it has no reference left.
-    pub(crate) fn try_share(node: &'static Node) -> Option<Tag> {
-        (!node.id().is_transient() || node.try_retain()).then(|| Tag::adopt(node))
-    }
-
-    /// The nearest open tag that `id` counts for. The caller holds no stripe.
+    /// The nearest open tag that `id` counts for. It takes a stripe.
     ///
     /// Dropping a handle may close the tag, so it must not happen under any lock.
     pub(crate) fn of(id: TagId) -> Tag {
@@ -124,11 +74,10 @@ impl Tag {
 
     /// A handle to a tag that cannot close just now, or to its parent if it is about to.
     pub(crate) fn nearest(node: &'static Node) -> Tag {
-        // A lasting ancestor always gives one.
-        node.lineage().find_map(Tag::try_share).unwrap_or_else(|| Tag::adopt(&builtin::UNTAGGED))
+        Tag::adopt(node.retain_nearest())
     }
 
-    /// The id, or `NONE` before the first use.
+    /// The id, or before the first use that of no tag, for which no thread has an account.
     #[inline(always)]
     pub(crate) fn known_id(&self) -> TagId {
         // Pairs with the store in `register`: whoever sees the id finds its node.
@@ -145,7 +94,7 @@ impl Tag {
 
     #[cold]
     fn register(&self) -> TagId {
-        let id = match registry::named(self.name) {
+        let id = match registry::named(self.name, Namer::Program) {
             Ok(node) => node.id(),
             // There may be room later, and one name must stay one tag.
             Err(_) => return TagId::OVERFLOW,
@@ -160,25 +109,8 @@ impl Tag {
         directory::node(self.id())
     }
 
-    /// The node, unless it is in the `nmt` subtree.
-    pub(crate) fn users_node(&self) -> Result<&'static Node, Error> {
-        let node = self.node();
-        if node.id().is_nmt() { Err(Flaw::Reserved.error(self.name)) } else { Ok(node) }
-    }
-
     fn transient_id(&self) -> Option<TagId> {
         Some(self.known_id()).filter(|id| id.is_transient())
-    }
-}
-
-impl From<Shortage> for Error {
-    fn from(shortage: Shortage) -> Error {
-        match shortage {
-            Shortage::Tags => {
-                Error::new(ErrorKind::TooManyTags, "cannot make a tag: 60,000 are open already")
-            }
-            Shortage::Memory => Error::refused("cannot make a tag", Errno::NO_MEMORY),
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::claims::{Claimant, Piece, TagRow};
 use crate::Report;
 use crate::readers::resident::{Mapping, Owner, Row};
-use crate::tracker::tags::builtin;
+use crate::tracker::TagId;
 
 /// How many mappings a row lists.
 const LARGEST: usize = 5;
@@ -70,7 +70,7 @@ impl RowBuilder {
 
     /// Adds the figures of `report`, which is newer than the claims.
     pub(super) fn into_rows(mut self, report: &Report) -> Vec<Row> {
-        let TagRow(free) = self.tag_row(builtin::HEAP.name());
+        let TagRow(free) = self.tag_row(TagId::HEAP.builtin_name());
         for row in report.rows() {
             let (TagRow(index), usage) = (self.tag_row(row.name()), row.own());
             self.tags[index].usage = Some(usage);

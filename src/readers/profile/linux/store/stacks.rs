@@ -3,7 +3,7 @@
 use super::paged_vec::PagedVec;
 use super::table::{self, Table};
 use crate::readers::profile::profiler::unwind::Pc;
-use crate::tracker::space::{SPACE, Text};
+use crate::tracker::space::SPACE;
 
 /// The room for all stacks together, in frames: 32 MiB.
 const MAX_FRAMES: u32 = 1 << 22;
@@ -27,8 +27,7 @@ impl StackRef {
 pub(in crate::readers::profile) struct Stacks {
     frames: PagedVec<Pc>,
     stacks: Table<StackRef>,
-    /// Each holds a reference to its text, for ever.
-    names: Table<&'static Text>,
+    names: Table<&'static str>,
 }
 
 impl Stacks {
@@ -68,24 +67,18 @@ impl Stacks {
     /// A marker for the name that `nmt::code` has for `pc` now. By the time a profile is written,
     /// the code may have moved or made way for other code.
     pub(in crate::readers::profile) fn name_generated(&mut self, Pc(pc): Pc) -> Option<Pc> {
-        let (text, reference) = {
-            let space = SPACE.lock();
-            let (_, code) = space.code_at(pc)?;
-            (code.name, code.name.share())
-        };
-        let hash = table::hash(text.as_str().bytes().map(usize::from));
-        let known = self.names.find(hash, |known| known.as_str() == text.as_str());
+        let name = SPACE.lock().code_at(pc).map(|(_, code)| code.name.share())?;
+        let hash = table::hash(name.as_str().bytes().map(usize::from));
+        let known = self.names.find(hash, |known| *known == name.as_str());
         let index = known.or_else(|| {
             let has_room = self.names.extent() < MAX_NAMES;
-            let index = has_room.then(|| self.names.insert(hash, text))??;
-            std::mem::forget(reference);
-            Some(index)
+            has_room.then(|| self.names.insert(hash, name.leak()))?
         })?;
         Some(Pc::generated(index))
     }
 
     /// The name behind a marker from [`name_generated`](Self::name_generated).
     pub(in crate::readers::profile) fn generated_name(&self, index: u32) -> Option<&'static str> {
-        self.names.get(index).map(Text::as_str)
+        self.names.get(index)
     }
 }

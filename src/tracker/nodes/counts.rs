@@ -1,5 +1,6 @@
 //! The figures that are kept for a tag, and those that are shown for it.
 
+use crate::tracker::cells::zeroable;
 use std::ops::{AddAssign, Neg};
 
 /// The memory of a tag, or of the process. docs/reports.md says how exact each figure is.
@@ -81,7 +82,7 @@ macro_rules! counts {
         /// [`Counts`] in metadata, written under a lock.
         pub(crate) struct CountsCell {$($field: crate::os::Solo<u64>,)*}
 
-        super::zeroable!(CountsCell {$($field,)*});
+        zeroable!(CountsCell {$($field,)*});
 
         impl CountsCell {
             pub(crate) const fn new() -> CountsCell {
@@ -116,7 +117,24 @@ counts! {
     external,
 }
 
+/// The two parts of [`Counts`] that a census reads one after the other.
+#[derive(Clone, Copy)]
+pub(in crate::tracker) enum Side {
+    Freed,
+    /// Everything else.
+    Held,
+}
+
 impl Counts {
+    pub(super) fn side(self, side: Side) -> Counts {
+        match side {
+            Side::Freed => {
+                Counts { freed_bytes: self.freed_bytes, frees: self.frees, ..Counts::ZERO }
+            }
+            Side::Held => Counts { freed_bytes: 0, frees: 0, ..self },
+        }
+    }
+
     pub(crate) fn lent(bytes: usize) -> Counts {
         Counts { lent: bytes as u64, ..Counts::ZERO }
     }

@@ -2,14 +2,18 @@
 
 #![allow(unsafe_code)]
 
+mod admission;
+mod turn;
+
 use super::mapping::{self, Fresh, Purpose};
 use crate::os::{self, Errno, Extent, Protection};
-use crate::tracker::budget::{self, Claim};
-use crate::tracker::space::{Change, Origin, SPACE, Space};
-use crate::tracker::{TagId, observer};
-use crate::{Error, ErrorKind, Tag};
+use crate::tracker::observer;
+use crate::tracker::space::{Change, Origin, Promise, SPACE};
+use crate::tracker::{Error, ErrorKind, Tag};
+use admission::Admission;
 use std::fmt::Display;
 use std::ops::Range;
+use turn::Turn;
 
 /// A reservation of address space under a tag, for arenas, buffer pools and generated code.
 ///
@@ -52,7 +56,7 @@ impl Region {
         };
         let extent = Fresh::map(rounded, align, Purpose::Region)
             .and_then(|fresh| fresh.record(id, Origin::Region, false))
-            .map_err(|refusal| Error::refused("cannot reserve a region", refusal))?;
+            .map_err(|errno| Error::refused("cannot reserve a region", errno))?;
         observer::notify(|it| (it.reserved)(extent.start, extent.len()));
         Ok(Region { extent })
     }
@@ -64,8 +68,8 @@ impl Region {
     pub fn commit(&self, range: Range<usize>) -> Result<(), Error> {
         let extent = self.locate(range)?;
         let _room = Admission::to_commit(extent)?;
-        let result = commit(&mut SPACE.lock(), extent);
-        result.map_err(|refusal| Error::refused("cannot commit", refusal))
+        change_pages(extent, Change::Commit, open_holes)
+            .map_err(|errno| Error::refused("cannot commit", errno))
     }
 
     /// Frees the pages of `range`. Touching them then faults.
@@ -76,13 +80,15 @@ impl Region {
     /// # Errors
     /// If the range is invalid, or the system refuses.
     pub fn uncommit(&mut self, range: Range<usize>) -> Result<(), Error> {
-        self.change(range, "cannot uncommit", Change::Uncommit, |extent| {
+        let revoke = |turn: &Turn| {
             // SAFETY: the pages are this region's, which is borrowed exclusively.
-            unsafe { os::revoke(extent) }?;
+            unsafe { os::revoke(turn.extent()) }?;
             // The pages are gone whatever this says, and `commit` repeats it.
-            let _ = os::use_huge_pages(extent, false);
+            let _ = os::use_huge_pages(turn.extent(), false);
             Ok(())
-        })
+        };
+        change_pages(self.locate(range)?, Change::Uncommit, revoke)
+            .map_err(|errno| Error::refused("cannot uncommit", errno))
     }
 
     /// Uncommits `range` without splitting the kernel's mapping, so touching it does not fault.
@@ -94,10 +100,18 @@ impl Region {
     /// If the range is invalid, or the system refuses, as it does for locked memory. A part of the
     /// range may then have been zeroed all the same.
     pub unsafe fn discard(&self, range: Range<usize>) -> Result<(), Error> {
-        // SAFETY: the pages are this region's, and the caller gives up their contents.
-        self.change(range, "cannot discard", Change::Uncommit, |extent| unsafe {
-            os::discard(extent)
-        })
+        let discard = |turn: &Turn| {
+            let zeroes = os::discard_zeroes();
+            // SAFETY: `locate` found the pages in this region, and nothing refers to them or touches
+            // them before the next commit.
+            unsafe {
+                os::discard(turn.extent())?;
+                // Some emulators keep the contents, which that commit would bring back.
+                if zeroes { Ok(()) } else { os::revoke(turn.extent()) }
+            }
+        };
+        change_pages(self.locate(range)?, Change::Uncommit, discard)
+            .map_err(|errno| Error::refused("cannot discard", errno))
     }
 
     /// Moves `range` to `tag`. No budget refuses it.
@@ -105,7 +119,8 @@ impl Region {
     /// # Errors
     /// If the range is invalid, or the tag is in the `nmt` subtree.
     pub fn retag(&self, range: Range<usize>, tag: &Tag) -> Result<(), Error> {
-        self.change(range, "cannot retag", Change::Retag(tag.users_node()?.id()), |_| Ok(()))
+        let change = Change::Retag(tag.users_node()?.id());
+        note(self.locate(range)?, change).map_err(|errno| Error::refused("cannot retag", errno))
     }
 
     /// Sets what may be done with `range`, until it is uncommitted.
@@ -116,14 +131,13 @@ impl Region {
     pub fn protect(&self, range: Range<usize>, protection: Protection) -> Result<(), Error> {
         let extent = self.locate(range.clone())?;
         let outcome = {
-            let space = SPACE.lock();
-            let committed = space.pieces(extent).all(|(_, state)| state.committed);
+            let _turn = Turn::take(extent);
             // SAFETY: the pages are this region's, which lends only raw pointers to them.
-            committed.then(|| unsafe { os::protect(extent, protection) })
+            first_hole(extent).is_none().then(|| unsafe { os::protect(extent, protection) })
         };
         outcome
             .ok_or_else(|| invalid(&range, "it is not wholly committed"))?
-            .map_err(|refusal| Error::refused("cannot change the protection", refusal))
+            .map_err(|errno| Error::refused("cannot change the protection", errno))
     }
 
     /// Keeps the first `at` bytes, and returns the rest as a region of its own.
@@ -135,8 +149,9 @@ impl Region {
         if at == 0 || tail.is_empty() {
             return Err(invalid(&(at..self.len()), "a split must leave pages on both sides"));
         }
-        let serial = SPACE.lock().new_mapping(TagId::NONE, Origin::Region, false).mapping;
-        self.change(at..self.len(), "cannot split", Change::Separate(serial), |_| Ok(()))?;
+        let serial = SPACE.lock().new_serial();
+        note(tail, Change::Separate(serial))
+            .map_err(|errno| Error::refused("cannot split", errno))?;
         self.extent.end = tail.start;
         Ok(Region { extent: tail })
     }
@@ -167,23 +182,6 @@ impl Region {
             Ok(Extent::at(self.extent.start + range.start, range.len()))
         }
     }
-
-    /// Makes a system call and records its effect, as one step for other threads.
-    fn change(
-        &self,
-        range: Range<usize>,
-        failure: &'static str,
-        change: Change,
-        call: impl FnOnce(Extent) -> Result<(), Errno>,
-    ) -> Result<(), Error> {
-        let extent = self.locate(range)?;
-        if extent.is_empty() {
-            return Ok(());
-        }
-        let mut space = SPACE.lock();
-        let result = space.prepare(extent, change).and_then(|()| call(extent));
-        result.map(|()| space.record(extent, change)).map_err(|it| Error::refused(failure, it))
-    }
 }
 
 impl Drop for Region {
@@ -201,59 +199,54 @@ fn invalid(range: &Range<usize>, why: impl Display) -> Error {
     )
 }
 
-fn commit(space: &mut Space, extent: Extent) -> Result<(), Errno> {
-    space.prepare(extent, Change::Commit)?;
-    let holes = || space.pieces(extent).filter(|(_, state)| !state.committed).map(|(hole, _)| hole);
-    for (done, hole) in holes().enumerate() {
-        // SAFETY: the pages are the region's, and uncommitted, so nothing refers to them.
-        let open = || unsafe { os::protect(hole, Protection::ReadWrite) };
-        if let Err(refusal) = os::use_huge_pages(hole, false).and_then(|()| open()) {
-            for hole in holes().take(done + 1) {
-                // SAFETY: likewise. If this fails too, they are as after `discard`.
+/// The first uncommitted piece of `extent`.
+fn first_hole(extent: Extent) -> Option<Extent> {
+    SPACE.lock().pieces(extent).find(|(_, state)| !state.committed).map(|(hole, _)| hole)
+}
+
+/// The uncommitted pieces of `extent`. The space lock is not held between them.
+fn holes(extent: Extent) -> impl Iterator<Item = Extent> {
+    let next = move |last: &Extent| first_hole(Extent { start: last.end, ..extent });
+    std::iter::successors(first_hole(extent), next)
+}
+
+/// Makes the uncommitted pages of a part of a region accessible: all of them, or none.
+fn open_holes(turn: &Turn) -> Result<(), Errno> {
+    for hole in holes(turn.extent()) {
+        // A sandbox may refuse the advice. The pages serve all the same.
+        let _ = os::use_huge_pages(hole, false);
+        // SAFETY: the pages are uncommitted, and stay so during the turn, so nothing refers to them.
+        if let Err(errno) = unsafe { os::protect(hole, Protection::ReadWrite) } {
+            for hole in holes(Extent { end: hole.end, ..turn.extent() }) {
+                // SAFETY: these are uncommitted too. If this fails, they are as after `discard`.
                 let _ = unsafe { os::protect(hole, Protection::None) };
             }
-            return Err(refusal);
+            return Err(errno);
         }
     }
-    space.record(extent, Change::Commit);
     Ok(())
 }
 
-/// Room under the hard limits of each tag that a commit adds to. The claim goes before its tag.
-struct Admission {
-    first: Option<(Claim, Tag)>,
-    others: Vec<(Claim, Tag)>,
+/// Makes a system call and records its effect. Calls on the same pages see that as one step.
+fn change_pages(
+    extent: Extent,
+    change: Change,
+    call: impl FnOnce(&Turn) -> Result<(), Errno>,
+) -> Result<(), Errno> {
+    if !extent.is_empty() {
+        let (turn, promise) = (Turn::take(extent), Promise::make()?);
+        call(&turn)?;
+        promise.record(extent, change);
+    }
+    Ok(())
 }
 
-impl Admission {
-    fn to_commit(mut rest: Extent) -> Result<Admission, Error> {
-        let mut admission = Admission { first: None, others: Vec::new() };
-        while let Some((tag, bytes)) = next_run(&mut rest) {
-            let claim = budget::claim(tag.node(), bytes, 0);
-            let entry = (claim.map_err(|overrun| Error::over_budget(bytes, overrun))?, tag);
-            if admission.first.is_none() {
-                admission.first = Some(entry);
-            } else if admission.others.try_reserve(1).is_ok() {
-                admission.others.push(entry);
-            } else {
-                return Err(Error::refused("cannot commit", Errno::NO_MEMORY));
-            }
-        }
-        Ok(admission)
+/// Records a change that needs no system call.
+fn note(extent: Extent, change: Change) -> Result<(), Errno> {
+    if !extent.is_empty() {
+        Promise::make()?.record(extent, change);
     }
-}
-
-/// Takes the leading uncommitted pieces of one tag off `rest`, and returns the tag and their size.
-fn next_run(rest: &mut Extent) -> Option<(Tag, u64)> {
-    let space = SPACE.lock();
-    let mut holes = space.pieces(*rest).filter(|(_, state)| !state.committed).peekable();
-    let id = holes.peek()?.1.tag;
-    let mut bytes = 0;
-    for (hole, _) in holes.take_while(|(_, state)| state.tag == id) {
-        bytes += hole.len() as u64;
-        rest.start = hole.end;
-    }
-    Some((Tag::of(id), bytes))
+    Ok(())
 }
 
 /// The size of the system's pages.

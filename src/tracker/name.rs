@@ -1,6 +1,6 @@
 //! The rules for names.
 
-use crate::{Error, ErrorKind};
+use super::error::{Error, ErrorKind};
 
 pub(super) const MAX_LEN: usize = 255;
 pub(super) const MAX_PARTS: usize = 8;

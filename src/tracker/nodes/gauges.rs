@@ -3,11 +3,10 @@
 //! They lag the exact figures by what the shards have not published yet. Each is a number on its
 //! own that guards no other data, so `Relaxed` is enough throughout.
 
-use super::counts::not_negative;
-use super::tags::{Node, builtin};
-use super::{Counts, Usage, budget};
+use super::counts::{Counts, Usage, not_negative};
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::Relaxed;
+use crate::tracker::cells::zeroable;
 
 /// A change to the gauges. Arithmetic wraps.
 #[derive(Clone, Copy, Default)]
@@ -61,8 +60,8 @@ pub(crate) struct Gauges {
     shown: Peaks,
 }
 
-super::zeroable!(Peaks { 0 });
-super::zeroable!(Gauges { live, other, committed, peaks, shown });
+zeroable!(Peaks { 0 });
+zeroable!(Gauges { live, other, committed, peaks, shown });
 
 impl Gauges {
     pub(crate) const fn new() -> Gauges {
@@ -75,7 +74,7 @@ impl Gauges {
         }
     }
 
-    /// For a node that nobody else can reach.
+    /// Clears the gauges of a node that nobody else can reach.
     pub(crate) fn reset(&self) {
         let totals = [&self.live, &self.other, &self.committed];
         for gauge in totals.into_iter().chain(&self.peaks.0).chain(&self.shown.0) {
@@ -89,7 +88,19 @@ impl Gauges {
     }
 
     #[inline]
-    fn shift(&self, live: u64, other: u64, committed: u64) {
+    pub(in crate::tracker) fn shift(&self, live: u64, other: u64, committed: u64) {
+        self.shift_beside(None, live, other, committed);
+    }
+
+    /// Like `shift`, and the peaks also count the live and other bytes of `apart`.
+    #[inline]
+    pub(in crate::tracker) fn shift_beside(
+        &self,
+        apart: Option<&Gauges>,
+        live: u64,
+        other: u64,
+        committed: u64,
+    ) {
         let add = |gauge: &AtomicU64, by: u64| gauge.fetch_add(by, Relaxed).wrapping_add(by);
         if committed != 0 {
             self.peaks.raise(COMMITTED, not_negative(add(&self.committed, committed)));
@@ -97,9 +108,23 @@ impl Gauges {
         if live | other != 0 {
             let live = if live == 0 { self.live.load(Relaxed) } else { add(&self.live, live) };
             let other = if other == 0 { self.other.load(Relaxed) } else { add(&self.other, other) };
-            self.peaks.raise(LIVE, not_negative(live));
-            self.peaks.raise(CHARGED, not_negative(live.wrapping_add(other)));
+            self.raise_peaks(live, other, apart);
         }
+    }
+
+    /// Raises the peaks after `apart` has moved.
+    pub(in crate::tracker) fn follow(&self, apart: &Gauges) {
+        self.raise_peaks(self.live.load(Relaxed), self.other.load(Relaxed), Some(apart));
+    }
+
+    #[inline]
+    fn raise_peaks(&self, mut live: u64, mut other: u64, apart: Option<&Gauges>) {
+        if let Some(apart) = apart {
+            live = live.wrapping_add(apart.live.load(Relaxed));
+            other = other.wrapping_add(apart.other.load(Relaxed));
+        }
+        self.peaks.raise(LIVE, not_negative(live));
+        self.peaks.raise(CHARGED, not_negative(live.wrapping_add(other)));
     }
 
     /// Takes out what `member` has put in.
@@ -120,29 +145,4 @@ impl Gauges {
         usage.peak_committed_bytes = peak(COMMITTED, usage.committed_bytes);
         usage.peak_charged_bytes = peak(CHARGED, usage.charged_bytes);
     }
-}
-
-/// Moves the gauges of `node` and its ancestors. The caller keeps `node` open.
-pub(crate) fn publish(node: &'static Node, movement: Movement) {
-    let Movement { live, other, committed, lent } = movement;
-    let mut returned_to_nmt = lent.wrapping_neg();
-    for node in node.lineage() {
-        let committed = if node.is(&builtin::PROCESS) {
-            committed
-        } else if node.is(&builtin::NMT) {
-            returned_to_nmt = 0;
-            committed
-        } else {
-            committed.wrapping_add(lent)
-        };
-        node.gauges.shift(live, other, committed);
-        if let Some(group) = node.group.get() {
-            group.gauges.shift(live, other, committed);
-        }
-        if live | other != 0 {
-            budget::watch(node);
-        }
-    }
-    builtin::HEAP.gauges.shift(0, 0, lent.wrapping_neg());
-    builtin::NMT.gauges.shift(0, 0, returned_to_nmt);
 }

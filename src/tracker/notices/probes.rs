@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Notice, RangeEffect};
+use super::notice::{Notice, RangeEffect};
 use probe::probe_lazy;
 
 /// Names have a NUL after them in metadata, so they are C strings as they are.
@@ -12,7 +12,7 @@ pub(super) fn fire(notice: &Notice) {
         Notice::Range { effect, extent, node } => {
             macro_rules! range {
                 ($name:ident) => {
-                    probe_lazy!(nmt, $name, extent.start, extent.len(), node.name().as_ptr())
+                    probe_lazy!(nmt, $name, extent.start, extent.len(), node.name_ptr())
                 };
             }
             match effect {
@@ -24,29 +24,21 @@ pub(super) fn fire(notice: &Notice) {
             }
         }
         Notice::Remap { from, to, node } => {
-            probe_lazy!(
-                nmt,
-                remap,
-                from.start,
-                from.len(),
-                to.start,
-                to.len(),
-                node.name().as_ptr()
-            )
+            probe_lazy!(nmt, remap, from.start, from.len(), to.start, to.len(), node.name_ptr())
         }
         Notice::CodeAdded { extent, code } => probe_lazy!(
             nmt,
             code_add,
             extent.start,
             extent.len(),
-            code.name.as_str().as_ptr(),
+            code.name.as_ptr(),
             code.kind as u8
         ),
         Notice::CodeMoved { from, to, code } => {
-            probe_lazy!(nmt, code_move, from.start, to, from.len(), code.name.as_str().as_ptr())
+            probe_lazy!(nmt, code_move, from.start, to, from.len(), code.name.as_ptr())
         }
         Notice::CodeRemoved { extent, code } => {
-            probe_lazy!(nmt, code_remove, extent.start, extent.len(), code.name.as_str().as_ptr())
+            probe_lazy!(nmt, code_remove, extent.start, extent.len(), code.name.as_ptr())
         }
         Notice::CacheReset { thread, reason, bytes } => {
             probe_lazy!(nmt, cache_reset, thread, reason as u8, bytes)
@@ -54,14 +46,14 @@ pub(super) fn fire(notice: &Notice) {
         Notice::Budget { node, limit, limit_bytes, charged_bytes, over } => probe_lazy!(
             nmt,
             budget_crossed,
-            node.name().as_ptr(),
+            node.name_ptr(),
             limit as u8,
             limit_bytes,
             charged_bytes,
             over
         ),
         Notice::Failure { node, size, over_budget } => {
-            probe_lazy!(nmt, allocation_failed, size, node.name().as_ptr(), over_budget)
+            probe_lazy!(nmt, allocation_failed, size, node.name_ptr(), over_budget)
         }
     };
 }

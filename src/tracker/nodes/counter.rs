@@ -5,6 +5,7 @@
 //! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
 
 use crate::os::{Solo, add_scaled_and_one};
+use crate::tracker::cells::zeroable;
 
 const BYTE: u64 = 1 << 30;
 /// From this many recent bytes on they should be folded. Models get there with one credit.
@@ -12,9 +13,9 @@ const RIPE: u64 = if cfg!(loom) { 16 << 10 } else { 16 << 20 };
 /// From here on they must be.
 const OVERRIPE: u64 = BYTE / 2;
 
-/// How soon a tally needs [`Tally::fold`].
+/// How soon a counter needs [`Counter::fold`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Urgency {
+pub(in crate::tracker) enum Urgency {
     Later,
     Soon,
     Now,
@@ -23,7 +24,7 @@ pub(super) enum Urgency {
 /// One thread writes it, and its figures only grow. Reallocating a huge block again and again can
 /// make the bytes wrap.
 #[repr(C)]
-pub(super) struct Tally {
+pub(in crate::tracker) struct Counter {
     recent: Solo<u64>,
     /// The most that `recent` may become. Any thread may set it to zero.
     pub limit: Solo<u64>,
@@ -31,12 +32,12 @@ pub(super) struct Tally {
     blocks: Solo<u64>,
 }
 
-super::zeroable!(Tally { recent, limit, bytes, blocks });
+zeroable!(Counter { recent, limit, bytes, blocks });
 
-impl Tally {
+impl Counter {
     /// Zero, and without credit.
-    pub(super) const fn new() -> Tally {
-        Tally {
+    pub(in crate::tracker) const fn new() -> Counter {
+        Counter {
             recent: Solo::<u64>::new(0),
             limit: Solo::<u64>::new(0),
             bytes: Solo::<u64>::new(0),
@@ -46,59 +47,59 @@ impl Tally {
 
     /// Whether a block of `size` bytes, which may be any, is within the credit.
     #[inline(always)]
-    pub(super) fn has_credit_for(&self, size: usize) -> bool {
+    pub(in crate::tracker) fn has_credit_for(&self, size: usize) -> bool {
         self.recent.get() / BYTE + (size as u64) < self.limit.get().div_ceil(BYTE)
     }
 
-    /// What [`Tally::advance`] takes to count a block of a size class. That is within the credit
+    /// What [`Counter::advance`] takes to count a block of a size class. That is within the credit
     /// if it is at most `limit`.
     #[inline(always)]
-    pub(super) fn with_block(&self, size: usize) -> u64 {
+    pub(in crate::tracker) fn with_block(&self, size: usize) -> u64 {
         add_scaled_and_one::<{ BYTE as i32 }>(self.recent.get(), size as u64)
     }
 
     #[inline(always)]
-    pub(super) fn advance(&self, recent: u64) {
+    pub(in crate::tracker) fn advance(&self, recent: u64) {
         // Pairs with `read`: whoever sees a free sees the allocation before it.
         self.recent.release(recent);
     }
 
     /// Counts a block for which `has_credit_for` held.
     #[inline(always)]
-    pub(super) fn count(&self, size: usize) {
+    pub(in crate::tracker) fn count(&self, size: usize) {
         self.advance(self.with_block(size));
     }
 
     /// Counts any amount. The caller then grants the credit anew.
     #[inline]
-    pub(super) fn add(&self, bytes: u64, blocks: u64) {
-        // As in `advance`.
+    pub(in crate::tracker) fn add(&self, bytes: u64, blocks: u64) {
+        // These pair with the loads in `read`, as the store in `advance` does.
         self.bytes.release(self.bytes.get().wrapping_add(bytes));
         self.blocks.release(self.blocks.get() + blocks);
     }
 
-    /// For the writer.
+    /// The bytes, as the writer sees them.
     #[inline]
-    pub(super) fn bytes(&self) -> u64 {
+    pub(in crate::tracker) fn bytes(&self) -> u64 {
         self.bytes.get().wrapping_add(self.recent.get() / BYTE)
     }
 
-    /// The bytes and the blocks. The caller keeps `fold` and `clear` from running.
-    pub(super) fn read(&self) -> (u64, u64) {
+    /// The bytes and the blocks. They agree for the writer, and under the tag's stripe.
+    pub(in crate::tracker) fn read(&self) -> (u64, u64) {
         // These pair with the stores in `advance` and `add`.
         let recent = self.recent.acquire();
         (self.bytes.acquire().wrapping_add(recent / BYTE), self.blocks.acquire() + recent % BYTE)
     }
 
-    /// Sets the credit, which is at most [`MAX_LAG`](super::shard::MAX_LAG).
+    /// Sets the credit, which is at most a shard's `MAX_LAG`.
     #[inline]
-    pub(super) fn grant(&self, credit: u64) {
+    pub(in crate::tracker) fn grant(&self, credit: u64) {
         self.limit.set(self.limit_for(credit));
     }
 
     /// Lowers the credit to at most `credit`.
     #[inline]
-    pub(super) fn cap(&self, credit: u64) {
+    pub(in crate::tracker) fn cap(&self, credit: u64) {
         let limit = self.limit_for(credit);
         if limit < self.limit.get() {
             self.limit.set(limit);
@@ -110,13 +111,13 @@ impl Tally {
         (self.recent.get() + credit * BYTE) | (BYTE - 1)
     }
 
-    /// Takes the credit away. Any thread.
-    pub(super) fn revoke(&self) {
+    /// Takes the credit away, from any thread.
+    pub(in crate::tracker) fn revoke(&self) {
         self.limit.set(0);
     }
 
     #[inline]
-    pub(super) fn urgency(&self) -> Urgency {
+    pub(in crate::tracker) fn urgency(&self) -> Urgency {
         match self.recent.get() / BYTE {
             ..RIPE => Urgency::Later,
             RIPE..OVERRIPE => Urgency::Soon,
@@ -124,14 +125,14 @@ impl Tally {
         }
     }
 
-    /// Moves the recent blocks to the totals, and takes the credit away. Nobody reads meanwhile.
+    /// Moves the recent blocks to the totals, and takes the credit away. `LockedNode` calls it.
     pub(super) fn fold(&self) {
         let (bytes, blocks) = self.read();
         self.clear();
         self.add(bytes, blocks);
     }
 
-    /// Makes it as new. Nobody reads meanwhile.
+    /// Makes it as new. `LockedNode` calls it.
     pub(super) fn clear(&self) {
         [&self.recent, &self.limit, &self.bytes, &self.blocks].iter().for_each(|word| word.set(0));
     }
@@ -143,29 +144,29 @@ mod tests {
 
     #[test]
     fn the_credit_is_exact_to_the_byte() {
-        let tally = Tally::new();
+        let counter = Counter::new();
         let admits = |size| {
-            let fits = tally.with_block(size) <= tally.limit.get();
-            assert_eq!(tally.has_credit_for(size), fits);
+            let fits = counter.with_block(size) <= counter.limit.get();
+            assert_eq!(counter.has_credit_for(size), fits);
             fits
         };
         assert!(!admits(1));
-        tally.grant(100);
-        [1, 39].into_iter().for_each(|size| tally.count(size));
-        assert!(admits(60) && !admits(61) && !tally.has_credit_for(isize::MAX as usize));
-        tally.cap(10);
+        counter.grant(100);
+        [1, 39].into_iter().for_each(|size| counter.count(size));
+        assert!(admits(60) && !admits(61) && !counter.has_credit_for(isize::MAX as usize));
+        counter.cap(10);
         assert!(admits(10) && !admits(11));
-        assert_eq!(tally.read(), (40, 2));
+        assert_eq!(counter.read(), (40, 2));
     }
 
     #[test]
     fn bytes_wrap_and_folding_changes_no_figure() {
-        let tally = Tally::new();
-        tally.add(u64::MAX - 2, 1);
-        tally.grant(10);
-        tally.count(10);
-        assert_eq!((tally.bytes(), tally.read()), (7, (7, 2)));
-        tally.fold();
-        assert_eq!((tally.bytes(), tally.read()), (7, (7, 2)));
+        let counter = Counter::new();
+        counter.add(u64::MAX - 2, 1);
+        counter.grant(10);
+        counter.count(10);
+        assert_eq!((counter.bytes(), counter.read()), (7, (7, 2)));
+        counter.fold();
+        assert_eq!((counter.bytes(), counter.read()), (7, (7, 2)));
     }
 }

@@ -1,6 +1,7 @@
 //! The tags that exist from the start, and need no metadata.
 
-use super::{Node, TagId};
+use super::id::TagId;
+use super::node::Node;
 use crate::os::Link;
 
 /// The root of the tree. It is no tag.
@@ -16,21 +17,5 @@ pub(crate) static METADATA: Node = Node::new(TagId::METADATA, 2, Link::to(&NMT))
 pub(crate) static READERS: Node = Node::new(TagId::READERS, 2, Link::to(&NMT));
 
 /// By id.
-pub(super) static ALL: [&Node; TagId::FIRST_USER as usize] =
+pub(in crate::tracker) static ALL: [&Node; TagId::FIRST_USER as usize] =
     [&PROCESS, &UNTAGGED, &OVERFLOW, &NMT, &HEAP, &METADATA, &READERS];
-
-/// By id, each with the NUL that probes need.
-const NAMES: [&str; TagId::FIRST_USER as usize] = [
-    "\0",
-    "untagged\0",
-    "untagged/overflow\0",
-    "nmt\0",
-    "nmt/heap\0",
-    "nmt/metadata\0",
-    "nmt/readers\0",
-];
-
-pub(super) fn name(id: TagId) -> &'static str {
-    let name = NAMES.get(id.bits() as usize).unwrap_or(&NAMES[0]);
-    &name[..name.len() - 1]
-}

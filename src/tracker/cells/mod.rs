@@ -1,0 +1,10 @@
+//! What metadata is made of: records of atomics, and the lists, tables and strings among them.
+
+mod branch;
+mod list;
+pub(super) mod text;
+mod zeroable;
+
+pub(super) use branch::Branch;
+pub(super) use list::{List, Listed, Neighbours};
+pub(crate) use zeroable::{Zeroable, zeroable};

@@ -1,0 +1,7 @@
+//! Changing a tag's figures: through a thread's shard or directly, and on to the gauges and limits.
+
+pub(super) mod crossings;
+mod publish;
+pub(crate) mod shard;
+
+pub(crate) use publish::apply;

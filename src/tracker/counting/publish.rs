@@ -1,0 +1,45 @@
+//! Moving the gauges of a tag and of its ancestors.
+//!
+//! The process's live and other gauges leave out the `nmt` subtree, because its budget acts on them,
+//! and watching a program must not take the program's room. Its peaks count both.
+
+use super::crossings;
+use crate::tracker::nodes::{Counts, Movement, Node, TagId, builtin, directory};
+
+/// Adds `change` to the figures of the open tag that `id` counts for, and publishes it.
+///
+/// The tag is open, or the change is about something that carries `id`. It takes a stripe.
+pub(crate) fn apply(id: TagId, change: &Counts) {
+    let mut locked = directory::forward(id, change.weight());
+    locked.add(change);
+    publish(locked.node(), change.into());
+}
+
+/// Moves the gauges of `node`, which is open, and of its ancestors.
+pub(super) fn publish(node: &'static Node, movement: Movement) {
+    let Movement { live, other, committed, lent } = movement;
+    let (process, nmt) = (&builtin::PROCESS, &builtin::NMT);
+    let is_nmt = node.id().is_nmt();
+    for node in node.lineage().take_while(|node| !node.is(process)) {
+        // What is lent comes from `nmt/heap`, so it does not change the total of `nmt`.
+        let committed = if node.is(nmt) { committed } else { committed.wrapping_add(lent) };
+        node.gauges.shift(live, other, committed);
+        if let Some(group) = node.group.get() {
+            group.gauges.shift(live, other, committed);
+        }
+        if live | other != 0 {
+            crossings::watch(node);
+        }
+    }
+    builtin::HEAP.gauges.shift(0, 0, lent.wrapping_neg());
+    if is_nmt {
+        process.gauges.shift(0, 0, committed);
+        process.gauges.follow(&nmt.gauges);
+    } else {
+        process.gauges.shift_beside(Some(&nmt.gauges), live, other, committed);
+        nmt.gauges.shift(0, 0, lent.wrapping_neg());
+        if live | other != 0 {
+            crossings::watch(process);
+        }
+    }
+}

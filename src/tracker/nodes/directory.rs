@@ -1,0 +1,100 @@
+//! From an id to the open tag that it counts for.
+//!
+//! A transient id has a slot. When the tag closes, the slot stays behind as a forwarding record
+//! that names the parent and weighs what still carries the id. Each later change adjusts the weight
+//! and goes on to the parent. At zero the id is free again, so no block ever finds a stranger there.
+
+use super::builtin;
+use super::counts::Counts;
+use super::id::TagId;
+use super::node::Node;
+use super::slots::{FREE, Slot, slot};
+use super::stripe::{self, LockedNode};
+use crate::os::Link;
+use crate::tracker::cells::Branch;
+
+/// The program's lasting tags by id. It is written under the registry's lock.
+static LASTING: Branch<Branch<Node>> = Branch::new();
+
+/// The node of a tag that is lasting or open. For any other id it is that of `untagged`.
+#[inline]
+pub(in crate::tracker) fn node(id: TagId) -> &'static Node {
+    let index = id.bits() as usize;
+    let found = match builtin::ALL.get(index) {
+        Some(node) => Some(*node),
+        None if id.is_transient() => slot(id).and_then(|slot| slot.node.get()),
+        None => LASTING.get(index >> 8).and_then(|branch| branch.get(index)),
+    };
+    found.unwrap_or(&builtin::UNTAGGED)
+}
+
+/// Locks the open tag that `id` counts for, after adding `weight` to each forwarding record on the
+/// way there. The tag is open, or something that is being counted carries `id`.
+#[inline]
+pub(in crate::tracker) fn forward(mut id: TagId, weight: u64) -> LockedNode {
+    while let Some(slot) = slot(id) {
+        let stripe = stripe::lock(id);
+        if let Some(node) = slot.node.get() {
+            return LockedNode { node, stripe };
+        }
+        let parent = TagId::from_bits(slot.parent.get());
+        slot.weight.add(weight);
+        let is_spent = slot.weight.get() == 0;
+        drop(stripe);
+        if is_spent {
+            recycle(id, slot);
+        }
+        id = parent;
+    }
+    node(id).lock()
+}
+
+/// Runs `f` on the tag that `id` counts for, which cannot close meanwhile. It may hold a stripe.
+pub(crate) fn with_node<R>(mut id: TagId, f: impl FnOnce(&'static Node) -> R) -> R {
+    while let Some(slot) = slot(id) {
+        let _stripe = stripe::lock(id);
+        match slot.node.get() {
+            Some(node) => return f(node),
+            None => id = TagId::from_bits(slot.parent.get()),
+        }
+    }
+    // Only a reader that looked at a block as it was freed can come to a free slot.
+    f(if id == TagId::NONE { &builtin::UNTAGGED } else { node(id) })
+}
+
+/// The empty place for the node of the lasting tag `id`. It may need a branch from `make`.
+pub(in crate::tracker) fn place_of_lasting(
+    id: TagId,
+    make: impl FnOnce() -> Option<&'static Branch<Node>>,
+) -> Option<&'static Link<Node>> {
+    let index = id.bits() as usize;
+    Some(LASTING.get_or_make(index >> 8, make)?.link(index))
+}
+
+/// Points the slot of a new transient tag's id at its node.
+pub(in crate::tracker) fn open(node: &'static Node, parent: &Node) {
+    let Some(slot) = slot(node.id()) else { return };
+    let _locked = node.lock();
+    slot.parent.set(parent.id().bits());
+    slot.node.set(Some(node));
+}
+
+/// Takes the figures out of a tag that has no references, and leaves a forwarding record.
+pub(in crate::tracker) fn close(node: &'static Node) -> Counts {
+    let Some(slot) = slot(node.id()) else { return Counts::ZERO };
+    let mut locked = node.lock();
+    let counts = node.unsharded.get();
+    locked.add(&-counts);
+    slot.weight.set(counts.weight());
+    slot.node.set(None);
+    drop(locked);
+    if counts.weight() == 0 {
+        recycle(node.id(), slot);
+    }
+    counts
+}
+
+fn recycle(id: TagId, slot: &Slot) {
+    slot.parent.set(TagId::NONE.bits());
+    FREE.lock().give_back(id);
+}

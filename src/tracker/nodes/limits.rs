@@ -1,0 +1,146 @@
+//! A budget, and the cells in which a node keeps it.
+
+use crate::os::Solo;
+use crate::os::atomic::Ordering::Relaxed;
+use crate::os::atomic::{AtomicU8, AtomicU64};
+use crate::tracker::cells::zeroable;
+
+const UNLIMITED: u64 = u64::MAX;
+
+/// Limits on the `charged_bytes` of a tag with its descendants, or of the process.
+///
+/// They act to within 128 KiB for each pair of a thread and a tag in use below them.
+///
+/// ```
+/// let budget = nmt::Budget::unlimited().soft(768 << 20).hard(1 << 30);
+/// nmt::Tag::named("query")?.set_budget(budget);
+/// # Ok::<(), nmt::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget([u64; 3]);
+
+/// The kinds of limit in a [`Budget`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// See [`Budget::soft`].
+    Soft,
+    /// See [`Budget::hard`].
+    Hard,
+    /// See [`Budget::fatal`].
+    Fatal,
+}
+
+impl Limit {
+    pub(crate) const ALL: [Limit; 3] = [Limit::Soft, Limit::Hard, Limit::Fatal];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["soft", "hard", "fatal"][self as usize]
+    }
+}
+
+impl Budget {
+    /// No limit of any kind.
+    pub const fn unlimited() -> Budget {
+        Budget([UNLIMITED; 3])
+    }
+
+    /// Past `bytes`, [`Tag::over_budget`](crate::Tag::over_budget) is true, and nothing else happens.
+    pub const fn soft(self, bytes: u64) -> Budget {
+        self.with(Limit::Soft, bytes)
+    }
+
+    /// Also refuses the callers that can take a refusal: allocations inside
+    /// [`fallible`](crate::fallible), [`Region::commit`](crate::vm::Region::commit) and
+    /// [`Tag::try_charge`](crate::Tag::try_charge).
+    pub const fn hard(self, bytes: u64) -> Budget {
+        self.with(Limit::Hard, bytes)
+    }
+
+    /// Past `bytes`, prints the largest holders and aborts the process.
+    pub const fn fatal(self, bytes: u64) -> Budget {
+        self.with(Limit::Fatal, bytes)
+    }
+
+    /// The limit of that kind, if there is one.
+    pub const fn limit(&self, kind: Limit) -> Option<u64> {
+        match self.0[kind as usize] {
+            UNLIMITED => None,
+            bytes => Some(bytes),
+        }
+    }
+
+    pub(crate) const fn with(mut self, kind: Limit, bytes: u64) -> Budget {
+        self.0[kind as usize] = bytes;
+        self
+    }
+}
+
+impl Default for Budget {
+    fn default() -> Budget {
+        Budget::unlimited()
+    }
+}
+
+/// A node's budget. Any thread reads it. Only `released` and `announced` order anything.
+pub(crate) struct Limits {
+    lowest: AtomicU64,
+    bytes: [AtomicU64; 3],
+    /// All bytes that were ever admitted under the hard limit. It grows under the budgets' lock.
+    pub(in crate::tracker) admitted: Solo<u64>,
+    /// Those of them that have since been counted or given up. Both totals wrap.
+    pub(in crate::tracker) released: AtomicU64,
+    pub(in crate::tracker) refusals: AtomicU64,
+    /// One bit for each limit that subscribers were told is passed. It changes under that lock too.
+    pub(in crate::tracker) announced: AtomicU8,
+}
+
+zeroable!(Limits { lowest, bytes, admitted, released, refusals, announced });
+
+impl Limits {
+    pub(crate) const fn new() -> Limits {
+        Limits {
+            lowest: AtomicU64::new(UNLIMITED),
+            bytes: [const { AtomicU64::new(UNLIMITED) }; 3],
+            admitted: Solo::<u64>::new(0),
+            released: AtomicU64::new(0),
+            refusals: AtomicU64::new(0),
+            announced: AtomicU8::new(0),
+        }
+    }
+
+    pub(crate) fn reset(&self) {
+        self.set(Budget::unlimited());
+        self.refusals.store(0, Relaxed);
+        self.announced.store(0, Relaxed);
+    }
+
+    pub(in crate::tracker) fn set(&self, budget: Budget) {
+        self.bytes.iter().zip(budget.0).for_each(|(limit, bytes)| limit.store(bytes, Relaxed));
+        self.lowest.store(budget.0.into_iter().fold(UNLIMITED, u64::min), Relaxed);
+    }
+
+    pub(crate) fn get(&self) -> Budget {
+        Budget(Limit::ALL.map(|kind| self.of(kind)))
+    }
+
+    #[inline]
+    pub(in crate::tracker) fn lowest(&self) -> u64 {
+        self.lowest.load(Relaxed)
+    }
+
+    /// How many requests the hard limit has refused.
+    pub(crate) fn refusals(&self) -> u64 {
+        self.refusals.load(Relaxed)
+    }
+
+    /// The limit of that kind, or `u64::MAX`.
+    pub(in crate::tracker) fn of(&self, kind: Limit) -> u64 {
+        self.bytes[kind as usize].load(Relaxed)
+    }
+
+    #[inline]
+    pub(in crate::tracker) fn any(&self) -> bool {
+        self.lowest.load(Relaxed) != UNLIMITED
+    }
+}

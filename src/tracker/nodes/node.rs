@@ -1,0 +1,220 @@
+//! The record of an open tag.
+
+use super::counts::CountsCell;
+use super::gauges::Gauges;
+use super::id::TagId;
+use super::limits::Limits;
+use super::shard_counts::ShardCounts;
+use crate::os::atomic::AtomicU64;
+use crate::os::atomic::Ordering::{AcqRel, Relaxed};
+use crate::os::{Link, Solo};
+use crate::tracker::cells::text::Text;
+use crate::tracker::cells::{List, Listed, Neighbours, zeroable};
+
+/// What a node stands for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::tracker) enum Role {
+    /// The root of the tree.
+    Process,
+    Lasting,
+    Transient,
+    /// The row that transient tags of one name share.
+    Group,
+}
+
+/// An open tag, the process, or a group: see [`Role`].
+///
+/// Nodes are recycled but never unmapped. Unless a field says otherwise, it is written under the
+/// registry's lock, and stays the same while the tag is open.
+pub(crate) struct Node {
+    /// Any thread writes these two.
+    pub gauges: Gauges,
+    pub limits: Limits,
+    id: Solo<u32>,
+    depth: Solo<u8>,
+    /// One until the program names this lasting tag or one below it. Any thread clears it.
+    unused: Solo<u8>,
+    /// Under the tag's stripe: it flips with each walk, to tell the shards that await their visit.
+    pub(super) parity: Solo<u8>,
+    pub parent: Link<Node>,
+    /// Only a transient tag has one.
+    pub group: Link<Node>,
+    /// The whole name, unless the tag is built in. A transient tag borrows its group's.
+    pub(in crate::tracker) name: Link<Text>,
+    /// Any thread counts here a transient tag's handles, shards and children, or a group's members.
+    references: AtomicU64,
+    /// Under the tag's stripe: the figures that are in no shard, and the shards.
+    pub(super) unsharded: CountsCell,
+    pub(super) shards: List<ShardCounts>,
+    /// The tree, which changes as other tags come and go.
+    pub(in crate::tracker) children: List<Node>,
+    siblings: Neighbours<Node>,
+    pub(in crate::tracker) next_in_bucket: Link<Node>,
+    /// The hash under which it can be found, or zero.
+    pub(in crate::tracker) hash: Solo<u64>,
+    /// Room for the list of the largest holders to add up a row. It is zero between lists.
+    pub(in crate::tracker) scratch: Solo<u64>,
+}
+
+zeroable!(Node {
+    gauges,
+    limits,
+    id,
+    depth,
+    unused,
+    parity,
+    parent,
+    group,
+    name,
+    references,
+    unsharded,
+    shards,
+    children,
+    siblings,
+    next_in_bucket,
+    hash,
+    scratch
+});
+
+impl Listed for Node {
+    fn neighbours(&self) -> &Neighbours<Node> {
+        &self.siblings
+    }
+}
+
+impl Node {
+    pub(super) const fn new(id: TagId, depth: u8, parent: Link<Node>) -> Node {
+        Node {
+            gauges: Gauges::new(),
+            limits: Limits::new(),
+            id: Solo::<u32>::new(id.bits()),
+            depth: Solo::<u8>::new(depth),
+            unused: Solo::<u8>::new(0),
+            parity: Solo::<u8>::new(0),
+            parent,
+            group: Link::none(),
+            name: Link::none(),
+            references: AtomicU64::new(0),
+            unsharded: CountsCell::new(),
+            shards: List::new(),
+            children: List::new(),
+            siblings: Neighbours::new(),
+            next_in_bucket: Link::none(),
+            hash: Solo::<u64>::new(0),
+            scratch: Solo::<u64>::new(0),
+        }
+    }
+
+    /// A lasting tag that has no name yet, and is not used yet.
+    pub(in crate::tracker) fn lasting(id: TagId, parent: &'static Node) -> Node {
+        Node { unused: Solo::<u8>::new(1), ..Node::new(id, parent.depth() + 1, Link::to(parent)) }
+    }
+
+    /// Makes a recycled node a member of `group`, or else a group, with one reference and no budget.
+    pub(in crate::tracker) fn reset(
+        &self,
+        id: TagId,
+        parent: &'static Node,
+        group: Option<&'static Node>,
+    ) {
+        self.gauges.reset();
+        self.limits.reset();
+        self.id.set(id.bits());
+        self.depth.set(parent.depth() + 1);
+        self.parent.set(Some(parent));
+        self.group.set(group);
+        self.name.set(group.and_then(|group| group.name.get()));
+        // Nobody else can reach the node yet.
+        self.references.store(1, Relaxed);
+    }
+
+    /// The tag's id. The process and groups are no tags, and have [`TagId::NONE`].
+    #[inline]
+    pub(crate) fn id(&self) -> TagId {
+        TagId::from_bits(self.id.get())
+    }
+
+    pub(in crate::tracker) fn role(&self) -> Role {
+        match self.id() {
+            TagId::NONE if self.parent.get().is_none() => Role::Process,
+            TagId::NONE => Role::Group,
+            id if id.is_transient() => Role::Transient,
+            _ => Role::Lasting,
+        }
+    }
+
+    /// How many parts its name has.
+    pub(in crate::tracker) fn depth(&self) -> u8 {
+        self.depth.get()
+    }
+
+    #[inline]
+    pub(crate) fn is(&self, other: &Node) -> bool {
+        std::ptr::eq(self, other)
+    }
+
+    /// The node that stands for this one's row in a report.
+    pub(in crate::tracker) fn row(&'static self) -> &'static Node {
+        self.group.get().unwrap_or(self)
+    }
+
+    /// The whole name of a lasting tag. Any other name is reused after the close, so it is read
+    /// through a handle or the registry.
+    #[allow(unsafe_code)]
+    pub(crate) fn lasting_name(&self) -> Option<&'static str> {
+        (self.role() == Role::Lasting).then(|| match self.name.get() {
+            // SAFETY: a lasting tag's node is never recycled, and never drops its name's reference.
+            Some(text) => unsafe { text.as_str_unchecked() },
+            None => self.id().builtin_name(),
+        })
+    }
+
+    /// The whole name as a C string, for a tracer. It is valid while the tag is open.
+    #[cfg(all(feature = "usdt", target_os = "linux", not(loom)))]
+    pub(in crate::tracker) fn name_ptr(&self) -> *const u8 {
+        self.name.get().map_or_else(|| self.id().builtin_name().as_ptr(), Text::as_ptr)
+    }
+
+    /// Whether only the environment has named this tag, and the program neither it nor one below it.
+    pub(crate) fn is_unused(&self) -> bool {
+        self.unused.get() != 0
+    }
+
+    pub(in crate::tracker) fn mark_used(&'static self) {
+        self.lineage().take_while(|node| node.is_unused()).for_each(|node| node.unused.set(0));
+    }
+
+    pub(crate) fn has_children(&self) -> bool {
+        self.children.first().is_some()
+    }
+
+    /// This node, its parent and so on, up to the process.
+    #[inline]
+    pub(crate) fn lineage(&'static self) -> impl Iterator<Item = &'static Node> {
+        std::iter::successors(Some(self), |node| node.parent.get())
+    }
+
+    /// Adds a reference to a transient tag of which the caller has one.
+    pub(in crate::tracker) fn retain(&self) {
+        // The caller's reference already orders this with the close.
+        self.references.fetch_add(1, Relaxed);
+    }
+
+    /// Adds a reference, unless the last one is gone and the tag is about to close.
+    pub(in crate::tracker) fn try_retain(&self) -> bool {
+        // The lock under which the node was found, the registry's or a stripe, orders the close.
+        self.references.fetch_update(Relaxed, Relaxed, |n| (n > 0).then_some(n + 1)).is_ok()
+    }
+
+    /// Drops a reference, and says whether it was the last.
+    pub(in crate::tracker) fn release(&self) -> bool {
+        // `AcqRel` pairs with itself: the thread that closes sees what every holder did.
+        self.references.fetch_sub(1, AcqRel) == 1
+    }
+
+    /// This node with a new reference, or the nearest ancestor that is not about to close.
+    pub(in crate::tracker) fn retain_nearest(&'static self) -> &'static Node {
+        // A lasting ancestor needs no reference, so there always is one.
+        self.lineage().find(|node| !node.id().is_transient() || node.try_retain()).unwrap_or(self)
+    }
+}

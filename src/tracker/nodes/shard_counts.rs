@@ -1,0 +1,58 @@
+//! The part of a shard that its tag lists, and that a census reads.
+
+use super::counter::Counter;
+use super::counts::{Counts, Side};
+use crate::os::Solo;
+use crate::tracker::cells::{Listed, Neighbours, zeroable};
+
+/// Only the thread that holds the shard writes the counts.
+#[repr(C)]
+pub(in crate::tracker) struct ShardCounts {
+    pub allocated: Counter,
+    /// Net bytes in pages that several tags share.
+    pub lent: Solo<u64>,
+    /// The tag's id, or that of no tag while the shard is detached.
+    pub tag: Solo<u32>,
+    /// Under the tag's stripe: the node's `parity` when the shard was attached or last visited.
+    pub(super) parity: Solo<u8>,
+    pub freed: Counter,
+    /// Under the tag's stripe: the tag's other shards.
+    neighbours: Neighbours<ShardCounts>,
+}
+
+zeroable!(ShardCounts { allocated, lent, tag, parity, freed, neighbours });
+
+// What the fast paths touch is one cache line: of a counter, that is the first two words.
+static_assertions::const_assert!(std::mem::offset_of!(ShardCounts, freed) + 16 <= 64);
+
+impl ShardCounts {
+    pub(in crate::tracker) const fn new() -> ShardCounts {
+        ShardCounts {
+            allocated: Counter::new(),
+            lent: Solo::<u64>::new(0),
+            tag: Solo::<u32>::new(0),
+            parity: Solo::<u8>::new(0),
+            freed: Counter::new(),
+            neighbours: Neighbours::new(),
+        }
+    }
+
+    pub(super) fn read(&self, side: Side) -> Counts {
+        match side {
+            Side::Freed => {
+                let (freed_bytes, frees) = self.freed.read();
+                Counts { freed_bytes, frees, ..Counts::ZERO }
+            }
+            Side::Held => {
+                let (allocated_bytes, allocations) = self.allocated.read();
+                Counts { allocated_bytes, allocations, lent: self.lent.get(), ..Counts::ZERO }
+            }
+        }
+    }
+}
+
+impl Listed for ShardCounts {
+    fn neighbours(&self) -> &Neighbours<ShardCounts> {
+        &self.neighbours
+    }
+}

@@ -1,0 +1,203 @@
+//! The subscribers' bounded inboxes.
+//!
+//! Emitters push into room that the subscriber allocated. When an inbox is full they only count, until
+//! the subscriber has drained it and taken a snapshot under the space lock.
+
+#![allow(unsafe_code)]
+
+use super::interest::Interest;
+use super::notice::Notice;
+use crate::os::atomic::Ordering::Relaxed;
+use crate::os::atomic::{AtomicU32, AtomicU64};
+use crate::os::{self, Lock};
+use crate::tracker::cells::text::SharedText;
+use crate::tracker::nodes::Node;
+use std::collections::VecDeque;
+use std::time::Instant;
+
+pub(crate) const MAX_SUBSCRIPTIONS: usize = 64;
+
+/// A notice that waits. Its tag has a reference, which the subscriber must take over.
+pub(in crate::tracker) struct Kept {
+    pub time: Instant,
+    pub notice: Notice,
+    /// The name of code that was added.
+    pub name: Option<SharedText>,
+}
+
+impl Kept {
+    /// `None` for a crossing of a tag that is about to close, since its limit is not its parent's.
+    fn new(time: Instant, notice: &Notice) -> Option<Kept> {
+        let (mut notice, mut name) = (*notice, None);
+        match &mut notice {
+            Notice::Range { node, .. }
+            | Notice::Remap { node, .. }
+            | Notice::Failure { node, .. } => {
+                *node = node.retain_nearest();
+            }
+            Notice::Budget { node, .. } if node.id().is_transient() => {
+                node.try_retain().then_some(())?;
+            }
+            Notice::CodeAdded { code, .. } => name = Some(code.name.share()),
+            _ => {}
+        }
+        Some(Kept { time, notice, name })
+    }
+}
+
+/// One subscriber's notices. It is made and dropped outside every lock.
+pub(in crate::tracker) struct Inbox {
+    pub interest: Interest,
+    pub waiting: VecDeque<Kept>,
+    /// Notices that were of interest, lost ones included.
+    offered: u64,
+    lost: u64,
+    asleep: bool,
+    closing: bool,
+}
+
+impl Inbox {
+    pub(crate) fn new(interest: Interest, capacity: usize) -> Inbox {
+        let waiting = VecDeque::with_capacity(capacity);
+        Inbox { interest, waiting, offered: 0, lost: 0, asleep: false, closing: false }
+    }
+}
+
+/// What a subscriber finds in its inbox.
+pub(in crate::tracker) enum Next {
+    Deliver(Kept),
+    Recover,
+    Stop,
+}
+
+/// A place in the table of subscribers, from `join` until `leave`.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::tracker) struct Place(usize);
+
+/// A set of places.
+#[derive(Clone, Copy)]
+pub(super) struct Audience(u64);
+
+impl Audience {
+    pub(super) const NOBODY: Audience = Audience(0);
+}
+
+static INBOXES: Lock<[Option<Inbox>; MAX_SUBSCRIPTIONS]> =
+    Lock::new([const { None }; MAX_SUBSCRIPTIONS]);
+/// The places in use. It changes under `INBOXES`, and `join` holds the space lock too, so emitters
+/// that hold either see it right; others race with the subscribing anyway.
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+/// What each subscriber sleeps on. It changes under `INBOXES`, which orders the data.
+static BELLS: [AtomicU32; MAX_SUBSCRIPTIONS] = [const { AtomicU32::new(0) }; MAX_SUBSCRIPTIONS];
+
+pub(super) fn offer(notice: &Notice, also: Audience) {
+    if TAKEN.load(Relaxed) == 0 {
+        return;
+    }
+    let mut inboxes = INBOXES.lock();
+    let time = Instant::now();
+    for (place, inbox) in inboxes.iter_mut().enumerate() {
+        let Some(inbox) = inbox else { continue };
+        if inbox.closing || !inbox.interest.passes(notice, also.0 >> place & 1 == 1) {
+            continue;
+        }
+        if inbox.lost > 0 || inbox.waiting.len() == inbox.waiting.capacity() {
+            inbox.lost += 1;
+        } else {
+            let Some(event) = Kept::new(time, notice) else { continue };
+            inbox.waiting.push_back(event);
+            Place(place).ring(inbox);
+        }
+        inbox.offered += 1;
+    }
+}
+
+pub(super) fn followers(node: &'static Node) -> Audience {
+    if TAKEN.load(Relaxed) == 0 {
+        return Audience::NOBODY;
+    }
+    let inboxes = INBOXES.lock();
+    let follows =
+        |inbox: &Option<Inbox>| inbox.as_ref().is_some_and(|it| it.interest.follows(node));
+    Audience(inboxes.iter().rfold(0, |set, inbox| set << 1 | u64::from(follows(inbox))))
+}
+
+impl Place {
+    /// Takes the inbox out of `inbox` if there is a place.
+    pub(crate) fn join(inbox: &mut Option<Inbox>) -> Option<Place> {
+        let mut inboxes = INBOXES.lock();
+        let place = inboxes.iter().position(Option::is_none)?;
+        inboxes[place] = inbox.take();
+        TAKEN.store(TAKEN.load(Relaxed) | 1 << place, Relaxed);
+        Some(Place(place))
+    }
+
+    pub(crate) fn leave(self) -> Option<Inbox> {
+        let mut inboxes = INBOXES.lock();
+        TAKEN.store(TAKEN.load(Relaxed) & !(1 << self.0), Relaxed);
+        inboxes[self.0].take()
+    }
+
+    fn with<R>(self, f: impl FnOnce(&mut Inbox) -> R) -> Option<R> {
+        INBOXES.lock()[self.0].as_mut().map(f)
+    }
+
+    fn ring(self, inbox: &mut Inbox) {
+        if std::mem::take(&mut inbox.asleep) {
+            BELLS[self.0].fetch_add(1, Relaxed);
+            os::wake_one(&BELLS[self.0]);
+        }
+    }
+
+    /// Waits until there is something to do.
+    pub(crate) fn next(self) -> Next {
+        loop {
+            let step = self.with(|inbox| match inbox.waiting.pop_front() {
+                Some(event) => Ok(Next::Deliver(event)),
+                None if inbox.lost > 0 => Ok(Next::Recover),
+                None if inbox.closing => Ok(Next::Stop),
+                None => {
+                    inbox.asleep = true;
+                    Err(BELLS[self.0].load(Relaxed))
+                }
+            });
+            match step.unwrap_or(Ok(Next::Stop)) {
+                Ok(step) => return step,
+                Err(silent) => os::wait(&BELLS[self.0], silent),
+            }
+        }
+    }
+
+    /// Lets events in again, from the snapshot on that the caller takes. Returns how many were lost.
+    pub(crate) fn resume(self) -> u64 {
+        self.with(|inbox| std::mem::take(&mut inbox.lost)).unwrap_or(0)
+    }
+
+    /// How many events have passed the filter.
+    pub(crate) fn offered(self) -> u64 {
+        self.with(|inbox| inbox.offered).unwrap_or(0)
+    }
+
+    /// Lets no more events in, and makes `next` say `Stop` after the inbox and any recovery.
+    pub(crate) fn close(self) {
+        self.with(|inbox| {
+            inbox.closing = true;
+            self.ring(inbox);
+        });
+    }
+}
+
+pub(crate) fn before_fork() {
+    INBOXES.hold_for_fork();
+}
+
+/// # Safety
+/// It follows [`before_fork`] on the same thread.
+pub(crate) unsafe fn after_fork(in_child: bool) {
+    // SAFETY: `before_fork` took it on this thread.
+    unsafe { INBOXES.release_after_fork() };
+    if in_child {
+        // Nobody reads these inboxes here, and dropping them would call the allocator.
+        (0..MAX_SUBSCRIPTIONS).for_each(|place| std::mem::forget(Place(place).leave()));
+    }
+}

@@ -1,0 +1,17 @@
+//! The one path of events: from an emission point to the probes and to each subscriber's inbox.
+//!
+//! Emitting allocates nothing, closes no tag and waits for no handler.
+
+mod emit;
+pub(super) mod inbox;
+mod interest;
+mod notice;
+#[cfg(all(feature = "usdt", target_os = "linux", not(loom)))]
+mod probes;
+
+pub(crate) use emit::emit;
+pub(super) use emit::{emit_for, emit_retag};
+pub(super) use interest::Interest;
+pub use interest::Topic;
+pub(crate) use notice::{Code, Notice, RangeEffect};
+pub use notice::{Kind, ResetReason};

@@ -1,0 +1,62 @@
+//! Events as the allocator knows them.
+
+use crate::os::Extent;
+use crate::tracker::cells::text::Text;
+use crate::tracker::nodes::{Limit, Node};
+
+/// What a piece of generated code is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// A compiled function of the program being run.
+    Function,
+    /// A trampoline, inline cache or other glue.
+    Stub,
+    /// A part of the runtime.
+    Builtin,
+    /// Instructions for an interpreter.
+    Bytecode,
+}
+
+/// An entry of the code map, which holds one reference to its name.
+#[derive(Clone, Copy)]
+pub(crate) struct Code {
+    pub name: &'static Text,
+    pub kind: Kind,
+}
+
+/// Why a thread's cache was reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ResetReason {
+    /// The thread exited.
+    ThreadExit,
+    /// The thread called [`trim`](crate::trim).
+    Trim,
+    /// It held spans for as many pairs of a tag and a size as it may, and others were waiting.
+    Crowded,
+    /// The operating system refused memory.
+    OutOfMemory,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RangeEffect {
+    Reserved,
+    Committed,
+    Uncommitted,
+    Released,
+    Retagged { committed: bool },
+}
+
+/// An event as the allocator knows it. Its tag cannot close, nor its name go, while it is emitted.
+#[derive(Clone, Copy)]
+pub(crate) enum Notice {
+    Range { effect: RangeEffect, extent: Extent, node: &'static Node },
+    Remap { from: Extent, to: Extent, node: &'static Node },
+    CodeAdded { extent: Extent, code: Code },
+    CodeMoved { from: Extent, to: usize, code: Code },
+    CodeRemoved { extent: Extent, code: Code },
+    CacheReset { thread: u64, reason: ResetReason, bytes: u64 },
+    Budget { node: &'static Node, limit: Limit, limit_bytes: u64, charged_bytes: u64, over: bool },
+    Failure { node: &'static Node, size: usize, over_budget: bool },
+}
