@@ -130,7 +130,8 @@ fn top_follows_sorts_and_folds() {
         std::thread::sleep(std::time::Duration::from_secs(300));
     });
     let tmux = Tmux(tempfile::tempdir().unwrap());
-    let variables = [("NMT_INTERVAL", "5ms"), ("NMT_RECORD_SIZE", "64K")];
+    let variables =
+        [("NMT_INTERVAL", "5ms"), ("NMT_RECORD_SIZE", "64K"), ("NMT_BUDGET_SOFT", "zerba=1G")];
     let mut child = Standing::start(program().env("NMT_RECORD", tmux.0.path()).envs(variables));
     let script = r#""$0" top "$1"; echo "left with $?"; read line"#;
     let session = [
@@ -147,7 +148,10 @@ fn top_follows_sorts_and_folds() {
     ];
     stdout(tmux.command().args(session).arg(child.0.id().to_string()));
 
-    tmux.shows(&["running", "zebra", "32.0 MiB", "foal", "antelope", "C heap"], &[]);
+    tmux.shows(
+        &["running", "never used: `zerba`", "zebra", "32.0 MiB", "foal", "antelope", "C heap"],
+        &[],
+    );
     tmux.press(&["Home", "Left"]);
     tmux.shows(&["▸ zebra"], &["foal"]);
     tmux.press(&["t"]);

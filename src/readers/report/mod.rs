@@ -35,8 +35,8 @@ pub struct Report {
     ledger: LedgerUse,
     /// The budget of the whole process.
     pub(super) budget: Budget,
-    /// What the process's limits act on: its charged bytes, or under a cgroup budget, the cgroup's
-    /// working set.
+    /// What the process's limits act on: its charged bytes outside `nmt`, or under a cgroup budget,
+    /// the cgroup's working set.
     pub(super) budget_used_bytes: u64,
     /// How many requests the process's hard limit has refused.
     pub(super) refusals: u64,
