@@ -1,4 +1,4 @@
-//! Making the allocator's system calls fail, in the build that ships.
+//! Making the allocator's system calls fail or wait, in the build that ships.
 //!
 //! A seccomp filter traps the memory calls that come from this executable's own code, where rustix
 //! puts them. The signal handler returns an error, or repeats the call through the C library, whose
@@ -28,6 +28,28 @@ static ONLY: AtomicI64 = AtomicI64::new(-1);
 static SKIP: AtomicU32 = AtomicU32::new(0);
 static COUNT: AtomicU32 = AtomicU32::new(0);
 static FAILED: [AtomicU32; CALLS.len()] = [const { AtomicU32::new(0) }; CALLS.len()];
+
+/// The call that is to be held open, or one of the two states below.
+static HOLD: AtomicI64 = AtomicI64::new(NOT_HOLDING);
+const NOT_HOLDING: i64 = -1;
+const HOLDING: i64 = -2;
+
+/// Runs `slow` on another thread, and `meanwhile` while its first system call of that kind is held
+/// open, before the kernel has seen it.
+pub fn while_held<R>(call: c_long, slow: impl FnOnce() + Send, meanwhile: impl FnOnce() -> R) -> R {
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            HOLD.store(call, SeqCst);
+            slow();
+        });
+        while HOLD.load(SeqCst) != HOLDING {
+            std::thread::yield_now();
+        }
+        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile));
+        HOLD.store(NOT_HOLDING, SeqCst);
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
 
 pub fn begin(plan: Plan) {
     ONLY.store(plan.only.unwrap_or(-1), SeqCst);
@@ -69,6 +91,11 @@ extern "C" fn on_trap(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes the interrupted thread's context.
     let (call, [a, b, c, d, e, f], result) =
         registers(unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext });
+    if HOLD.compare_exchange(call, HOLDING, SeqCst, SeqCst).is_ok() {
+        while HOLD.load(SeqCst) == HOLDING {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
     let outcome = if fails(call) {
         FAILED[CALLS.iter().position(|it| it.0 == call).unwrap()].fetch_add(1, SeqCst);
         -c_long::from(libc::ENOMEM)

@@ -19,6 +19,8 @@ mod main_thread;
 mod misuse;
 mod process;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod regions;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod syscalls;
 
 use common::sums;

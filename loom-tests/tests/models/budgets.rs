@@ -12,23 +12,58 @@ fn limited_to(bytes: u64) -> Tag {
     tenant
 }
 
-/// Fails if `claimed` is `Relaxed`, in `budget::claim` or in the claim's drop.
+/// Each request fits alone, so exactly one is admitted.
+///
+/// Fails if `released` is `Relaxed`, in `Reading::take` or in the claim's drop, or if `Claim::try_take`
+/// goes without its lock.
 #[test]
 fn room_for_one_goes_to_only_one() {
     check(3, || {
         let tenant = limited_to(1000);
         let (one, other) = race(|| tenant.try_charge(600), || tenant.try_charge(600));
-        assert!(one.is_err() || other.is_err());
+        assert!(one.is_ok() != other.is_ok());
     });
 }
 
-/// Fails if `budget::claim` claims room before it has checked that the request fits alone.
+/// Fails if `Claim::try_take` claims room before it has checked that the request fits.
 #[test]
 fn an_oversized_request_harms_no_other() {
     check(3, || {
         let tenant = limited_to(1000);
         let (oversized, modest) = race(|| tenant.try_charge(5000), || tenant.try_charge(100));
         assert!(oversized.is_err() && modest.is_ok());
+    });
+}
+
+/// The larger request fits the inner limit and not the outer one. The smaller fits both.
+///
+/// Fails if `Claim::try_take` claims room under one limit before it has checked the next.
+#[test]
+fn a_request_that_an_outer_limit_refuses_harms_no_other() {
+    check(3, || {
+        let (_tenant, query) = (limited_to(500), tag("tenant/query"));
+        query.set_budget(Budget::unlimited().hard(1000));
+        let (larger, smaller) = race(|| query.try_charge(700), || query.try_charge(400));
+        assert!(larger.is_err() && smaller.is_ok());
+    });
+}
+
+/// Each commit adds to both tags, in the opposite order, and each fits alone.
+///
+/// Fails if `Admission::to_commit` takes no turn.
+#[test]
+fn one_of_two_commits_to_several_tags_is_admitted() {
+    check(2, || {
+        let page = vm::page_size();
+        let tags = [tag("one"), tag("other")];
+        tags.iter().for_each(|tag| tag.set_budget(Budget::unlimited().hard(page as u64)));
+        let [first, second] = [0, 1].map(|index| {
+            let region = vm::Region::reserve(2 * page, &tags[index]).unwrap();
+            region.retag(page..2 * page, &tags[1 - index]).unwrap();
+            region
+        });
+        let (one, other) = race(|| first.commit(0..2 * page), || second.commit(0..2 * page));
+        assert!(one.is_ok() != other.is_ok());
     });
 }
 
@@ -78,7 +113,7 @@ fn one_of_two_budgets_stands_whole() {
 
 /// A tag falls back under its limit just as its last handle goes.
 ///
-/// Fails if `Waiting::new` names the nearest open tag for a crossing.
+/// Fails if `Kept::new` names the nearest open tag for a crossing.
 #[test]
 fn a_closing_tags_crossing_is_not_its_parents() {
     check(3, || {

@@ -5,7 +5,7 @@ use nmt_loom::model::{Thread, check, race};
 
 /// A reader never sees a free without its allocation.
 ///
-/// Fails if the store in `Tally::advance` or the first load in `Tally::read` is `Relaxed`.
+/// Fails if the store in `Counter::advance` or the first load in `Counter::read` is `Relaxed`.
 #[test]
 fn counting_against_a_reader() {
     check(2, || {
@@ -36,7 +36,7 @@ fn folding_against_a_reader() {
 /// The worker's shard goes from one request to the next. The first's counts are seen once, and the
 /// second's never among them.
 ///
-/// Fails if `Shard::detach` or `census::read` goes without the tag's stripe.
+/// Fails if `Shard::detach` or `Node::walk_shards` goes without the tag's stripe.
 #[test]
 fn shard_reuse_against_a_reader() {
     check(3, || {
@@ -53,4 +53,22 @@ fn shard_reuse_against_a_reader() {
         assert_eq!(seen, (100, 1));
         assert_eq!((live(&first), live(&second)), ((100, 1), (104, 1)));
     });
+}
+
+/// A reader lets go of the stripe between shards. One that leaves meanwhile, before its visit or
+/// after it, is counted once.
+///
+/// Fails if `LockedNode::detach` adds to `missed` always or never, or leaves the walk's `next` as it is.
+#[test]
+fn leaving_between_a_readers_batches() {
+    fn model<const LEAVER: usize>() {
+        let request = tag("server").transient("request").unwrap();
+        let workers = [Thread::start(), Thread::start(), Thread::start()];
+        let mut held = workers.map(|it| it.run(|| (Some(request.enter()), Block::new(100))));
+        let entered = held[LEAVER].0.take();
+        let ((), seen) = race(|| workers[LEAVER].run(|| drop(entered)), || live(&request));
+        assert_eq!(seen, (300, 3));
+        workers.iter().zip(held).for_each(|(worker, held)| worker.run(|| drop(held)));
+    }
+    [model::<0>, model::<1>, model::<2>].into_iter().for_each(|model| check(2, model));
 }

@@ -313,3 +313,37 @@ impl Registry {
         NODES.give_back(group);
     }
 }
+
+#[cfg(all(test, target_os = "linux", not(nmt_portable), not(loom)))]
+mod tests {
+    use super::*;
+    use crate::tracker::counting::apply;
+    use crate::tracker::nodes::Counts;
+
+    #[test]
+    fn the_slots_of_closed_tags_go_back_and_their_ids_are_used_again() {
+        const TAGS: u64 = 300_000;
+        let parent = named("slots", Namer::Program).ok().unwrap();
+        let metadata = || builtin::METADATA.lock().counts_without_shards().unwrap().own_committed;
+        for round in 1..=2 {
+            let leave_a_block = |_| {
+                let node = transient(parent, "request").ok().unwrap();
+                let id = node.id();
+                apply(id, &Counts { allocations: 1, ..Counts::ZERO });
+                release(node);
+                id
+            };
+            let ids: Vec<TagId> = (0..TAGS).map(leave_a_block).collect();
+            assert!(ids.iter().all(|id| id.bits() < TagId::FIRST_TRANSIENT + TAGS as u32 + 10_000));
+            let (survivor, rest) = ids.split_last().unwrap();
+            rest.iter().for_each(|id| apply(*id, &Counts { frees: 1, ..Counts::ZERO }));
+            let before = metadata();
+            while shrink_metadata() {}
+            // Another test's slab may grow by 2.5 MiB meanwhile.
+            assert!(metadata() + 10 * TAGS < before, "{} of {before} bytes are left", metadata());
+            apply(*survivor, &Counts { frees: 1, ..Counts::ZERO });
+            let counts = parent.lock().counts_without_shards().unwrap();
+            assert_eq!((counts.allocations, counts.frees), (round * TAGS, round * TAGS));
+        }
+    }
+}
