@@ -2,7 +2,7 @@
 
 use crate::front::scope::as_reader;
 use crate::heap;
-use crate::os::Extent;
+use crate::os::{self, Extent};
 use crate::tracker::space::{self, EVERYWHERE, Origin, SPACE, Space};
 use crate::tracker::{Tag, TagId};
 
@@ -30,18 +30,33 @@ impl RangeInfo {
 ///
 /// The heap's arenas are under `nmt/heap`, and a huge block is under its own tag. The list itself
 /// counts under `nmt`.
+///
+/// It reads a thousand ranges at a time, so that no allocation waits for the whole list. A longer list
+/// is therefore not of one instant, though each range is as it was at some time during the call.
 pub fn ranges() -> Vec<RangeInfo> {
-    let mut ranges = Vec::new();
+    const BATCH: usize = 1000;
+    let (mut ranges, mut rest) = (Vec::new(), EVERYWHERE);
     space::catch_up();
+    let expected = with_margin(SPACE.lock().piece_count());
+    as_reader(|| ranges.reserve_exact(expected));
     loop {
-        // Room is made first, since nothing may be allocated under the lock.
-        let needed = SPACE.lock().piece_count();
-        as_reader(|| ranges.reserve_exact(with_margin(needed)));
-        if copy_ranges(&SPACE.lock(), &mut ranges) {
-            merge(&mut ranges);
-            return ranges;
-        }
+        // Nothing may be allocated under the lock, so a batch takes only the room that there is.
+        let room = BATCH.min(ranges.capacity() - ranges.len());
+        let space = SPACE.lock();
+        let mut pieces = space.pieces(rest);
+        let batch = pieces.by_ref().take(room);
+        ranges.extend(batch.map(|(at, it)| RangeInfo::new(at, it.committed, it.tag)));
+        let next = pieces.next();
+        drop(pieces);
+        drop(space);
+        let Some((next, _)) = next else { break };
+        rest.start = ranges.last().map_or(next.start, |last| last.start + last.len);
+        as_reader(|| ranges.reserve(1));
+        // The lock is not fair, so a thread that waited for it is given time to take it.
+        os::pause();
     }
+    merge(&mut ranges);
+    ranges
 }
 
 /// Room for `count` things and those that come while it is being made.
