@@ -55,8 +55,8 @@ fn shard_reuse_against_a_reader() {
     });
 }
 
-/// A reader lets go of the stripe between shards. One that leaves meanwhile, before its visit or
-/// after it, is counted once.
+/// A reader lets go of the stripe between shards. One that goes to another tag meanwhile, before its
+/// visit or after it, is counted once.
 ///
 /// Fails if `LockedNode::detach` adds to `missed` always or never, or leaves the walk's `next` as it is.
 #[test]
@@ -66,7 +66,13 @@ fn leaving_between_a_readers_batches() {
         let workers = [Thread::start(), Thread::start(), Thread::start()];
         let mut held = workers.map(|it| it.run(|| (Some(request.enter()), Block::new(100))));
         let entered = held[LEAVER].0.take();
-        let ((), seen) = race(|| workers[LEAVER].run(|| drop(entered)), || live(&request));
+        let next = tag("server").transient("next").unwrap();
+        let move_on = || {
+            drop(entered);
+            next.enter()
+        };
+        let (entered, seen) = race(|| workers[LEAVER].run(move_on), || live(&request));
+        held[LEAVER].0 = Some(entered);
         assert_eq!(seen, (300, 3));
         workers.iter().zip(held).for_each(|(worker, held)| worker.run(|| drop(held)));
     }
