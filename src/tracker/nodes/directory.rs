@@ -8,7 +8,7 @@ use super::builtin;
 use super::counts::Counts;
 use super::id::TagId;
 use super::node::Node;
-use super::slots::{FREE, Slot, slot};
+use super::slots::{FREE, slot};
 use super::stripe::{self, LockedNode};
 use crate::os::Link;
 use crate::tracker::cells::Branch;
@@ -42,7 +42,8 @@ pub(in crate::tracker) fn forward(mut id: TagId, weight: u64) -> LockedNode {
         let is_spent = slot.weight.get() == 0;
         drop(stripe);
         if is_spent {
-            recycle(id, slot);
+            slot.parent.set(TagId::NONE.bits());
+            FREE.lock().give_back(id);
         }
         id = parent;
     }
@@ -79,7 +80,8 @@ pub(in crate::tracker) fn open(node: &'static Node, parent: &Node) {
     slot.node.set(Some(node));
 }
 
-/// Takes the figures out of a tag that has no references, and leaves a forwarding record.
+/// Takes the figures out of a tag that has no references. If they weigh anything, a forwarding
+/// record stays. Otherwise the id is the caller's, to use again or to give back.
 pub(in crate::tracker) fn close(node: &'static Node) -> Counts {
     let Some(slot) = slot(node.id()) else { return Counts::ZERO };
     let mut locked = node.lock();
@@ -87,14 +89,8 @@ pub(in crate::tracker) fn close(node: &'static Node) -> Counts {
     locked.add(&-counts);
     slot.weight.set(counts.weight());
     slot.node.set(None);
-    drop(locked);
     if counts.weight() == 0 {
-        recycle(node.id(), slot);
+        slot.parent.set(TagId::NONE.bits());
     }
     counts
-}
-
-fn recycle(id: TagId, slot: &Slot) {
-    slot.parent.set(TagId::NONE.bits());
-    FREE.lock().give_back(id);
 }

@@ -76,10 +76,10 @@ impl Gauges {
 
     /// Clears the gauges of a node that nobody else can reach.
     pub(crate) fn reset(&self) {
-        let totals = [&self.live, &self.other, &self.committed];
-        for gauge in totals.into_iter().chain(&self.peaks.0).chain(&self.shown.0) {
-            gauge.store(0, Relaxed);
-        }
+        let clear = |gauge: &AtomicU64| gauge.store(0, Relaxed);
+        [&self.live, &self.other, &self.committed].into_iter().for_each(clear);
+        self.peaks.0.iter().for_each(clear);
+        self.shown.0.iter().for_each(clear);
     }
 
     #[inline]

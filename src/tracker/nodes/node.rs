@@ -46,7 +46,7 @@ pub(crate) struct Node {
     /// Under the tag's stripe: the figures that are in no shard, and the shards.
     pub(super) unsharded: CountsCell,
     pub(super) shards: List<ShardCounts>,
-    /// The tree, which changes as other tags come and go.
+    /// The tree, which changes as other tags come and go. A spare node is listed through `siblings`.
     pub(in crate::tracker) children: List<Node>,
     siblings: Neighbours<Node>,
     pub(in crate::tracker) next_in_bucket: Link<Node>,

@@ -12,7 +12,7 @@ use crate::tracker::cells::{Branch, List, Listed, Neighbours, zeroable};
 const SLOTS_PER_PAGE: usize = 512;
 const PAGES_PER_BOOK: usize = 256;
 
-static_assertions::const_assert!(SLOTS_PER_PAGE % STRIPES == 0);
+static_assertions::const_assert!(SLOTS_PER_PAGE.is_multiple_of(STRIPES));
 
 /// It is written under the stripe of its id, and is all zeroes while it is free.
 pub(super) struct Slot {
@@ -102,7 +102,7 @@ impl FreeIds {
     }
 
     /// Frees an id whose slot is zeroes again.
-    pub(super) fn give_back(&mut self, id: TagId) {
+    pub(in crate::tracker) fn give_back(&mut self, id: TagId) {
         let Some((page, place)) = locate(id) else { return };
         if page.count.get() as usize == SLOTS_PER_PAGE {
             self.partial.push(page);

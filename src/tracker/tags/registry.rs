@@ -4,8 +4,8 @@
 
 use super::table::Table;
 use crate::os::Lock;
-use crate::tracker::cells::Branch;
 use crate::tracker::cells::text::SharedText;
+use crate::tracker::cells::{Branch, List};
 use crate::tracker::nodes::slots::{self, Page};
 use crate::tracker::nodes::stripe::SoleWalker;
 use crate::tracker::nodes::{Node, Role, TagId, builtin, directory};
@@ -13,6 +13,7 @@ use crate::tracker::space::SPACE;
 use crate::tracker::space::slab::Slab;
 
 const MAX_OPEN: u32 = 60_000;
+const MAX_SPARES: u32 = 32;
 /// The most pages of slots that one call of [`shrink_metadata`] frees.
 const PAGES_PER_STEP: usize = 64;
 
@@ -37,12 +38,21 @@ pub(crate) struct Registry {
     lasting: u32,
     /// Groups without members, kept in `PASSING` because the next request will have the same name.
     idle_groups: [Option<&'static Node>; 16],
+    /// Closed tags that still have their ids, so that the next requests need no other lock for them.
+    spares: List<Node>,
+    spare_count: u32,
 }
 
 impl SoleWalker for Registry {}
 
-pub(crate) static REGISTRY: Lock<Registry> =
-    Lock::new(Registry { seeded: false, open: 0, lasting: 0, idle_groups: [None; 16] });
+pub(crate) static REGISTRY: Lock<Registry> = Lock::new(Registry {
+    seeded: false,
+    open: 0,
+    lasting: 0,
+    idle_groups: [None; 16],
+    spares: List::new(),
+    spare_count: 0,
+});
 
 static LASTING: Table = Table::new();
 /// Groups, and the children that `Tag::child` makes of transient tags.
@@ -142,6 +152,13 @@ pub(super) fn release(mut node: &'static Node) {
 /// under no lock, since it makes system calls.
 #[allow(dead_code, reason = "the heap's upkeep is about to call it")]
 pub(crate) fn shrink_metadata() -> bool {
+    // A census may hold the registry for long, and the spares are few.
+    if let Some(mut registry) = REGISTRY.try_lock() {
+        while let Some(node) = registry.take_spare() {
+            slots::FREE.lock().give_back(node.id());
+            NODES.give_back(node);
+        }
+    }
     let pages = std::iter::from_fn(|| slots::FREE.lock().remove_empty_page());
     let freed = pages.take(PAGES_PER_STEP).map(|page| SLOT_PAGES.give_back(page)).count();
     SLOT_PAGES.shrink() || NODES.shrink() || freed == PAGES_PER_STEP
@@ -216,14 +233,7 @@ impl Registry {
             return Err(Shortage::Tags);
         }
         let group = self.join_group(parent.row(), part).ok_or(Shortage::Memory)?;
-        let opened = NODES.take().and_then(|node| {
-            let id = self.take_id();
-            if id.is_none() {
-                NODES.give_back(node);
-            }
-            Some((node, id?))
-        });
-        let Some((node, id)) = opened else {
+        let Some((node, id)) = self.take_node() else {
             self.leave_group(group);
             return Err(Shortage::Memory);
         };
@@ -235,6 +245,23 @@ impl Registry {
         self.open += 1;
         parent.children.push(node);
         Ok(node)
+    }
+
+    fn take_spare(&mut self) -> Option<&'static Node> {
+        self.spares.pop().inspect(|_| self.spare_count -= 1)
+    }
+
+    /// A node and an id for a transient tag.
+    fn take_node(&mut self) -> Option<(&'static Node, TagId)> {
+        if let Some(node) = self.take_spare() {
+            return Some((node, node.id()));
+        }
+        let node = NODES.take()?;
+        let id = self.take_id();
+        if id.is_none() {
+            NODES.give_back(node);
+        }
+        Some((node, id?))
     }
 
     /// The free ids' lock is a leaf, so it is let go while metadata is taken.
@@ -268,8 +295,15 @@ impl Registry {
             self.leave_group(group);
         }
         PASSING.remove(node);
-        NODES.give_back(node);
         self.open -= 1;
+        if counts.weight() == 0 {
+            if self.spare_count < MAX_SPARES {
+                self.spare_count += 1;
+                return self.spares.push(node);
+            }
+            slots::FREE.lock().give_back(node.id());
+        }
+        NODES.give_back(node);
     }
 
     /// The group named `part` under `parent`, which is a group or a lasting tag.

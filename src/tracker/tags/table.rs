@@ -28,7 +28,9 @@ impl Table {
         self.bucket(hash).iter(|node| &node.next_in_bucket).filter(move |node| {
             node.hash.get() == hash
                 && node.parent.get().is_some_and(|it| it.is(parent))
-                && name(node).rsplit('/').next() == Some(part)
+                && name(node)
+                    .strip_suffix(part)
+                    .is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
         })
     }
 
