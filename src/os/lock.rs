@@ -25,6 +25,9 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 pub(crate) struct Guard<'a, T>(&'a Lock<T>, PhantomData<&'a mut T>);
 
 impl<T> Lock<T> {
+    /// Where the value lies in the lock.
+    pub(crate) const VALUE_OFFSET: usize = memoffset::offset_of!(Self, value);
+
     pub(crate) const fn new(value: T) -> Self {
         Lock { state: AtomicU32::new(OPEN), value: UnsafeCell::new(value) }
     }

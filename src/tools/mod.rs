@@ -4,4 +4,6 @@
 pub mod cli;
 mod env;
 mod recording;
+#[cfg(not(loom))]
+mod root;
 pub mod sampler;

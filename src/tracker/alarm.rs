@@ -25,7 +25,7 @@ pub(crate) static LISTENER: Link<fn(Cause, &str)> = Link::none();
 // These three guard no other data, so their accesses are relaxed.
 static QUIET: AtomicU8 = AtomicU8::new(0);
 static WRITTEN: AtomicU8 = AtomicU8::new(0);
-static SYSTEM_REFUSALS: AtomicU64 = AtomicU64::new(0);
+pub(super) static SYSTEM_REFUSALS: AtomicU64 = AtomicU64::new(0);
 
 /// Sets whether a summary goes to stderr the first time that the operating system refuses the heap
 /// memory. It does by default.

@@ -34,17 +34,28 @@ mod naming;
 pub(crate) mod observer;
 mod overrun;
 
-pub(crate) use cells::Zeroable;
 #[allow(unused_imports, reason = "the heap's accounts are about to use it")]
 pub(crate) use cells::zeroable;
+pub(crate) use cells::{Key, Layout, Zeroable, layout};
 pub use charge::Charge;
 pub(crate) use counting::shard;
 pub use error::{Error, ErrorKind};
 pub use nodes::{Budget, Limit, Usage};
 pub(crate) use nodes::{Counts, TagId, not_negative};
+#[cfg(feature = "cli")]
+pub(crate) use nodes::{Gauges, Side, unpack};
 pub use overrun::Overrun;
 #[allow(unused_imports, reason = "the heap's accounts are about to use it")]
 pub(crate) use space::slab::Slab;
 pub use tags::Tag;
 #[allow(unused_imports, reason = "the heap's upkeep is about to call it")]
 pub(crate) use tags::registry::shrink_metadata;
+
+layout! {
+    .and(cells::text::LAYOUT)
+    .and(nodes::LAYOUT)
+    .and(space::layout::LAYOUT)
+    .with(Key::ShardLag, shard::MAX_LAG as usize)
+    .with_address(Key::OutsideUsage, &raw const counting::crossings::OUTSIDE, 0)
+    .with_address(Key::SystemRefusals, &raw const alarm::SYSTEM_REFUSALS, 0)
+}

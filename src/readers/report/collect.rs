@@ -3,8 +3,8 @@
 use super::{Report, Row, tree_order};
 use crate::readers::inspect::with_margin;
 use crate::tracker::census::{self, Entry};
-use crate::tracker::space::{self, SPACE};
-use crate::tracker::tags::{builtin, registry};
+use crate::tracker::space::{self, LedgerUse, SPACE};
+use crate::tracker::tags::{Node, builtin, registry};
 use crate::tracker::{Budget, TagId, Usage, alarm, budget};
 use std::ops::Range;
 use std::time::{Instant, SystemTime};
@@ -17,44 +17,101 @@ struct Reading {
     /// The peaks of the sum of the transient tags with this name.
     group: Usage,
     lasting: Option<Usage>,
-    budget: Budget,
-    has_unused_limit: bool,
-    refusals: u64,
+    facts: TagFacts,
+}
+
+/// What a report says of a tag or the process, apart from its census.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TagFacts {
+    pub is_lasting: bool,
+    pub is_unused: bool,
+    pub budget: Budget,
+    pub refusals: u64,
+}
+
+impl TagFacts {
+    fn of(node: &Node) -> TagFacts {
+        TagFacts {
+            is_lasting: !node.id().is_transient(),
+            is_unused: node.is_unused(),
+            budget: node.limits.get(),
+            refusals: node.limits.refusals(),
+        }
+    }
+}
+
+/// What a report says of the whole process.
+pub(crate) struct ProcessFacts {
+    pub total: Usage,
+    pub own: TagFacts,
+    pub counts_heap: bool,
+    pub ledger: LedgerUse,
+    /// What the process's limits count beyond its charged bytes.
+    pub outside_usage: u64,
+    pub system_refusals: u64,
 }
 
 /// These are filled under the registry's lock, where nothing may allocate. So they take only what
 /// fits in their capacity, and the census is repeated with more room if that was too little.
 #[derive(Default)]
-struct Readings {
+pub(crate) struct Readings {
     tags: Vec<Reading>,
     names: String,
     names_needed: usize,
 }
 
 impl Readings {
-    fn add(&mut self, entry: &Entry) {
-        let name = entry.name;
-        self.names_needed += name.len();
-        if self.names_needed > self.names.capacity() || entry.node.is(&builtin::PROCESS) {
-            return;
+    fn add_if_it_fits(&mut self, entry: &Entry) {
+        self.names_needed += entry.name.len();
+        if self.names_needed <= self.names.capacity() && !entry.node.is(&builtin::PROCESS) {
+            let mut group = Usage::default();
+            entry.node.group.get().inspect(|it| it.gauges.show_peaks(&mut group, 0));
+            self.add(entry, TagFacts::of(entry.node), group);
         }
+    }
+
+    /// Adds a tag of this process or of another. `group` has the peaks of a transient tag's group.
+    pub(crate) fn add<N>(&mut self, entry: &Entry<N>, facts: TagFacts, group: Usage) {
         let start = self.names.len();
-        self.names.push_str(name);
-        let mut group = Usage::default();
-        entry.node.group.get().inspect(|it| it.gauges.show_peaks(&mut group, 0));
-        let lasting = !entry.node.id().is_transient();
+        self.names.push_str(entry.name);
         self.tags.push(Reading {
             name: start..self.names.len(),
             own: entry.own,
             total: entry.total,
             group,
-            lasting: lasting.then_some(entry.with_transients),
-            budget: if lasting { entry.node.limits.get() } else { Budget::unlimited() },
-            has_unused_limit: lasting
-                && entry.node.limits.get() != Budget::unlimited()
-                && entry.node.is_unused(),
-            refusals: entry.node.limits.refusals(),
+            lasting: facts.is_lasting.then_some(entry.with_transients),
+            facts,
         });
+    }
+
+    pub(crate) fn into_report(self, process: ProcessFacts) -> Report {
+        let (taken_at, instant) = (SystemTime::now(), Instant::now());
+        let name = |tag: &Reading| &self.names[tag.name.clone()];
+        let mut sorted: Vec<&Reading> = self.tags.iter().collect();
+        sorted.sort_unstable_by(|a, b| tree_order(name(a), name(b)));
+        let same_name = sorted.chunk_by(|a, b| name(a) == name(b));
+        let mut rows: Vec<Row> = same_name.map(|tags| row(name(tags[0]), tags)).collect();
+        let overflow = TagId::OVERFLOW.builtin_name();
+        if !rows.iter().any(|row| row.name.rsplit_once('/').is_some_and(|it| it.0 == overflow)) {
+            rows.retain(|row| &*row.name != overflow || row.total != Usage::default());
+        }
+        let nmt = rows.iter().find(|row| &*row.name == TagId::NMT.builtin_name());
+        let budgeted = process
+            .total
+            .charged_bytes
+            .saturating_sub(nmt.map_or(0, |row| row.total.charged_bytes));
+        Report {
+            taken_at,
+            instant,
+            total: process.total,
+            rows,
+            counts_heap: process.counts_heap,
+            ledger: process.ledger,
+            budget: process.own.budget,
+            budget_used_bytes: budgeted.saturating_add(process.outside_usage),
+            refusals: process.own.refusals,
+            system_refusals: process.system_refusals,
+        }
     }
 }
 
@@ -71,7 +128,9 @@ fn read() -> (Readings, Usage) {
         let total = registry::locked(|registry| {
             let fits = registry.len() <= tags;
             fits.then(|| {
-                census::take(registry, &builtin::PROCESS, &mut |entry| readings.add(entry))
+                census::take(registry, &builtin::PROCESS, &mut |entry| {
+                    readings.add_if_it_fits(entry)
+                })
             })
         });
         if let Some(total) = total.filter(|_| readings.names_needed == readings.names.len()) {
@@ -83,35 +142,16 @@ fn read() -> (Readings, Usage) {
 pub(super) fn collect() -> Report {
     space::catch_up();
     let counts_heap = crate::front::scope::is_global();
-    let (Readings { tags, names, .. }, total) = read();
-    let (taken_at, instant) = (SystemTime::now(), Instant::now());
-    let name = |tag: &Reading| &names[tag.name.clone()];
-    let mut sorted: Vec<&Reading> = tags.iter().collect();
-    sorted.sort_unstable_by(|a, b| tree_order(name(a), name(b)));
-    let same_name = sorted.chunk_by(|a, b| name(a) == name(b));
-    let mut rows: Vec<Row> = same_name.map(|tags| row(name(tags[0]), tags)).collect();
-    if !builtin::OVERFLOW.has_children() {
-        rows.retain(|row| {
-            &*row.name != TagId::OVERFLOW.builtin_name() || row.total != Usage::default()
-        });
-    }
-    let (ledger, limits) = (SPACE.lock().ledger_use(), &builtin::PROCESS.limits);
-    let (budget, refusals, system_refusals) =
-        (limits.get(), limits.refusals(), alarm::system_refusals());
-    let nmt = rows.iter().find(|row| &*row.name == TagId::NMT.builtin_name());
-    let budgeted = total.charged_bytes.saturating_sub(nmt.map_or(0, |row| row.total.charged_bytes));
-    Report {
-        taken_at,
-        instant,
+    let (readings, total) = read();
+    let ledger = SPACE.lock().ledger_use();
+    readings.into_report(ProcessFacts {
         total,
-        rows,
+        own: TagFacts::of(&builtin::PROCESS),
         counts_heap,
         ledger,
-        budget,
-        budget_used_bytes: budgeted.saturating_add(budget::outside_usage()),
-        refusals,
-        system_refusals,
-    }
+        outside_usage: budget::outside_usage(),
+        system_refusals: alarm::system_refusals(),
+    })
 }
 
 fn row(name: &str, tags: &[&Reading]) -> Row {
@@ -124,13 +164,15 @@ fn row(name: &str, tags: &[&Reading]) -> Row {
     }
     own.raise_peaks(&total);
     let lasting = tags.iter().find(|tag| tag.lasting.is_some());
+    let TagFacts { budget, is_unused, refusals, .. } =
+        lasting.map_or(TagFacts::default(), |tag| tag.facts);
     Row {
         name: name.into(),
         own,
         total,
         lasting: lasting.and_then(|tag| tag.lasting),
-        budget: lasting.map_or(Budget::unlimited(), |tag| tag.budget),
-        has_unused_limit: lasting.is_some_and(|tag| tag.has_unused_limit),
-        refusals: lasting.map_or(0, |tag| tag.refusals),
+        budget,
+        has_unused_limit: is_unused && budget != Budget::unlimited(),
+        refusals,
     }
 }

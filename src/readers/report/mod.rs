@@ -1,6 +1,6 @@
 //! The live summary: every tag's figures at one time.
 
-mod collect;
+pub(crate) mod collect;
 mod diff;
 #[cfg(feature = "serde")]
 mod serialize;
@@ -90,6 +90,15 @@ impl Report {
     /// The tags whose limits protect nothing so far, as happens when a name is misspelt.
     pub(crate) fn unused_limits(&self) -> impl Iterator<Item = &str> {
         self.rows.iter().filter(|row| row.has_unused_limit).map(Row::name)
+    }
+
+    /// The limits of the process, which has no name, and of each lasting tag that has any. Each
+    /// comes with the bytes on which it acts, and the requests that it has refused.
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = (Option<&str>, Budget, u64, u64)> {
+        let tags = self.rows.iter();
+        let tags = tags.map(|it| (Some(it.name()), it.budget, it.total.charged_bytes, it.refusals));
+        let process = (None, self.budget, self.budget_used_bytes, self.refusals);
+        [process].into_iter().chain(tags).filter(|it| it.1 != Budget::unlimited())
     }
 
     fn row(&self, name: &str) -> Option<&Row> {

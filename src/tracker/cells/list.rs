@@ -12,6 +12,8 @@ pub(crate) struct Neighbours<T: 'static> {
 zeroable!(Neighbours<T: Sync> { next, previous });
 
 impl<T> Neighbours<T> {
+    pub(crate) const NEXT_OFFSET: usize = memoffset::offset_of!(Self, next);
+
     pub(crate) const fn new() -> Self {
         Neighbours { next: Link::none(), previous: Link::none() }
     }
@@ -26,6 +28,7 @@ pub(crate) trait Listed: Sized + 'static {
 }
 
 /// The newest element comes first. Its owner says which lock covers it.
+#[repr(transparent)]
 pub(crate) struct List<T: 'static>(Link<T>);
 
 zeroable!(List<T: Sync> { 0 });

@@ -1,10 +1,12 @@
 //! What metadata is made of: records of atomics, and the lists, tables and strings among them.
 
 mod branch;
+mod layout;
 mod list;
 pub(super) mod text;
 mod zeroable;
 
 pub(super) use branch::Branch;
+pub(crate) use layout::{Key, Layout, layout};
 pub(super) use list::{List, Listed, Neighbours};
 pub(crate) use zeroable::{Zeroable, zeroable};

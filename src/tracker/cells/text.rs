@@ -58,6 +58,11 @@ impl Text {
     }
 }
 
+super::layout! {
+    .with(Key::TextStart, offset_of!(Text, buffer) + offset_of!(Extent, start))
+    .with(Key::TextLen, offset_of!(Text, len))
+}
+
 /// A reference to a [`Text`].
 pub(crate) struct SharedText(&'static Text);
 

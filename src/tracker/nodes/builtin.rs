@@ -19,3 +19,15 @@ pub(crate) static READERS: Node = Node::new(TagId::READERS, 2, Link::to(&NMT));
 /// By id.
 pub(in crate::tracker) static ALL: [&Node; TagId::FIRST_USER as usize] =
     [&PROCESS, &UNTAGGED, &OVERFLOW, &NMT, &HEAP, &METADATA, &READERS];
+
+crate::tracker::cells::layout! {
+    .with_address(Key::Process, &raw const PROCESS, 0)
+    .with_address(Key::Untagged, &raw const UNTAGGED, 0)
+    .with_address(Key::Overflow, &raw const OVERFLOW, 0)
+    .with_address(Key::Nmt, &raw const NMT, 0)
+    .with_address(Key::Heap, &raw const HEAP, 0)
+    .with_address(Key::Metadata, &raw const METADATA, 0)
+    .with_address(Key::Readers, &raw const READERS, 0)
+    .with(Key::UntaggedId, TagId::UNTAGGED.bits() as usize)
+    .with(Key::FirstTransientId, TagId::FIRST_TRANSIENT as usize)
+}

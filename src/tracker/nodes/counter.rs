@@ -13,6 +13,12 @@ const RIPE: u64 = if cfg!(loom) { 16 << 10 } else { 16 << 20 };
 /// From here on they must be.
 const OVERRIPE: u64 = BYTE / 2;
 
+/// A counter's bytes and blocks, from its totals and a recent word to which a byte adds `byte`.
+#[inline]
+pub(crate) fn unpack(recent: u64, byte: u64, (bytes, blocks): (u64, u64)) -> (u64, u64) {
+    (bytes.wrapping_add(recent / byte), blocks.wrapping_add(recent % byte))
+}
+
 /// How soon a counter needs [`Counter::fold`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::tracker) enum Urgency {
@@ -88,7 +94,7 @@ impl Counter {
     pub(in crate::tracker) fn read(&self) -> (u64, u64) {
         // These pair with the stores in `advance` and `add`.
         let recent = self.recent.acquire();
-        (self.bytes.acquire().wrapping_add(recent / BYTE), self.blocks.acquire() + recent % BYTE)
+        unpack(recent, BYTE, (self.bytes.acquire(), self.blocks.acquire()))
     }
 
     /// Sets the credit, which is at most a shard's `MAX_LAG`.
@@ -136,6 +142,13 @@ impl Counter {
     pub(super) fn clear(&self) {
         [&self.recent, &self.limit, &self.bytes, &self.blocks].iter().for_each(|word| word.set(0));
     }
+}
+
+crate::tracker::cells::layout! {
+    .with(Key::CounterRecent, offset_of!(Counter, recent))
+    .with(Key::CounterBytes, offset_of!(Counter, bytes))
+    .with(Key::CounterBlocks, offset_of!(Counter, blocks))
+    .with(Key::CounterByte, BYTE as usize)
 }
 
 #[cfg(test)]

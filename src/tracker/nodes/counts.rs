@@ -58,7 +58,7 @@ impl Usage {
 macro_rules! counts {
     ($($(#[$doc:meta])* $field:ident,)*) => {
         /// A tag's own figures, or a change to them. Arithmetic wraps, so a change may be negative.
-        #[derive(Clone, Copy, Default)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq)]
         pub(crate) struct Counts {$($(#[$doc])* pub $field: u64,)*}
 
         impl Counts {
@@ -119,14 +119,14 @@ counts! {
 
 /// The two parts of [`Counts`] that a census reads one after the other.
 #[derive(Clone, Copy)]
-pub(in crate::tracker) enum Side {
+pub(crate) enum Side {
     Freed,
     /// Everything else.
     Held,
 }
 
 impl Counts {
-    pub(super) fn side(self, side: Side) -> Counts {
+    pub(crate) fn side(self, side: Side) -> Counts {
         match side {
             Side::Freed => {
                 Counts { freed_bytes: self.freed_bytes, frees: self.frees, ..Counts::ZERO }
@@ -155,17 +155,18 @@ impl Counts {
     pub(crate) fn usage(&self) -> Usage {
         let live_bytes = not_negative(self.live_bytes());
         let lent = not_negative(self.lent);
+        let sum = |parts: [u64; 3]| parts.into_iter().fold(0, u64::saturating_add);
         Usage {
             live_bytes,
             live_blocks: self.allocations.saturating_sub(self.frees),
             allocated_bytes: self.allocated_bytes,
             allocations: self.allocations,
-            reserved_bytes: (lent + self.own_reserved).saturating_add(self.mapped_reserved),
-            committed_bytes: (lent + self.own_committed).saturating_add(self.mapped_committed),
+            reserved_bytes: sum([lent, self.own_reserved, self.mapped_reserved]),
+            committed_bytes: sum([lent, self.own_committed, self.mapped_committed]),
             mapped_reserved_bytes: self.mapped_reserved,
             mapped_committed_bytes: self.mapped_committed,
             external_bytes: self.external,
-            charged_bytes: (live_bytes + self.external).saturating_add(self.mapped_committed),
+            charged_bytes: sum([live_bytes, self.external, self.mapped_committed]),
             ..Usage::default()
         }
     }
@@ -174,4 +175,17 @@ impl Counts {
 /// A wrapping sum whose parts arrive out of order can be below zero for a while.
 pub(crate) fn not_negative(sum: u64) -> u64 {
     (sum as i64).max(0) as u64
+}
+
+crate::tracker::cells::layout! {
+    .with(Key::CountsAllocatedBytes, offset_of!(CountsCell, allocated_bytes))
+    .with(Key::CountsAllocations, offset_of!(CountsCell, allocations))
+    .with(Key::CountsFreedBytes, offset_of!(CountsCell, freed_bytes))
+    .with(Key::CountsFrees, offset_of!(CountsCell, frees))
+    .with(Key::CountsLent, offset_of!(CountsCell, lent))
+    .with(Key::CountsOwnReserved, offset_of!(CountsCell, own_reserved))
+    .with(Key::CountsOwnCommitted, offset_of!(CountsCell, own_committed))
+    .with(Key::CountsMappedReserved, offset_of!(CountsCell, mapped_reserved))
+    .with(Key::CountsMappedCommitted, offset_of!(CountsCell, mapped_committed))
+    .with(Key::CountsExternal, offset_of!(CountsCell, external))
 }

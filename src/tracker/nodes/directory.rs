@@ -94,3 +94,8 @@ pub(in crate::tracker) fn close(node: &'static Node) -> Counts {
     }
     counts
 }
+
+crate::tracker::cells::layout! {
+    .with_address(Key::LastingTags, &raw const LASTING, 0)
+    .with(Key::BranchLinks, size_of::<Branch<Node>>() / size_of::<Link<Node>>())
+}

@@ -30,6 +30,7 @@ impl From<&Counts> for Movement {
     }
 }
 
+#[repr(transparent)]
 struct Peaks([AtomicU64; 3]);
 
 const LIVE: usize = 0;
@@ -72,6 +73,13 @@ impl Gauges {
             peaks: Peaks::new(),
             shown: Peaks::new(),
         }
+    }
+
+    /// Stands in for the gauges of another process, of which only the peaks are shown.
+    #[cfg(feature = "cli")]
+    pub(crate) fn with_peaks(peaks: [u64; 3], shown: [u64; 3]) -> Gauges {
+        let [peaks, shown] = [peaks, shown].map(|words| Peaks(words.map(AtomicU64::new)));
+        Gauges { peaks, shown, ..Gauges::new() }
     }
 
     /// Clears the gauges of a node that nobody else can reach.
@@ -138,11 +146,16 @@ impl Gauges {
         let peak = |which: usize, now: u64| {
             let published = self.peaks.0[which].load(Relaxed);
             // `now` was summed over a while, so only what is plausible of it is remembered.
-            let shown = self.shown.raise(which, now.min(published + lag));
+            let shown = self.shown.raise(which, now.min(published.saturating_add(lag)));
             published.max(shown).max(now)
         };
         usage.peak_live_bytes = peak(LIVE, usage.live_bytes);
         usage.peak_committed_bytes = peak(COMMITTED, usage.committed_bytes);
         usage.peak_charged_bytes = peak(CHARGED, usage.charged_bytes);
     }
+}
+
+crate::tracker::cells::layout! {
+    .with(Key::GaugesPeaks, offset_of!(Gauges, peaks))
+    .with(Key::GaugesShown, offset_of!(Gauges, shown))
 }

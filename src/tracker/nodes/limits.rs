@@ -144,3 +144,8 @@ impl Limits {
         self.lowest.load(Relaxed) != UNLIMITED
     }
 }
+
+crate::tracker::cells::layout! {
+    .with(Key::LimitsBytes, offset_of!(Limits, bytes))
+    .with(Key::LimitsRefusals, offset_of!(Limits, refusals))
+}

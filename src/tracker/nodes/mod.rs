@@ -14,12 +14,26 @@ pub(super) mod slots;
 pub(super) mod stripe;
 
 pub(super) use counter::Urgency;
-pub(super) use counts::Side;
+#[cfg(feature = "cli")]
+pub(crate) use counter::unpack;
 pub use counts::Usage;
-pub(crate) use counts::{Counts, not_negative};
+pub(crate) use counts::{Counts, Side, not_negative};
+pub(crate) use gauges::Gauges;
 pub(super) use gauges::Movement;
 pub(crate) use id::TagId;
 pub use limits::{Budget, Limit};
 pub(crate) use node::Node;
 pub(super) use node::Role;
 pub(super) use shard_counts::ShardCounts;
+
+crate::tracker::cells::layout! {
+    .and(builtin::LAYOUT)
+    .and(counter::LAYOUT)
+    .and(counts::LAYOUT)
+    .and(directory::LAYOUT)
+    .and(gauges::LAYOUT)
+    .and(limits::LAYOUT)
+    .and(node::LAYOUT)
+    .and(shard_counts::LAYOUT)
+    .and(slots::LAYOUT)
+}

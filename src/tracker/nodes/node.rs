@@ -6,7 +6,7 @@ use super::id::TagId;
 use super::limits::Limits;
 use super::shard_counts::ShardCounts;
 use crate::os::atomic::AtomicU64;
-use crate::os::atomic::Ordering::{AcqRel, Relaxed};
+use crate::os::atomic::Ordering::{AcqRel, Relaxed, Release};
 use crate::os::{Link, Solo};
 use crate::tracker::cells::text::Text;
 use crate::tracker::cells::{List, Listed, Neighbours, zeroable};
@@ -31,6 +31,11 @@ pub(crate) struct Node {
     pub gauges: Gauges,
     pub limits: Limits,
     id: Solo<u32>,
+    /// Tells another process whether this is still the transient tag that it saw, since ids and nodes
+    /// are reused. It is zero unless the node is that of an open transient tag.
+    pub(in crate::tracker) serial: Solo<u32>,
+    /// Under the tag's stripe: see [`Node::moving_counts`].
+    edits: Solo<u32>,
     depth: Solo<u8>,
     /// One until the program names this lasting tag or one below it. Any thread clears it.
     unused: Solo<u8>,
@@ -60,6 +65,8 @@ zeroable!(Node {
     gauges,
     limits,
     id,
+    serial,
+    edits,
     depth,
     unused,
     parity,
@@ -88,6 +95,8 @@ impl Node {
             gauges: Gauges::new(),
             limits: Limits::new(),
             id: Solo::<u32>::new(id.bits()),
+            serial: Solo::<u32>::new(0),
+            edits: Solo::<u32>::new(0),
             depth: Solo::<u8>::new(depth),
             unused: Solo::<u8>::new(0),
             parity: Solo::<u8>::new(0),
@@ -184,8 +193,16 @@ impl Node {
         self.lineage().take_while(|node| node.is_unused()).for_each(|node| node.unused.set(0));
     }
 
-    pub(crate) fn has_children(&self) -> bool {
-        self.children.first().is_some()
+    /// Runs `edit`, which moves counts from one place to another under the tag's stripe.
+    ///
+    /// Another process cannot take the stripe. It reads `edits` before and after the counts, and
+    /// reads again if that has changed or is odd.
+    pub(super) fn moving_counts(&self, edit: impl FnOnce()) {
+        self.edits.add(1);
+        // This and the store below pair with the order in which the other process reads.
+        std::sync::atomic::fence(Release);
+        edit();
+        self.edits.release(self.edits.get().wrapping_add(1));
     }
 
     /// This node, its parent and so on, up to the process.
@@ -217,4 +234,19 @@ impl Node {
         // A lasting ancestor needs no reference, so there always is one.
         self.lineage().find(|node| !node.id().is_transient() || node.try_retain()).unwrap_or(self)
     }
+}
+
+crate::tracker::cells::layout! {
+    .with(Key::NodeSize, size_of::<Node>())
+    .with(Key::NodeId, offset_of!(Node, id))
+    .with(Key::NodeSerial, offset_of!(Node, serial))
+    .with(Key::NodeEdits, offset_of!(Node, edits))
+    .with(Key::NodeUnused, offset_of!(Node, unused))
+    .with(Key::NodeParent, offset_of!(Node, parent))
+    .with(Key::NodeGroup, offset_of!(Node, group))
+    .with(Key::NodeName, offset_of!(Node, name))
+    .with(Key::NodeFirstShard, offset_of!(Node, shards))
+    .with(Key::NodeCounts, offset_of!(Node, unsharded))
+    .with(Key::NodeGauges, offset_of!(Node, gauges))
+    .with(Key::NodeLimits, offset_of!(Node, limits))
 }

@@ -56,3 +56,12 @@ impl Listed for ShardCounts {
         &self.neighbours
     }
 }
+
+crate::tracker::cells::layout! {
+    .with(Key::ShardSize, size_of::<ShardCounts>())
+    .with(Key::ShardNext, offset_of!(ShardCounts, neighbours) + Neighbours::<ShardCounts>::NEXT_OFFSET)
+    .with(Key::ShardTag, offset_of!(ShardCounts, tag))
+    .with(Key::ShardLent, offset_of!(ShardCounts, lent))
+    .with(Key::ShardAllocated, offset_of!(ShardCounts, allocated))
+    .with(Key::ShardFreed, offset_of!(ShardCounts, freed))
+}

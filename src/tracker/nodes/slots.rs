@@ -11,6 +11,7 @@ use crate::tracker::cells::{Branch, List, Listed, Neighbours, zeroable};
 
 const SLOTS_PER_PAGE: usize = 512;
 const PAGES_PER_BOOK: usize = 256;
+const BOOK_COUNT: usize = 1 << 10;
 
 static_assertions::const_assert!(SLOTS_PER_PAGE.is_multiple_of(STRIPES));
 
@@ -61,7 +62,7 @@ pub(in crate::tracker) struct FreeIds {
     numbered: u32,
 }
 
-static BOOKS: [Link<Book>; 1 << 10] = [const { Link::none() }; 1 << 10];
+static BOOKS: [Link<Book>; BOOK_COUNT] = [const { Link::none() }; BOOK_COUNT];
 /// The lock is a leaf.
 pub(in crate::tracker) static FREE: Lock<FreeIds> =
     Lock::new(FreeIds { partial: List::new(), empty: List::new(), vacant: None, numbered: 0 });
@@ -147,4 +148,15 @@ impl FreeIds {
         book.next_vacant[number as usize % PAGES_PER_BOOK].set(next);
         Some(page)
     }
+}
+
+crate::tracker::cells::layout! {
+    .with_address(Key::Books, &raw const BOOKS, 0)
+    .with(Key::BookCount, BOOK_COUNT)
+    .with(Key::BookPages, offset_of!(Book, pages))
+    .with(Key::PageSlots, offset_of!(Page, slots))
+    .with(Key::PageSlotCount, SLOTS_PER_PAGE)
+    .with(Key::SlotSize, size_of::<Slot>())
+    .with(Key::SlotNode, offset_of!(Slot, node))
+    .with(Key::SlotParent, offset_of!(Slot, parent))
 }

@@ -142,7 +142,6 @@ impl LockedNode {
     pub(in crate::tracker) fn detach(&mut self, shard: &ShardCounts) {
         let mut counts = shard.read(Side::Freed);
         counts += &shard.read(Side::Held);
-        self.add(&counts);
         if let Some(walk) = self.stripe.walk.as_mut().filter(|walk| walk.node.is(self.node))
             && shard.parity.get() != self.node.parity.get()
         {
@@ -151,7 +150,10 @@ impl LockedNode {
                 walk.next = shard.neighbours().next();
             }
         }
-        self.node.shards.remove(shard);
+        self.node.moving_counts(|| {
+            self.node.unsharded.add(&counts);
+            self.node.shards.remove(shard);
+        });
         shard.allocated.clear();
         shard.freed.clear();
         shard.lent.set(0);
@@ -159,8 +161,10 @@ impl LockedNode {
 
     /// Moves the recent counts of one of the node's shards to its totals, and ends its credit.
     pub(in crate::tracker) fn fold(&mut self, shard: &ShardCounts) {
-        shard.allocated.fold();
-        shard.freed.fold();
+        self.node.moving_counts(|| {
+            shard.allocated.fold();
+            shard.freed.fold();
+        });
     }
 }
 

@@ -8,7 +8,7 @@ pub(super) const CAPACITY: usize = 64;
 const KEPT: usize = 2;
 
 /// How much of the bootstrap ledger was needed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct LedgerUse {
     pub used: usize,
     pub capacity: usize,
@@ -23,6 +23,8 @@ pub(super) struct BootstrapLedger {
 }
 
 impl BootstrapLedger {
+    pub(super) const USED_OFFSET: usize = memoffset::offset_of!(Self, used);
+
     pub(super) const fn new() -> BootstrapLedger {
         BootstrapLedger { records: [None; CAPACITY], used: 0, lost: 0 }
     }

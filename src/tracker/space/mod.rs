@@ -6,6 +6,8 @@
 
 mod arena;
 mod code;
+#[cfg(not(loom))]
+pub(super) mod layout;
 mod ledger;
 mod metadata;
 mod model;

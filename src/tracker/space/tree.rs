@@ -19,6 +19,10 @@ pub(super) struct TreeNode<V: 'static> {
 }
 
 impl<V> TreeNode<V> {
+    pub(super) const EXTENT_OFFSET: usize = memoffset::offset_of!(Self, extent);
+    pub(super) const VALUE_OFFSET: usize = memoffset::offset_of!(Self, value);
+    pub(super) const CHILDREN_OFFSET: usize = memoffset::offset_of!(Self, children);
+
     pub(super) const fn blank() -> Self {
         TreeNode {
             extent: Extent::EMPTY,
@@ -40,6 +44,9 @@ pub(super) struct Tree<V: 'static> {
 }
 
 impl<V: Copy> Tree<V> {
+    pub(super) const ROOT_OFFSET: usize = memoffset::offset_of!(Self, root);
+    pub(super) const LEN_OFFSET: usize = memoffset::offset_of!(Self, len);
+
     pub(super) const fn new() -> Self {
         Tree { root: None, len: 0, stock: None, stocked: 0 }
     }

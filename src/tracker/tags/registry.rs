@@ -36,6 +36,8 @@ pub(crate) struct Registry {
     seeded: bool,
     open: u32,
     lasting: u32,
+    /// The serial number of the latest transient tag.
+    serial: u32,
     /// Groups without members, kept in `PASSING` because the next request will have the same name.
     idle_groups: [Option<&'static Node>; 16],
     /// Closed tags that still have their ids, so that the next requests need no other lock for them.
@@ -49,6 +51,7 @@ pub(crate) static REGISTRY: Lock<Registry> = Lock::new(Registry {
     seeded: false,
     open: 0,
     lasting: 0,
+    serial: 0,
     idle_groups: [None; 16],
     spares: List::new(),
     spare_count: 0,
@@ -238,6 +241,9 @@ impl Registry {
             return Err(Shortage::Memory);
         };
         node.reset(id, parent, Some(group));
+        self.serial = self.serial.wrapping_add(1).max(1);
+        // Pairs with the order in which another process reads: it then finds the node set up.
+        node.serial.release(self.serial);
         directory::open(node, parent);
         if parent.id().is_transient() {
             parent.retain();
@@ -286,6 +292,7 @@ impl Registry {
 
     /// No census can run meanwhile, so none finds the tag's figures in neither place.
     fn close(&mut self, node: &'static Node, parent: &'static Node) {
+        node.serial.set(0);
         let counts = directory::close(node);
         parent.lock().add(&counts);
         parent.children.remove(node);

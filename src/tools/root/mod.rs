@@ -1,0 +1,56 @@
+//! The root: what another process looks for, to read this one's figures. docs/outside.md specifies it.
+//!
+//! It has no symbol and no section of its own. It lies among the program's writable statics, which
+//! neither `strip` nor a core dump leaves out, and is found by its first bytes.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::tracker::{self, Key, Layout};
+
+pub(crate) const MAGIC: [u8; 16] = *b"\xf3nmt root\r\n\x1a\x9c\x05\xe7\x41";
+/// It rises only if a command that ignores unknown keys would give wrong figures.
+pub(crate) const VERSION: u32 = 1;
+
+/// Everything before `layout` stays as it is in every release.
+#[repr(C, align(64))]
+pub(crate) struct Root {
+    pub magic: [u8; 16],
+    /// The root's own address, which tells it from a copy of its bytes.
+    pub address: AtomicUsize,
+    pub version: u32,
+    /// The number of entries in `layout`.
+    pub entries: u32,
+    /// The crate's version, followed by zeroes.
+    pub release: [u8; 32],
+    pub layout: Layout,
+}
+
+static ROOT: Root = Root {
+    magic: MAGIC,
+    address: AtomicUsize::new(0),
+    version: VERSION,
+    entries: Key::COUNT as u32,
+    release: {
+        let (mut release, text) = ([0; 32], env!("CARGO_PKG_VERSION").as_bytes());
+        release.split_at_mut(text.len()).0.copy_from_slice(text);
+        release
+    },
+    layout: tracker::LAYOUT,
+};
+
+/// Its store keeps the linker from dropping the root. It also makes the root's page the process's
+/// own, so that a core has it, and a search can pass over all pages that are not in memory.
+// SAFETY: the loader calls each entry of this section as a C function, and ignores that this one
+// takes none of its arguments.
+#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+#[used]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn sign() {
+        // No thread of this process reads it.
+        ROOT.address.store((&raw const ROOT).expose_provenance(), Relaxed);
+    }
+    sign
+};

@@ -1,0 +1,196 @@
+//! How this build lays out its metadata, for a reader in another process.
+//!
+//! Each module describes its own private fields in a [`Layout`], and the root joins them.
+
+macro_rules! keys {
+    ($($(#[$doc:meta])* $name:ident = $number:literal,)*) => {
+        /// Names one number in a [`Layout`].
+        ///
+        /// Later commands read today's processes, so a key keeps its number and its meaning for good.
+        /// A field that changes in width or meaning gets a new key. Unless a key says otherwise, it
+        /// is the offset of a 64-bit field.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Key {$($(#[$doc])* $name = $number,)*}
+
+        impl Key {
+            pub(crate) const COUNT: usize = [$($number),*].len();
+        }
+    };
+}
+
+keys! {
+    /// The addresses of the built-in nodes.
+    Process = 1,
+    Untagged = 2,
+    Overflow = 3,
+    Nmt = 4,
+    Heap = 5,
+    Metadata = 6,
+    Readers = 7,
+    /// The address of a table of `BranchLinks` pointers, each to a table of as many lasting nodes.
+    LastingTags = 8,
+    BranchLinks = 9,
+    /// The addresses of two 64-bit counts: what the process's limits count beyond charged bytes, and
+    /// the allocations that the system refused.
+    OutsideUsage = 10,
+    SystemRefusals = 11,
+    /// The id of `untagged`, and the lowest id of a transient tag.
+    UntaggedId = 12,
+    FirstTransientId = 13,
+
+    /// The size of a node.
+    NodeSize = 20,
+    /// 32 bits each. `Node` says what they mean.
+    NodeId = 21,
+    NodeSerial = 22,
+    NodeEdits = 23,
+    /// 8 bits, which are not zero if the program has never used the tag.
+    NodeUnused = 24,
+    NodeParent = 25,
+    NodeGroup = 26,
+    NodeName = 27,
+    NodeFirstShard = 28,
+    /// Where the records that the next three groups of keys describe lie in a node.
+    NodeCounts = 29,
+    NodeGauges = 30,
+    NodeLimits = 31,
+
+    CountsAllocatedBytes = 40,
+    CountsAllocations = 41,
+    CountsFreedBytes = 42,
+    CountsFrees = 43,
+    CountsLent = 44,
+    CountsOwnReserved = 45,
+    CountsOwnCommitted = 46,
+    CountsMappedReserved = 47,
+    CountsMappedCommitted = 48,
+    CountsExternal = 49,
+
+    /// Three words each: live, committed and charged bytes.
+    GaugesPeaks = 50,
+    GaugesShown = 51,
+
+    /// Three words: the soft, hard and fatal limit. All ones is no limit.
+    LimitsBytes = 55,
+    LimitsRefusals = 56,
+
+    /// The pointer to a name's bytes, and their number in 32 bits.
+    TextStart = 58,
+    TextLen = 59,
+
+    /// The size of a shard, as far as it is described here.
+    ShardSize = 60,
+    ShardNext = 61,
+    /// 32 bits: the id of the tag that it is attached to.
+    ShardTag = 62,
+    ShardLent = 63,
+    /// Where its two counters lie.
+    ShardAllocated = 64,
+    ShardFreed = 65,
+    /// The most bytes that a shard may not have published.
+    ShardLag = 66,
+
+    CounterRecent = 70,
+    CounterBytes = 71,
+    CounterBlocks = 72,
+    /// What one byte adds to the recent word. The remainder of that word counts blocks.
+    CounterByte = 73,
+
+    /// The address of a table of `BookCount` pointers to books.
+    Books = 80,
+    BookCount = 81,
+    /// Where a book has its `BranchLinks` pointers to pages.
+    BookPages = 82,
+    /// Where a page has its `PageSlotCount` slots, each of `SlotSize` bytes.
+    PageSlots = 83,
+    PageSlotCount = 84,
+    SlotSize = 85,
+    SlotNode = 86,
+    /// 32 bits: the id of the parent.
+    SlotParent = 87,
+
+    /// The addresses of the pointer to the tree of ranges, and of the number of its nodes.
+    RangeRoot = 90,
+    RangeCount = 91,
+    /// The size of a node of that tree.
+    RangeSize = 92,
+    /// Two pointers.
+    RangeChildren = 93,
+    RangeStart = 94,
+    RangeEnd = 95,
+    /// 32 bits.
+    RangeTag = 96,
+    /// 8 bits each.
+    RangeCommitted = 97,
+    RangeOrigin = 98,
+    /// The origin of a range that is a part of an arena.
+    OriginArena = 99,
+    /// The address of the number of records that went to the bootstrap ledger.
+    LedgerUsed = 100,
+}
+
+/// A key and its number. That is a pointer, since only the loader can work out an address.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Entry {
+    /// Zero in an entry that is not used.
+    key: u64,
+    value: *const u8,
+}
+
+/// Numbers by [`Key`], put together at compile time.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Layout([Entry; Key::COUNT]);
+
+// SAFETY: nothing in this process follows the pointers, and the entries never change.
+#[allow(unsafe_code)]
+unsafe impl Sync for Layout {}
+
+impl Layout {
+    pub(crate) const EMPTY: Layout =
+        Layout([Entry { key: 0, value: std::ptr::null() }; Key::COUNT]);
+
+    /// Adds an offset, a size or a constant.
+    pub(crate) const fn with(self, key: Key, number: usize) -> Layout {
+        self.push(Entry { key: key as u64, value: std::ptr::without_provenance(number) })
+    }
+
+    /// Adds the address that lies `offset` bytes into a static.
+    pub(crate) const fn with_address<T>(self, key: Key, of: *const T, offset: usize) -> Layout {
+        self.push(Entry { key: key as u64, value: of.cast::<u8>().wrapping_add(offset) })
+    }
+
+    pub(crate) const fn and(mut self, other: Layout) -> Layout {
+        let mut index = 0;
+        while index < Key::COUNT && other.0[index].key != 0 {
+            self = self.push(other.0[index]);
+            index += 1;
+        }
+        self
+    }
+
+    const fn push(mut self, entry: Entry) -> Layout {
+        let mut index = 0;
+        while self.0[index].key != 0 {
+            assert!(self.0[index].key != entry.key, "a key is described twice");
+            index += 1;
+        }
+        self.0[index] = entry;
+        self
+    }
+}
+
+/// Declares the module's `LAYOUT` as the calls that follow, on an empty [`Layout`]. They may use
+/// [`Key`] and `offset_of!`. The models have none, since loom's atomics are not plain words.
+macro_rules! layout {
+    ($($calls:tt)*) => {
+        #[cfg(not(loom))]
+        pub(crate) const LAYOUT: $crate::tracker::Layout = {
+            #[allow(unused_imports, reason = "some modules only join layouts")]
+            use {memoffset::offset_of, $crate::tracker::Key};
+            $crate::tracker::Layout::EMPTY $($calls)*
+        };
+    };
+}
+pub(crate) use layout;

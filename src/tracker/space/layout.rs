@@ -1,0 +1,32 @@
+//! Describes the range model for a reader in another process.
+
+use memoffset::offset_of;
+
+use super::ledger::BootstrapLedger;
+use super::model::{SPACE, Space};
+use super::ranges::{Origin, State};
+use super::tree::{Tree, TreeNode};
+use crate::os::{Extent, Lock};
+
+type Piece = TreeNode<State>;
+
+const RANGES: usize = Lock::<Space>::VALUE_OFFSET + offset_of!(Space, ranges);
+const LEDGER: usize = Lock::<Space>::VALUE_OFFSET + offset_of!(Space, ledger);
+
+// A node holds an `Option<State>`. With equal sizes, the state starts where the option does.
+static_assertions::assert_eq_size!(Option<State>, State);
+static_assertions::assert_eq_size!(Origin, u8);
+
+crate::tracker::cells::layout! {
+    .with_address(Key::RangeRoot, &raw const SPACE, RANGES + Tree::<State>::ROOT_OFFSET)
+    .with_address(Key::RangeCount, &raw const SPACE, RANGES + Tree::<State>::LEN_OFFSET)
+    .with_address(Key::LedgerUsed, &raw const SPACE, LEDGER + BootstrapLedger::USED_OFFSET)
+    .with(Key::RangeSize, size_of::<Piece>())
+    .with(Key::RangeChildren, Piece::CHILDREN_OFFSET)
+    .with(Key::RangeStart, Piece::EXTENT_OFFSET + offset_of!(Extent, start))
+    .with(Key::RangeEnd, Piece::EXTENT_OFFSET + offset_of!(Extent, end))
+    .with(Key::RangeTag, Piece::VALUE_OFFSET + offset_of!(State, tag))
+    .with(Key::RangeCommitted, Piece::VALUE_OFFSET + offset_of!(State, committed))
+    .with(Key::RangeOrigin, Piece::VALUE_OFFSET + offset_of!(State, origin))
+    .with(Key::OriginArena, Origin::Arena as usize)
+}
