@@ -6,6 +6,8 @@ pub mod code;
 pub mod events;
 pub(crate) mod inspect;
 pub(crate) mod map;
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
+mod own_memory;
 #[cfg(any(feature = "cli", feature = "profile"))]
 pub(crate) mod pprof;
 pub(crate) mod procfs;

@@ -46,6 +46,12 @@ pub(super) fn robust_list(thread: c_int) -> Option<usize> {
     (status == 0 && head != 0).then_some(head)
 }
 
+/// The address of the calling thread's descriptor.
+pub(super) fn own_descriptor() -> usize {
+    // SAFETY: `pthread_self` has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
 /// How many blocks `malloc` has given a mapping of their own.
 #[cfg(target_env = "gnu")]
 pub(super) fn mapped_malloc_blocks() -> usize {
@@ -66,16 +72,4 @@ pub(super) fn mincore(start: usize, flags: &mut [u8]) -> bool {
     let len = flags.len() * crate::vm::page_size();
     // SAFETY: the kernel writes one byte for each page in `len`, and does not touch those pages.
     unsafe { libc::mincore(ptr::without_provenance_mut(start), len, flags.as_mut_ptr()) == 0 }
-}
-
-/// Has the kernel copy this process's memory at `address`. Returns whether all of it was there.
-pub(super) fn read_memory(address: usize, bytes: &mut [u8]) -> bool {
-    let iov_len = bytes.len();
-    let to = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len };
-    let from = libc::iovec { iov_base: ptr::without_provenance_mut(address), iov_len };
-    // The process's id would name the main thread, which may have ended.
-    let thread = rustix::thread::gettid().as_raw_nonzero().get();
-    // SAFETY: the kernel writes only to `bytes`, and checks the address that it reads.
-    let copied = unsafe { libc::process_vm_readv(thread, &to, 1, &from, 1, 0) };
-    usize::try_from(copied) == Ok(iov_len)
 }

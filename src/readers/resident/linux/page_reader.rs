@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::libc_calls;
-use crate::readers::procfs;
+use crate::readers::{own_memory, procfs};
 
 /// How many pages one system call asks about.
 const WINDOW: usize = 2048;
@@ -51,7 +51,7 @@ impl PageReader {
             notes.push(format!("cannot read /proc/self/pagemap: {cause}; {consequence}"));
         });
         let memory = File::open(procfs::own("mem")).inspect_err(|cause| {
-            if !libc_calls::read_memory(std::ptr::from_ref(cause).addr(), &mut [0]) {
+            if !own_memory::read(std::ptr::from_ref(cause).addr(), &mut [0]) {
                 let consequence = "part of the C heap may be unexplained";
                 notes.push(format!("cannot read /proc/self/mem: {cause}; {consequence}"));
             }
@@ -127,7 +127,7 @@ impl PageReader {
         let bytes = self.buffer.get_mut(..words.len() * WORD)?;
         match &self.memory {
             Some(memory) => memory.read_exact_at(bytes, address as u64).ok()?,
-            None => libc_calls::read_memory(address, bytes).then_some(())?,
+            None => own_memory::read(address, bytes).then_some(())?,
         }
         for (word, bytes) in words.iter_mut().zip(bytes.as_chunks::<WORD>().0) {
             *word = usize::from_ne_bytes(*bytes);

@@ -5,6 +5,9 @@
 //! descriptor, and notes in it where the stack begins and ends. Failing that, a stack is the
 //! memory above a guard that holds the descriptor or the stack pointer.
 //!
+//! musl's descriptors are in the same place and note the same, but the kernel is not told of them.
+//! They form a ring, which is followed from the calling thread's.
+//!
 //! A guard is an inaccessible mapping, or, from glibc 2.42 on, pages that are marked with
 //! `MADV_GUARD_INSTALL`. Those split no mapping, so one mapping may hold many stacks.
 
@@ -17,6 +20,7 @@ use super::claims::{Claimant, Claims};
 use super::libc_calls;
 use super::page_reader::PageReader;
 use crate::Error;
+use crate::readers::inspect::with_margin;
 use crate::readers::procfs;
 use crate::readers::resident::Owner;
 use crate::readers::resident::parse::smaps::Mapping;
@@ -52,6 +56,13 @@ pub(super) fn claim(
             None => unknown.push((thread, descriptor)),
         }
     }
+    if cfg!(target_env = "musl") {
+        for descriptor in ring_of_descriptors(threads.len(), pages) {
+            if let Some(stack) = bounds_in_descriptor(descriptor, pages) {
+                claims.claim(stack, stacks);
+            }
+        }
+    }
     let guarded = guarded(claims, mappings, pages);
     for (thread, descriptor) in unknown {
         if let Some(stack) = estimate(thread, descriptor, &guarded, pages.size()) {
@@ -72,6 +83,27 @@ fn thread_ids() -> Result<Vec<c_int>, Error> {
     // The main thread stays listed until the process ends.
     let ended = procfs::main_thread_has_ended(Path::new("/")).then(|| std::process::id() as c_int);
     Ok(ids.filter(|&id| Some(id) != ended).collect())
+}
+
+/// The descriptors of musl's running threads. Each begins with its own address, and its third word
+/// leads to a neighbour: the previous one or the next, depending on the architecture.
+///
+/// A thread that ends meanwhile may cut the walk short, or keep it from coming back to the start.
+fn ring_of_descriptors(threads: usize, pages: &mut PageReader) -> Vec<usize> {
+    let first = libc_calls::own_descriptor();
+    let (mut ring, mut at) = (Vec::new(), first);
+    // The words are read one by one, since a page may end between them.
+    while ring.len() < with_margin(threads)
+        && pages.peek(at) == Some([at])
+        && let Some([neighbour]) = pages.peek(at + 2 * size_of::<usize>())
+    {
+        ring.push(at);
+        at = neighbour;
+        if at == first {
+            break;
+        }
+    }
+    ring
 }
 
 /// The stack of a running thread whose descriptor is unknown, or does not state the stack's bounds.
