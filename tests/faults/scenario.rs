@@ -56,7 +56,7 @@ pub fn on_bare_thread(mut body: impl FnMut() + Send) {
         unsafe { (*body.cast::<&mut dyn FnMut()>())() };
         std::ptr::null_mut()
     }
-    let (mut body, mut thread): (&mut dyn FnMut(), _) = (&mut body, 0);
+    let (mut body, mut thread): (&mut dyn FnMut(), _) = (&mut body, 0 as libc::pthread_t);
     // SAFETY: the thread is joined before `body` ends.
     unsafe {
         let argument = (&raw mut body).cast();

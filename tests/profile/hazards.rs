@@ -30,6 +30,7 @@ fn beside(others: &[&(dyn Fn() + Sync)], main: impl FnOnce()) {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_sample_is_taken_while_another_thread_holds_the_loaders_lock() {
     static BARRIER: Barrier = Barrier::new(2);
     extern "C" fn hold(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
@@ -53,6 +54,7 @@ fn a_sample_is_taken_while_another_thread_holds_the_loaders_lock() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn sampling_goes_on_beside_panics_backtraces_dlopen_and_other_profiles() {
     alone(|| {
         const BLOCKS: u64 = 3_000;
@@ -80,7 +82,9 @@ fn sampling_goes_on_beside_panics_backtraces_dlopen_and_other_profiles() {
     });
 }
 
+#[cfg(target_env = "gnu")]
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn unwinding_calls_neither_this_allocator_nor_malloc() {
     alone(|| {
         let plugin = Plugin::build(&[]);

@@ -87,6 +87,7 @@ fn a_deep_stack_keeps_its_inner_frames_and_says_that_it_was_cut() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_library_opened_after_the_start_is_unwound_and_named() {
     alone(|| {
         profile::start(1).unwrap();
@@ -99,6 +100,7 @@ fn a_library_opened_after_the_start_is_unwound_and_named() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_library_that_takes_anothers_place_is_unwound_by_its_own_tables() {
     alone(|| {
         let plugins = ["-DPADDING=256", "-DPADDING=400"].map(|flag| Plugin::build(&[flag]));
@@ -122,6 +124,7 @@ fn a_library_that_takes_anothers_place_is_unwound_by_its_own_tables() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_realigned_frame_with_compressed_debug_information_is_unwound_and_named() {
     alone(|| {
         profile::start(1).unwrap();
@@ -138,6 +141,7 @@ fn a_realigned_frame_with_compressed_debug_information_is_unwound_and_named() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_coroutine_has_the_frames_on_its_own_stack() {
     alone(|| {
         profile::start(1).unwrap();
@@ -152,6 +156,7 @@ fn a_coroutine_has_the_frames_on_its_own_stack() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_replaced_library_keeps_its_build_id_and_gets_no_names_from_its_successor() {
     alone(|| {
         profile::start(1).unwrap();
@@ -248,6 +253,7 @@ fn a_frame_pointer_that_leads_off_the_stack_ends_the_walk() {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn a_frame_pointer_that_leads_into_a_library_does_not_have_it_read() {
     alone(|| {
         profile::start(1).unwrap();

@@ -1,6 +1,5 @@
 //! The command names what holds the memory, and at the right moment.
 
-use std::hint::black_box;
 use std::path::Path;
 
 use serde_json::Value;
@@ -148,6 +147,8 @@ fn a_recording_starts_and_ends_with_a_resident_table() {
 #[cfg(target_env = "gnu")]
 #[test]
 fn diff_and_trace_show_the_c_heap() {
+    use std::hint::black_box;
+
     alone(|| {
         let folder = tempfile::tempdir().unwrap();
         let sampler = record(folder.path());
