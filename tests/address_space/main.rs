@@ -9,6 +9,8 @@ mod cgroups;
 mod code;
 mod delivery;
 mod events;
+mod jitdump;
+mod machine_code;
 mod map;
 mod perf_map;
 mod records;

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::support::text_of;
 
-fn run(command: &mut Command) -> String {
+pub fn run(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {}", text_of(&output));
     text_of(&output)

@@ -19,7 +19,7 @@ pub(crate) struct Thread {
 }
 
 impl Thread {
-    pub(crate) fn refusals(&self) -> &Refusals {
+    pub(crate) fn refusals(&self) -> &Arc<Refusals> {
         &self.refusals
     }
 

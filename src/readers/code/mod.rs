@@ -11,13 +11,20 @@
 //! # Ok::<(), nmt::Error>(())
 //! ```
 
+mod jitdump;
+mod listing;
+mod machine;
+mod output;
 mod perf_map;
 
 pub use crate::tracker::space::Kind;
+pub use jitdump::JitDump;
+pub use listing::Line;
 pub use perf_map::PerfMap;
 
 use crate::front::scope::as_reader;
 use crate::os::Extent;
+use crate::tracker::events::free_retired;
 use crate::tracker::space::{self, Code, SPACE, Space, Text};
 use crate::{Error, ErrorKind};
 use std::sync::Arc;
@@ -36,11 +43,36 @@ pub struct CodeInfo {
     pub kind: Kind,
 }
 
-/// Names the code in a range, in place of all older code that it overlaps. It touches no memory.
+/// Names the code in a range, in place of all older code that it overlaps.
+///
+/// While a [`JitDump`] lives, the kernel copies the code for it during this call, so the bytes should
+/// be in place. Any range is sound, mapped or not.
 ///
 /// # Errors
 /// If the range is empty or wraps, or the name is longer than 4,096 bytes.
 pub fn add(start: usize, len: usize, name: &str, kind: Kind) -> Result<(), Error> {
+    add_with_lines(start, len, name, kind, &[])
+}
+
+/// Like [`add`], with the lines of source that the code came from, for `perf annotate`.
+///
+/// ```
+/// use nmt::code::{self, Kind, Line};
+///
+/// let lines = [Line::new(0, "fib.js", 1), Line::new(12, "fib.js", 2)];
+/// code::add_with_lines(0x7000, 64, "fib", Kind::Function, &lines)?;
+/// # Ok::<(), nmt::Error>(())
+/// ```
+///
+/// # Errors
+/// Also if the lines are not in the order of their offsets, or one lies outside the code.
+pub fn add_with_lines(
+    start: usize,
+    len: usize,
+    name: &str,
+    kind: Kind,
+    lines: &[Line<'_>],
+) -> Result<(), Error> {
     let extent = extent(start, len)?;
     if name.len() > Text::MAX_LEN {
         return Err(Error::formatted(
@@ -48,8 +80,10 @@ pub fn add(start: usize, len: usize, name: &str, kind: Kind) -> Result<(), Error
             format_args!("a name for code has at most {} bytes, not {}", Text::MAX_LEN, name.len()),
         ));
     }
+    let mut listing = listing::make(extent, kind, lines)?;
     space::catch_up();
-    let result = SPACE.lock().add_code(extent, name, kind);
+    let result = SPACE.lock().add_code(extent, name, kind, &mut listing);
+    finish_change();
     result.map_err(|refusal| Error::refused("cannot map metadata for the code map", refusal))
 }
 
@@ -70,6 +104,8 @@ pub fn relocate(from: usize, to: usize) -> Result<(), Error> {
     if new != old {
         space.move_code(old, code, new);
     }
+    drop(space);
+    finish_change();
     Ok(())
 }
 
@@ -81,6 +117,7 @@ pub fn remove(start: usize) -> Result<(), Error> {
     let mut space = SPACE.lock();
     let removed = starting_at(&space, start).map(|(extent, _)| space.remove_code(extent));
     drop(space);
+    finish_change();
     removed.ok_or_else(|| not_found(start))
 }
 
@@ -92,6 +129,11 @@ pub fn lookup(pc: usize) -> Option<CodeInfo> {
     };
     let name = as_reader(|| name.as_str().into());
     Some(CodeInfo { start: extent.start, len: extent.len(), name, kind })
+}
+
+/// The part of a change that cannot be done under the space lock.
+fn finish_change() {
+    free_retired();
 }
 
 fn starting_at(space: &Space, start: usize) -> Option<(Extent, Code)> {

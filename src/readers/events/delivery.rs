@@ -121,7 +121,8 @@ pub(super) fn run(
             }
             Step::Recover => {
                 let (snapshot, count) = Snapshot::take(Some(filter), |space| seat.resume(space));
-                handler(&Event { time: snapshot.time, kind: EventKind::Lost { count } });
+                let kind = EventKind::Lost { count };
+                handler(&Event { time: snapshot.time, kind, placement: None });
                 snapshot.replay(filter, &mut handler);
                 progress.advance(count);
             }

@@ -21,7 +21,7 @@ mod replay;
 pub use crate::tracker::events::{Event, EventKind, Filter, ResetReason, Topic};
 
 use crate::front::scope::as_reader;
-use crate::readers::background;
+use crate::readers::background::{self, Refusals};
 use crate::tracker::events::queue::{MAX_SUBSCRIPTIONS, Queue, Seat};
 use crate::{Error, ErrorKind, heap};
 use delivery::Progress;
@@ -67,7 +67,11 @@ pub fn subscribe(
     });
     match thread {
         Ok(thread) => {
-            Ok(Subscription { progress, thread: Some(thread), generation: heap::generation() })
+            let (refusals, generation) = (Arc::clone(thread.refusals()), heap::generation());
+            Ok(Subscription {
+                waiter: Waiter { progress, refusals, generation },
+                thread: Some(thread),
+            })
         }
         Err(error) => {
             progress.finish();
@@ -83,33 +87,46 @@ pub fn subscribe(
 #[derive(Debug)]
 #[must_use = "the subscription ends when it is dropped"]
 pub struct Subscription {
-    progress: Arc<Progress>,
+    waiter: Waiter,
     thread: Option<background::Thread>,
+}
+
+/// Waits for a subscription's handler, without keeping the subscription from ending.
+#[derive(Clone, Debug)]
+pub(crate) struct Waiter {
+    progress: Arc<Progress>,
+    refusals: Arc<Refusals>,
     generation: u64,
+}
+
+impl Waiter {
+    /// As [`Subscription::flush`]. Returns false if it gave up for lack of memory.
+    pub(crate) fn wait(&self) -> bool {
+        let may_wait = self.generation == heap::generation() && !delivery::in_handler();
+        !may_wait || self.progress.wait(&self.refusals)
+    }
 }
 
 impl Subscription {
     /// Returns once the events that came before were handled. It does not wait in a handler, or while
     /// the system refuses the subscription's thread memory.
     pub fn flush(&self) {
-        self.try_flush();
+        self.waiter.wait();
     }
 
     /// Returns false if it gave up for lack of memory.
     pub(crate) fn try_flush(&self) -> bool {
-        let may_wait = self.generation == heap::generation() && !delivery::in_handler();
-        let thread = self.thread.as_ref().filter(|_| may_wait);
-        thread.is_none_or(|thread| self.progress.wait(thread.refusals()))
+        self.waiter.wait()
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
         let Some(thread) = self.thread.take() else { return };
-        if self.generation != heap::generation() {
+        if self.waiter.generation != heap::generation() {
             return std::mem::forget(thread);
         }
-        if self.progress.close(thread.refusals()) {
+        if self.waiter.progress.close(thread.refusals()) {
             thread.join();
         }
     }

@@ -4,13 +4,14 @@ use super::{Event, EventKind, Filter, Topic};
 use crate::os::Extent;
 use crate::readers::background::patiently;
 use crate::readers::inspect::{self, RangeInfo, with_margin};
+use crate::tracker::events::Placement;
 use crate::tracker::space::{self, Kind, SPACE, SharedText, Space};
 use std::time::Instant;
 
 pub(super) struct Snapshot {
     pub time: Instant,
     ranges: Vec<RangeInfo>,
-    code: Vec<(Extent, SharedText, Kind)>,
+    code: Vec<(Extent, SharedText, Kind, Placement)>,
 }
 
 impl Snapshot {
@@ -32,7 +33,9 @@ impl Snapshot {
                 && (pieces == 0 || inspect::copy_ranges(&space, &mut ranges))
             {
                 let all = space.all_code().take(entries);
-                code.extend(all.map(|(extent, it)| (extent, it.name.share(), it.kind)));
+                code.extend(
+                    all.map(|(extent, it, placed)| (extent, it.name.share(), it.kind, placed)),
+                );
                 break space;
             }
             drop(space);
@@ -48,7 +51,7 @@ impl Snapshot {
     }
 
     pub(super) fn replay(self, filter: &Filter, handler: &mut impl FnMut(&Event)) {
-        let mut tell = |kind| handler(&Event { time: self.time, kind });
+        let mut tell = |kind| handler(&Event { time: self.time, kind, placement: None });
         for RangeInfo { start, len, committed, tag } in self.ranges {
             if !filter.follows(tag.node()) {
                 continue;
@@ -60,10 +63,12 @@ impl Snapshot {
                 tell(EventKind::Committed { start, len, tag });
             }
         }
-        for (extent, name, kind) in self.code {
+        for (extent, name, kind, placement) in self.code {
             if filter.wants(Topic::CodeAdded) && filter.wants_code(kind) {
                 let name = patiently(|| name.as_str().into());
-                tell(EventKind::CodeAdded { start: extent.start, len: extent.len(), name, kind });
+                let kind =
+                    EventKind::CodeAdded { start: extent.start, len: extent.len(), name, kind };
+                handler(&Event { time: self.time, kind, placement: Some(placement) });
             }
         }
     }

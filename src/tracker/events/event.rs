@@ -1,6 +1,7 @@
 //! Events as subscribers get them.
 
 use crate::tracker::nodes::Limit;
+use crate::tracker::notices::placement::Placement;
 use crate::tracker::notices::{Kind, ResetReason};
 use crate::tracker::tags::Tag;
 use std::sync::Arc;
@@ -14,6 +15,8 @@ pub struct Event {
     pub time: Instant,
     /// What it was.
     pub kind: EventKind,
+    /// That of code that was added or moved.
+    pub(crate) placement: Option<Placement>,
 }
 
 /// The effects, one for each piece that changed.

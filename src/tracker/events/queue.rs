@@ -7,6 +7,7 @@ use crate::tracker::cells::text::SharedText;
 use crate::tracker::nodes::builtin;
 use crate::tracker::notices::inbox::{Inbox, Kept, Next, Place};
 pub(crate) use crate::tracker::notices::inbox::{MAX_SUBSCRIPTIONS, after_fork, before_fork};
+use crate::tracker::notices::placement::Placement;
 use crate::tracker::notices::{Kind, Notice, RangeEffect};
 use crate::tracker::space::Space;
 use crate::tracker::tags::Tag;
@@ -16,6 +17,7 @@ use std::time::Instant;
 pub(crate) struct Waiting {
     time: Instant,
     kind: WaitingKind,
+    placement: Option<Placement>,
 }
 
 enum WaitingKind {
@@ -33,11 +35,11 @@ impl Waiting {
                 EventKind::CodeAdded { start: extent.start, len: extent.len(), name, kind }
             }
         };
-        Event { time: self.time, kind }
+        Event { time: self.time, kind, placement: self.placement }
     }
 
     /// Takes over the references of a notice.
-    fn new(Kept { time, notice, name }: Kept) -> Option<Waiting> {
+    fn new(Kept { time, notice, name, placement }: Kept) -> Option<Waiting> {
         let kind = match notice {
             Notice::Range { effect, extent, node } => {
                 let (start, len, tag) = (extent.start, extent.len(), Tag::adopt(node));
@@ -57,7 +59,7 @@ impl Waiting {
             }
             Notice::CodeAdded { extent, code } => {
                 let kind = WaitingKind::CodeAdded(extent, name?, code.kind);
-                return Some(Waiting { time, kind });
+                return Some(Waiting { time, kind, placement });
             }
             Notice::CodeMoved { from, to, .. } => {
                 EventKind::CodeMoved { from: from.start, to, len: from.len() }
@@ -76,7 +78,7 @@ impl Waiting {
                 EventKind::AllocationFailed { size, tag: Tag::adopt(node), over_budget }
             }
         };
-        Some(Waiting { time, kind: WaitingKind::Ready(kind) })
+        Some(Waiting { time, kind: WaitingKind::Ready(kind), placement })
     }
 }
 

@@ -7,6 +7,7 @@
 
 use super::interest::Interest;
 use super::notice::Notice;
+use super::placement::Placement;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU32, AtomicU64};
 use crate::os::{self, Lock};
@@ -23,6 +24,8 @@ pub(in crate::tracker) struct Kept {
     pub notice: Notice,
     /// The name of code that was added.
     pub name: Option<SharedText>,
+    /// That of code that was added or moved.
+    pub placement: Option<Placement>,
 }
 
 impl Kept {
@@ -41,7 +44,14 @@ impl Kept {
             Notice::CodeAdded { code, .. } => name = Some(code.name.share()),
             _ => {}
         }
-        Some(Kept { time, notice, name })
+        let placement = match notice {
+            // SAFETY: `Space` emits these two, under its lock, for an entry that it has just inserted.
+            Notice::CodeAdded { code, .. } | Notice::CodeMoved { code, .. } => unsafe {
+                Some(code.placement())
+            },
+            _ => None,
+        };
+        Some(Kept { time, notice, name, placement })
     }
 }
 

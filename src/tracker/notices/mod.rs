@@ -6,6 +6,7 @@ mod emit;
 pub(super) mod inbox;
 mod interest;
 mod notice;
+pub(crate) mod placement;
 #[cfg(all(feature = "usdt", target_os = "linux", not(loom)))]
 mod probes;
 

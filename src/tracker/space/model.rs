@@ -20,6 +20,7 @@ pub(crate) static SPACE: Lock<Space> = Lock::new(Space {
     arena: MetadataArena::new(),
     mappings: 0,
     promised: 0,
+    arrivals: 0,
 });
 
 /// A reference to it proves that the space lock is held.
@@ -32,6 +33,8 @@ pub(crate) struct Space {
     pub(super) mappings: u32,
     /// Range nodes of the stock that are set aside for promises.
     pub(super) promised: usize,
+    /// How often code has been added or moved.
+    pub(super) arrivals: u64,
 }
 
 impl Space {
@@ -150,7 +153,10 @@ pub(super) fn evict(map: &mut Tree<Code>, extent: Extent) {
         let Some((entry, code)) = map.overlapping(extent).next() else { return };
         map.remove(entry.start);
         notices::emit(Notice::CodeRemoved { extent: entry, code });
-        // SAFETY: `add_code` left this reference in the entry, which was removed just now.
-        drop(unsafe { SharedText::from_raw(code.name) });
+        // SAFETY: `add_code` left these references in the entry, which was removed just now.
+        unsafe {
+            drop(SharedText::from_raw(code.name));
+            code.listing.inspect(|listing| listing.retire());
+        }
     }
 }
