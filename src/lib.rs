@@ -52,6 +52,7 @@ pub mod vm {
     pub(crate) mod mapping;
     mod record;
     mod region;
+    pub(crate) mod run;
 
     pub use crate::os::Protection;
     pub use crate::readers::inspect::{RangeInfo, lookup, ranges};
@@ -70,8 +71,9 @@ mod readers;
 
 mod tools;
 
+pub use front::Nmt;
 pub use front::scope::*;
-pub use heap::{Nmt, trim};
+pub use heap::{HugePages, set_huge_pages, trim};
 #[cfg(feature = "profile")]
 pub use readers::profile;
 pub use readers::report::{Diff, DiffRow, Report, Row, report};

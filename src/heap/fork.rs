@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use super::pages::PAGES;
-use super::spans::roster;
-use crate::os::{self, ForkHooks, Link, Solo};
+use super::heaps::{self, roster};
+use super::{pages, upkeep};
+use crate::os::{self, ForkHooks, ForkLock, Link, Solo};
 use crate::tracker::budget::{self, BUDGETS};
 use crate::tracker::events::queue;
 use crate::tracker::observer::{OBSERVER, Observer};
@@ -32,7 +32,14 @@ static CONSTRUCTOR: extern "C" fn() = {
     constructor
 };
 
+/// Lists the locks that come after the roster's and before the space lock, in their order.
+fn heap_locks(visit: &mut dyn FnMut(&dyn ForkLock)) {
+    heaps::locks(visit);
+    pages::locks(visit);
+}
+
 extern "C" fn prepare() {
+    upkeep::lock().hold();
     // The observer is installed under the registry's lock, so whether there is one is settled here.
     // Its own lock comes first in the order, which is why the registry's is let go in between.
     REGISTRY.hold_for_fork();
@@ -43,8 +50,8 @@ extern "C" fn prepare() {
         (observer.before_fork)();
         REGISTRY.hold_for_fork();
     }
-    roster::before_fork();
-    PAGES.hold_for_fork();
+    roster::lock().hold();
+    heap_locks(&mut |lock| lock.hold());
     SPACE.hold_for_fork();
     tags::before_fork();
     BUDGETS.hold_for_fork();
@@ -55,16 +62,18 @@ extern "C" fn prepare() {
 
 extern "C" fn resume<const IN_CHILD: bool>() {
     let observer = TOLD.get();
-    // SAFETY: the C library calls this after `prepare`, on the same thread.
+    // SAFETY: the C library calls this after `prepare`, on the same thread, which took each of these.
+    // No heap was added since, because the roster's lock is let go after theirs.
     unsafe {
         os::after_fork();
         queue::after_fork(IN_CHILD);
         BUDGETS.release_after_fork();
         tags::after_fork();
         SPACE.release_after_fork();
-        PAGES.release_after_fork();
-        roster::after_fork();
+        heap_locks(&mut |lock| lock.release());
+        roster::lock().release();
         REGISTRY.release_after_fork();
+        upkeep::lock().release();
     }
     if IN_CHILD {
         GENERATION.add(1);

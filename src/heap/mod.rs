@@ -1,22 +1,33 @@
-//! The allocator. Its folders, each of which uses only those before it:
-//!
-//! - `pages`: arenas, runs of slices, huge blocks, and when memory goes back to the system;
-//! - `spans`: size classes, span descriptors, and the heap that a thread allocates from;
-//! - `threads`: which heap and tag a thread has;
-//! - `calls`: allocate, free and reallocate, from the fast paths to the general ones.
+//! The allocator. Each of its folders uses only those that are declared before it.
 
-mod calls;
-mod fork;
+// Arenas, runs of pages, huge blocks, and when pages go back to the system.
 mod pages;
+
+// Size classes, descriptors, labels and free lists.
 mod spans;
-mod survey;
+
+// Whose each span is, who may touch it, and how it changes hands.
+mod heaps;
+
+// Which heap and tag a thread has.
 mod threads;
+
+// Decay and trim.
+mod upkeep;
+
+// Allocate, free and reallocate, from the fast paths to the general ones.
+mod calls;
+
+mod fork;
+mod survey;
 
 #[cfg(feature = "profile")]
 pub(crate) use calls::sampling;
-pub use calls::{Nmt, trim};
-#[allow(unused_imports, reason = "the readers are about to use it")]
-pub(crate) use calls::{ON_REFUSAL, decay};
+pub(crate) use calls::{ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};
 pub(crate) use fork::generation;
-pub(crate) use survey::{owner_at, survey};
+pub use pages::{HugePages, set_huge_pages};
+pub(crate) use spans::Live;
+pub(crate) use survey::{holding_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};
+pub(crate) use upkeep::decay;
+pub use upkeep::trim;

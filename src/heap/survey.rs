@@ -1,61 +1,64 @@
 //! Who holds which part of the arenas, for `vm::lookup` and `resident`.
 //!
-//! Both hold the page lock, under which no span can end.
+//! Labels are read under the lock of their span's heap, one span at a time.
 
-#![allow(unsafe_code)]
-
-use super::pages::{MAX_RUN, PAGES, SLICE};
-use super::spans::{Owner, Role, Span};
+use super::heaps::Locked;
+use super::pages::{self, MAX_RUN, SLICE};
+use super::spans::{Content, Label, Span};
 use crate::os::Extent;
 use crate::tracker::TagId;
 
-/// A part of an arena that one tag holds: a span of its own, a large block, or a block in a shared
+/// A part of an arena that one tag holds: a dedicated span, a large block, or a block in a shared
 /// span, in its class's size. The id may be stale by the time it is read; `Tag::of` takes that.
 #[derive(Clone, Copy)]
-pub(crate) struct Holder {
+pub(crate) struct Holding {
     pub extent: Extent,
     pub tag: TagId,
 }
 
-/// The holder of `address`, if it is in an arena and has one.
-pub(crate) fn owner_at(address: usize) -> Option<Holder> {
-    let pages = PAGES.lock();
-    let arena = pages.arenas().find(|arena| (arena.start..arena.end).contains(&address))?;
-    // Only the first slice of a large block has a descriptor.
-    let slices = (arena.start..=address).rev().step_by(SLICE).take(MAX_RUN / SLICE);
-    let span = slices.filter_map(Span::find).next().filter(|span| address < span.extent().end)?;
-    holder(span, address)
+fn whole(content: Content) -> Option<Holding> {
+    let (extent, label) = match content {
+        Content::Dedicated(span) => (span.extent(), span.label()),
+        Content::Large(single) => (single.extent(), single.label()),
+        _ => return None,
+    };
+    Some(Holding { extent, tag: label.get().tag() })
 }
 
-/// The caller holds the page lock.
-fn holder(span: &Span, address: usize) -> Option<Holder> {
-    if !span.is_shared() {
-        return Some(Holder { extent: span.extent(), tag: span.owner().tag() });
+fn shared(locked: &Locked, span: Span, address: usize) -> Option<Holding> {
+    let (extent, label) = locked.span(span).label_of(address)?;
+    (label != Label::FREE).then(|| Holding { extent, tag: label.tag() })
+}
+
+/// The holding at `address`, which is in an arena, if there is one.
+pub(crate) fn holding_at(address: usize) -> Option<Holding> {
+    if let Content::Shared(span) = Content::at(address) {
+        return shared(&Locked::owner_of(span, None)?, span, address);
     }
-    // SAFETY: the span cannot end while the page lock is held.
-    let (start, label) = unsafe { span.label_at(address) }?;
-    let owner = Some(label.get()).filter(|owner| *owner != Owner::NOBODY)?;
-    Some(Holder { extent: Extent::at(start, span.class().size()), tag: owner.tag() })
+    // Only the slice in which a large block starts has its descriptor.
+    let slices = (pages::arena_from(address)?.start..=address).rev().step_by(SLICE);
+    let mut holdings = slices.take(MAX_RUN / SLICE + 1).filter_map(|it| whole(Content::at(it)));
+    holdings.find(|it| it.extent.start <= address).filter(|it| address < it.extent.end)
 }
 
-/// Appends the holders from `from` on, by address, while `out` has spare capacity, which must be
-/// 8,192 at first. Returns where to go on, or `None` at the end.
-///
-/// It covers at most one arena, so allocating threads are not kept waiting for long.
-pub(crate) fn survey(from: usize, out: &mut Vec<Holder>) -> Option<usize> {
-    let pages = PAGES.lock();
-    let arena = pages.arenas().find(|arena| arena.end > from)?;
+/// Appends the holdings from `from` on, by address, while `out` has spare capacity, which must be
+/// 8,192 at first. It covers at most one arena, and returns where to go on, or `None` at the end.
+pub(crate) fn survey(from: usize, out: &mut Vec<Holding>) -> Option<usize> {
+    let arena = pages::arena_from(from)?;
     for address in (arena.start.max(from)..arena.end).step_by(SLICE) {
-        let starts_here = |span: &&Span| span.base() == address && span.role() != Role::Huge;
-        let Some(span) = Span::find(address).filter(starts_here) else { continue };
-        let extent = span.extent();
-        let step = if span.is_shared() { span.class().size() } else { extent.len() };
-        if out.capacity() - out.len() < extent.len().div_ceil(step) {
-            return Some(address);
+        let (content, room) = (Content::at(address), out.capacity() - out.len());
+        match content {
+            Content::Shared(span) if span.extent().start == address => {
+                let Some(locked) = Locked::owner_of(span, None) else { continue };
+                let blocks = (address..span.extent().end).step_by(span.class().size());
+                if room < blocks.len() {
+                    return Some(address);
+                }
+                out.extend(blocks.filter_map(|block| shared(&locked, span, block)));
+            }
+            _ if room == 0 => return Some(address),
+            _ => out.extend(whole(content).filter(|it| it.extent.start / SLICE == address / SLICE)),
         }
-        out.extend(
-            (extent.start..extent.end).step_by(step).filter_map(|block| holder(span, block)),
-        );
     }
     Some(arena.end)
 }

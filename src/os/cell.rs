@@ -81,11 +81,11 @@ impl Solo<usize> {
     /// # Safety
     /// Every write happened before this.
     #[inline(always)]
-    pub(crate) unsafe fn settled(&self) -> usize {
+    pub(crate) unsafe fn unchanging(&self) -> usize {
         #[cfg(loom)]
         return self.get();
         #[cfg(not(loom))]
-        // SAFETY: by the caller's promise it races with no write.
+        // SAFETY: the pointer is to a live atomic, and with no write to come the read races with none.
         unsafe {
             self.0.as_ptr().read()
         }

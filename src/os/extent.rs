@@ -33,6 +33,17 @@ impl Extent {
         Extent { start, end: self.end.min(other.end).max(start) }
     }
 
+    /// The smallest extent around both.
+    pub(crate) fn hull(self, other: Extent) -> Extent {
+        Extent { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
+    /// The whole `unit`s inside this extent, of which there may be none.
+    pub(crate) fn narrowed(self, unit: usize) -> Extent {
+        let start = self.start.next_multiple_of(unit);
+        Extent { start, end: (self.end / unit * unit).max(start) }
+    }
+
     /// The smallest extent of whole `unit`s around this one.
     pub(crate) fn widened(self, unit: usize) -> Extent {
         Extent { start: self.start / unit * unit, end: self.end.next_multiple_of(unit) }

@@ -24,8 +24,6 @@
 //! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
 //! | `start_up`, `on_fork`, `before_fork`, `after_fork` | A constructor calls the first two. Without `fork` all four may be empty. |
 
-#![allow(dead_code, unused_imports, reason = "the heap is about to use the new calls")]
-
 mod cell;
 mod compare;
 mod extent;

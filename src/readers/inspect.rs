@@ -100,6 +100,12 @@ pub fn lookup(address: usize) -> Option<RangeInfo> {
         let (extent, state) = space.range_at(address, heir)?;
         (RangeInfo::new(extent, state.committed, state.tag), state.origin)
     };
-    let holder = if origin == Origin::Arena { heap::owner_at(address) } else { None };
-    Some(holder.map_or(range, |holder| RangeInfo::new(holder.extent, true, holder.tag)))
+    // The pages that were purged between a span's survivors are the heap's again.
+    let holding = (origin == Origin::Arena && range.committed).then(|| heap::holding_at(address));
+    let committed = Extent::at(range.start, range.len);
+    Some(
+        holding
+            .flatten()
+            .map_or(range, |it| RangeInfo::new(it.extent.within(committed), true, it.tag)),
+    )
 }

@@ -34,7 +34,6 @@ mod naming;
 pub(crate) mod observer;
 mod overrun;
 
-#[allow(unused_imports, reason = "the heap's accounts are about to use it")]
 pub(crate) use cells::zeroable;
 pub(crate) use cells::{Key, Layout, Zeroable, layout};
 pub use charge::Charge;
@@ -45,10 +44,8 @@ pub(crate) use nodes::{Counts, TagId, not_negative};
 #[cfg(feature = "cli")]
 pub(crate) use nodes::{Gauges, Side, unpack};
 pub use overrun::Overrun;
-#[allow(unused_imports, reason = "the heap's accounts are about to use it")]
 pub(crate) use space::slab::Slab;
 pub use tags::Tag;
-#[allow(unused_imports, reason = "the heap's upkeep is about to call it")]
 pub(crate) use tags::registry::shrink_metadata;
 
 layout! {

@@ -7,8 +7,10 @@ use crate::os::Link;
 pub(crate) struct Observer {
     /// A block was sampled, with `mean` bytes between samples.
     pub allocated: fn(address: usize, size: usize, tag: &Tag, mean: usize),
-    /// A sampled block is about to be freed or reallocated.
+    /// A sampled block is about to be freed, or has been replaced by a reallocation.
     pub freed: fn(address: usize),
+    /// A sampled block is known by another address from now on.
+    pub moved: fn(from: usize, to: usize),
     /// A region was reserved.
     pub reserved: fn(start: usize, len: usize),
     /// A region, which may be a part that was split off, is about to be released.

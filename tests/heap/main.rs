@@ -12,6 +12,8 @@ mod model;
 mod random;
 
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
+mod clock;
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod kernel;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod lifecycle;

@@ -3,11 +3,12 @@
 use crate::block::Block;
 use crate::child::alone;
 use crate::reuse::{blocks, committed, on_a_thread};
-use crate::{KIB, MIB, tag};
+use crate::{KIB, MIB, clock, tag};
 
 #[test]
 fn churning_classes_get_spans_up_to_a_limit() {
     alone(|| {
+        clock::stop();
         let churn = |index| {
             let _entered = tag(&format!("churn/{index}")).enter();
             [80, 96, 112, 128].map(|size| {
@@ -24,6 +25,7 @@ fn churning_classes_get_spans_up_to_a_limit() {
 #[test]
 fn tags_that_take_turns_get_spans_only_if_their_blocks_come_back_scattered() {
     alone(|| {
+        clock::stop();
         let mut random = fastrand::Rng::with_seed(1);
         for (name, size, scattered) in [("in order", 48, false), ("scattered", 96, true)] {
             let tags: Vec<_> = (0..16).map(|index| tag(&format!("{name}/{index}"))).collect();
@@ -50,6 +52,7 @@ fn cycle_until_spans_are_kept(bytes: usize) {
 #[test]
 fn a_thread_keeps_empty_spans_only_once_it_cycles_and_only_a_few() {
     alone(|| {
+        clock::stop();
         drop(blocks(1000, 8 * MIB));
         assert_eq!(committed("untagged"), 64 * KIB);
         cycle_until_spans_are_kept(8 * MIB);
@@ -62,14 +65,16 @@ fn a_thread_keeps_empty_spans_only_once_it_cycles_and_only_a_few() {
 #[test]
 fn a_trim_or_later_activity_takes_a_parked_threads_empty_spans() {
     alone(|| {
+        clock::stop();
         let later_activity = || {
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            clock::advance(std::time::Duration::from_secs(1));
             tag("other").scope(|| (0..100).for_each(|_| drop(Block::new(MIB))));
         };
-        for reclaim in [nmt::trim as fn(), later_activity] {
+        // A trim takes the current span too, which later activity leaves for a few seconds.
+        for (reclaim, left) in [(nmt::trim as fn(), 0), (later_activity, 64 * KIB)] {
             cycle_until_spans_are_kept(2 * MIB);
             on_a_thread(reclaim);
-            assert_eq!(committed("untagged"), 64 * KIB);
+            assert_eq!(committed("untagged"), left);
         }
     });
 }

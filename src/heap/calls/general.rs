@@ -1,34 +1,38 @@
 //! The general paths: admit, place, count, and tell whoever listens.
 
-#![allow(unsafe_code)]
-
-use super::medium::Request;
-use super::placement::{self, Order, Placed};
-use super::{sampling, upkeep};
-use crate::heap::spans::{Account, Heap, Owner};
-use crate::heap::thread;
-use crate::os::{Errno, NATIVE};
+use super::request::Request;
+use super::storage::{self, Order};
+use super::{hardened, sampling};
+use crate::heap::heaps::{Locked, MyAccount, MyHeap};
+use crate::heap::spans::{Label, Live, Span};
+use crate::heap::threads::thread;
+use crate::heap::upkeep;
+use crate::os::{Errno, Extent, Link, NATIVE};
 use crate::tracker::budget::{self, Claim};
 use crate::tracker::events::{self, Notice};
 use crate::tracker::tags::{self, Node, builtin};
 use crate::tracker::{Counts, Tag, TagId, alarm, observer};
 use std::ptr::null_mut;
 
-/// Where one call is counted: in this thread's account for the tag, or else in the tag itself.
+/// Is asked when the system has refused a block and a trim did not help, under none of the allocator's
+/// locks. It may sleep, but must not allocate. If it returns true, the heap tries again.
+pub(crate) static ON_REFUSAL: Link<fn() -> bool> = Link::none();
+
+/// One call. It is counted in this thread's account for the tag, or else in the tag itself.
 #[derive(Clone, Copy)]
-struct Books {
-    heap: Option<&'static Heap>,
-    account: Option<&'static Account>,
+struct Call {
+    heap: Option<MyHeap>,
+    account: Option<MyAccount>,
     tag: TagId,
 }
 
 /// A hard limit said no.
 struct Refused;
 
-impl Books {
+impl Call {
     #[inline]
-    fn of(heap: Option<&'static Heap>, tag: TagId) -> Books {
-        Books { heap, account: heap.and_then(|heap| heap.account_for(tag)), tag }
+    fn new(heap: Option<MyHeap>, tag: TagId) -> Call {
+        Call { heap, account: heap.and_then(|heap| heap.account_for(tag)), tag }
     }
 
     /// Asks the budgets for `growth` more bytes, as part of a block of `size`.
@@ -54,24 +58,24 @@ impl Books {
         })
     }
 
-    /// The owner of the next block, and the profiler's mean.
+    /// The label of the next block, and the profiler's mean.
     #[inline]
-    fn next_owner(self, size: usize) -> (Owner, u64) {
+    fn next_label(self, size: usize) -> (Label, u64) {
         let mean = if self.tag.is_nmt() { 0 } else { sampling::mean() };
-        (Owner::new(self.tag, sampling::picks(self.account, size, mean)), mean)
+        (Label::new(self.tag, sampling::picks(self.account, size, mean)), mean)
     }
 
+    /// Places a block. If the system refuses, it makes room and tries again before it raises the alarm.
     #[inline]
-    fn place(self, node: &'static Node, order: Order) -> Option<Placed> {
+    fn place(self, node: &'static Node, order: Order) -> Option<Live> {
         let mut relieved = false;
         loop {
-            // SAFETY: books are made of the calling thread's heap and its accounts.
-            match unsafe { placement::place(self.heap, self.account, order) } {
+            match storage::place(self.heap, self.account, order) {
                 Ok(block) => return Some(block),
                 Err(_) if !relieved && upkeep::relieve(order.layout.size()) => relieved = true,
-                Err(_) if upkeep::ON_REFUSAL.get().is_some_and(|wait| wait()) => {}
-                Err(refusal) => {
-                    alarm::refused(node, order.layout.size(), refusal);
+                Err(_) if ON_REFUSAL.get().is_some_and(|wait| wait()) => {}
+                Err(errno) => {
+                    alarm::refused(node, order.layout.size(), errno);
                     return None;
                 }
             }
@@ -90,7 +94,7 @@ impl Books {
             allocations: u64::from(allocated > 0),
             freed_bytes: freed as u64,
             frees: u64::from(freed > 0),
-            lent: lent as isize as u64,
+            lent: lent as u64,
             ..Counts::ZERO
         };
         let Some(account) = self.account else {
@@ -98,33 +102,39 @@ impl Books {
             return 0;
         };
         account.shard.add(&change);
-        account.shard.renew()
+        account.grant(|| account.shard.renew())
     }
 
-    /// After an allocation was counted: opens the fast path again, and tells the profiler.
+    /// After an allocation was counted: tells the profiler, and opens the fast path again.
     #[inline]
-    fn conclude(self, block: &Placed, size: usize, credit: u64, mean: u64) {
-        if let Some(account) = self.account {
-            if block.owner.is_sampled() {
-                sampling::rearm(account, mean);
-            }
-            let next_sample = if mean == 0 { u64::MAX } else { sampling::distance(account) };
-            account.shard.allow(credit.min(next_sample));
-        }
-        if block.owner.is_sampled() {
+    fn conclude(self, block: Live, label: Label, credit: u64, mean: u64) -> *mut u8 {
+        if label.is_sampled() {
+            self.account.inspect(|account| sampling::rearm(*account, mean));
             observer::notify(|it| {
-                (it.allocated)(block.address, size, &Tag::of(self.tag), mean as usize)
+                (it.allocated)(block.address(), block.size(), &Tag::of(self.tag), mean as usize)
             });
         }
-        self.heap.inspect(|heap| upkeep::chores(heap, self.tag));
+        let pace = self.heap.map_or(0, |heap| upkeep::chores(heap, self.tag));
+        if let Some(account) = self.account {
+            let next_sample = if mean == 0 { u64::MAX } else { sampling::distance(account) };
+            account.grant(|| account.shard.allow(credit.min(pace).min(next_sample)));
+        }
+        block.into_ptr()
+    }
+
+    fn release(self, block: Live) {
+        if let Some(span) = storage::release(block, self.heap) {
+            review(span);
+        }
     }
 }
 
-#[inline]
-fn forget_sample(block: &mut Placed) {
-    if block.owner.is_sampled() {
-        observer::notify(|it| (it.freed)(block.address));
-        block.relabel(Owner::new(block.owner.tag(), false));
+/// For a freer that found the span due for another role. By now it may be gone, or another heap's.
+#[cold]
+#[inline(never)]
+pub(super) extern "C" fn review(span: Span) {
+    if let Some(mut locked) = Locked::owner_of(span, thread().home()) {
+        locked.review(span);
     }
 }
 
@@ -141,74 +151,111 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
             alarm::refused(thread().current_tag().node(), size, Errno::NO_MEMORY);
             return None;
         }
-        let books = Books { heap, account, tag: node.id() };
-        let claim = books.admit(node, size, size).ok()?;
-        let (owner, mean) = books.next_owner(size);
-        let block = books.place(node, Order { layout, owner, zeroed })?;
-        let credit = books.count(size, 0, block.lent);
+        let call = Call { heap, account, tag: node.id() };
+        let claim = call.admit(node, size, size).ok()?;
+        let (label, mean) = call.next_label(size);
+        let block = call.place(node, Order { layout, label, zeroed, outgrown: None })?;
+        let credit = call.count(size, 0, storage::lent(&block));
         drop(claim);
-        books.conclude(&block, size, credit, mean);
-        Some(block.as_ptr())
+        Some(call.conclude(block, label, credit, mean))
     });
     block.unwrap_or(null_mut())
 }
 
-/// # Safety
-/// The caller gives up the block at `address`, as for [`Placed::at`].
 #[inline(never)]
-pub(super) unsafe extern "C" fn free(address: usize, request: Request) {
-    let layout = request.layout();
+pub(super) extern "C" fn free(block: Live, align: usize) {
     // A free can do without a heap, so it borrows none.
-    let heap = if NATIVE { thread().settle_in() } else { thread().home() };
-    // SAFETY: by the caller's promise.
-    let mut block = unsafe { Placed::at(address, layout) };
-    forget_sample(&mut block);
-    let tag = block.owner.tag();
-    Books::of(heap, tag).count(0, layout.size(), block.lent.wrapping_neg());
-    // SAFETY: the heap is this thread's.
-    unsafe { block.release(heap, layout) };
-    heap.inspect(|heap| upkeep::chores(heap, tag));
+    let heap = if NATIVE { thread().home_or_new() } else { thread().home() };
+    hardened::check(&block, align);
+    let label = storage::label(&block);
+    if label.is_sampled() {
+        observer::notify(|it| (it.freed)(block.address()));
+    }
+    let call = Call::new(heap, label.tag());
+    call.count(0, block.size(), storage::lent(&block).wrapping_neg());
+    call.release(block);
+    heap.inspect(|heap| _ = upkeep::chores(*heap, call.tag));
 }
 
-/// # Safety
-/// As for `GlobalAlloc::realloc`.
 #[inline(never)]
-pub(super) unsafe extern "C" fn reallocate(
-    pointer: *mut u8,
-    old: Request,
-    new: Request,
-) -> *mut u8 {
-    let (old, layout, size) = (old.layout(), new.layout(), new.layout().size());
+pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
+    let (layout, size, old_size) = (request.layout(), request.layout().size(), block.size());
+    hardened::check(&block, layout.align());
     let block = thread().with_heap(|heap| {
-        // SAFETY: by the caller's promise.
-        let mut block = unsafe { Placed::at(pointer.addr(), old) };
+        let (old_label, old_lent) = (storage::label(&block), storage::lent(&block));
         // The block keeps its id. If that tag has closed, the budgets are its heir's.
-        let (books, heir) = (Books::of(heap, block.owner.tag()), Tag::of(block.owner.tag()));
-        let claim = books.admit(heir.node(), size.saturating_sub(old.size()), size).ok()?;
-        let (owner, mean) = books.next_owner(size);
-        let order = Order { layout, owner, zeroed: false };
-        if block.may_move_itself() {
-            // Its address could be somebody else's as soon as it has moved.
-            forget_sample(&mut block);
-        }
-        let (old_lent, was_sampled, mut vacated) = (block.lent, block.owner.is_sampled(), None);
-        if !block.resize(old, order) {
-            let moved = books.place(heir.node(), order)?;
-            // SAFETY: the blocks are distinct, and both are that long.
-            unsafe { moved.as_ptr().copy_from_nonoverlapping(pointer, size.min(old.size())) };
-            vacated = Some(std::mem::replace(&mut block, moved));
-        }
-        if was_sampled {
-            observer::notify(|it| (it.freed)(pointer.addr()));
-        }
-        let credit = books.count(size, old.size(), block.lent.wrapping_sub(old_lent));
+        let (call, heir) = (Call::new(heap, old_label.tag()), Tag::of(old_label.tag()));
+        let claim = call.admit(heir.node(), size.saturating_sub(old_size), size).ok()?;
+        let (label, mean) = call.next_label(size);
+        let outgrown = Some(Extent::at(block.address(), old_size)).filter(|_| size > old_size);
+        let order = Order { layout, label, zeroed: false, outgrown };
+        let sample = old_label.is_sampled().then(|| SetAside::new(&block));
+        let (block, vacated) = match refit(call, heir.node(), block, order) {
+            Ok(blocks) => blocks,
+            Err(block) => {
+                sample.inspect(|sample| sample.put_back(&block));
+                return None;
+            }
+        };
+        sample.inspect(SetAside::forget);
+        let credit = call.count(size, old_size, storage::lent(&block).wrapping_sub(old_lent));
         drop(claim);
-        if let Some(vacated) = vacated {
-            // SAFETY: the heap is this thread's.
-            unsafe { vacated.release(heap, old) };
-        }
-        books.conclude(&block, size, credit, mean);
-        Some(block.as_ptr())
+        vacated.map(|vacated| call.release(vacated));
+        let label = storage::label(&block);
+        Some(call.conclude(block, label, credit, mean))
     });
     block.unwrap_or(null_mut())
+}
+
+/// Makes a block fit `order`. Returns it, and the block that it was copied out of, if any.
+fn refit(
+    call: Call,
+    node: &'static Node,
+    block: Live,
+    order: Order,
+) -> Result<(Live, Option<Live>), Live> {
+    let block = match storage::resize(block, order) {
+        Ok(mut resized) => {
+            storage::relabel(&mut resized, order.label);
+            return Ok((resized, None));
+        }
+        Err(block) => block,
+    };
+    let shrinks = order.layout.size() <= block.size();
+    let moved = match shrinks {
+        true => storage::place(call.heap, call.account, order).ok(),
+        false => call.place(node, order),
+    };
+    if let Some(mut moved) = moved {
+        moved.copy_from(&block);
+        return Ok((moved, Some(block)));
+    }
+    if !shrinks {
+        return Err(block);
+    }
+    // A shrink never fails. The block may have no label of its own, so it is no sample.
+    hardened::note_oversized();
+    let mut block = storage::shrink_in_place(block, order);
+    storage::relabel(&mut block, Label::new(call.tag, false));
+    Ok((block, None))
+}
+
+/// The sample of a block that is being reallocated. The block's address may be another thread's as soon
+/// as it has moved, so meanwhile the sample goes by an odd number that only this thread uses.
+struct SetAside(usize);
+
+impl SetAside {
+    fn new(block: &Live) -> SetAside {
+        let key = std::ptr::from_ref(thread()).addr() | 1;
+        observer::notify(|it| (it.moved)(block.address(), key));
+        SetAside(key)
+    }
+
+    fn put_back(&self, block: &Live) {
+        observer::notify(|it| (it.moved)(self.0, block.address()));
+    }
+
+    fn forget(&self) {
+        observer::notify(|it| (it.freed)(self.0));
+    }
 }

@@ -1,44 +1,65 @@
 //! The checks that the `hardened` feature makes before a block is freed or reallocated.
 
-#![allow(unsafe_code)]
-
+use super::placement::{self, Placement};
 use crate::heap::pages::SLICE;
-use crate::heap::spans::{Class, Owner, Role, Span};
-use crate::heap::thread;
-use crate::os;
+use crate::heap::spans::{Content, Label, Live};
+use crate::heap::threads::thread;
+use crate::os::{self, Solo};
 use crate::tracker::Tag;
 use std::alloc::Layout;
 
-/// Aborts unless a block that is in use starts at `address` and suits `layout`.
-pub(super) fn check(address: usize, layout: Layout) {
-    let Some(span) = Span::find(address) else {
-        fail("free of a pointer that is not nmt's, or was freed already", address, Owner::NOBODY)
-    };
-    let (start, owner, suits) = if let Role::Large | Role::Huge = span.role() {
-        let len = layout.size().next_multiple_of(SLICE);
-        (span.base(), span.owner(), len == span.extent().len() && Class::of(layout).is_none())
-    } else {
-        // SAFETY: a valid block keeps its span. Without one this races with the span's end, which
-        // is the kind of fault that is being looked for.
-        let Some((start, label)) = (unsafe { span.label_at(address) }) else {
-            fail("free of a pointer that was never allocated", address, Owner::NOBODY)
-        };
-        (start, label.get(), Class::of(layout) == Some(span.class()))
-    };
-    if start != address {
-        fail("free of a pointer into the middle of a block", address, owner);
-    } else if owner == Owner::NOBODY {
-        fail("double free", address, owner);
-    } else if !suits || !address.is_multiple_of(layout.align()) {
-        fail("free with the wrong layout", address, owner);
+/// Set once a block has had to shrink where it was, after which a layout may be smaller than its place.
+/// Whatever hands that block to another thread orders this.
+static ANY_OVERSIZED: Solo<u8> = Solo::<u8>::new(0);
+
+pub(super) fn note_oversized() {
+    ANY_OVERSIZED.set(1);
+}
+
+/// Aborts unless the block is in use, and was allocated with its size and `align`.
+#[inline]
+pub(super) fn check(block: &Live, align: usize) {
+    if cfg!(feature = "hardened") && os::NATIVE {
+        check_now(block, align);
     }
 }
 
+fn check_now(block: &Live, align: usize) {
+    let (address, content) = (block.address(), Content::at(block.address()));
+    let Some((start, label)) = block.look_up() else {
+        let what = match content {
+            Content::Free => "free of a pointer that is not nmt's, or was freed already",
+            _ => "free of a pointer that was never allocated",
+        };
+        fail(what, address, Label::FREE)
+    };
+    let layout = Layout::from_size_align(block.size(), align).ok();
+    if start != address {
+        fail("free of a pointer into the middle of a block", address, label);
+    } else if label == Label::FREE {
+        fail("double free", address, label);
+    } else if !layout.is_some_and(|layout| suits(block, content, layout)) {
+        fail("free with the wrong layout", address, label);
+    }
+}
+
+fn suits(block: &Live, content: Content, layout: Layout) -> bool {
+    let (page, capacity) = (os::page_size(), block.capacity());
+    let is_snug = match (content, Placement::of(layout, page)) {
+        (Content::Shared(span), Placement::Span(class)) => span.class() == class,
+        (Content::Large(_), Placement::Large(len)) => capacity <= placement::ample(len),
+        (Content::Huge(_), _) => capacity == layout.size().next_multiple_of(SLICE),
+        _ => false,
+    };
+    let fits = layout.size() <= capacity && block.address().is_multiple_of(layout.align());
+    fits && (is_snug || ANY_OVERSIZED.get() != 0)
+}
+
 #[cold]
-fn fail(what: &str, address: usize, owner: Owner) -> ! {
-    let (whose, tag) = match owner {
-        Owner::NOBODY => ("current tag", thread().current_tag()),
-        _ => ("block's tag", Tag::of(owner.tag())),
+fn fail(what: &str, address: usize, label: Label) -> ! {
+    let (whose, tag) = match label {
+        Label::FREE => ("current tag", thread().current_tag()),
+        _ => ("block's tag", Tag::of(label.tag())),
     };
     os::die(format_args!("{what} at {address:#x} ({whose}: `{tag}`)"))
 }

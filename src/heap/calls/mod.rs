@@ -1,8 +1,10 @@
-//! The allocator's calls, in three tiers.
+//! The allocator's calls, in three tiers. Each is an optimisation of the next, and falls back on it.
 //!
-//! `fast` handles a small block that is at hand, within the counters' credit. `medium` refills bins,
-//! and handles other threads' blocks and reallocation. `general` does everything else: budgets,
-//! sampling, large blocks, refusals. Each tier is an optimisation of the next, and falls back on it.
+//! | Tier | It handles |
+//! |---|---|
+//! | `fast` | A small block that is at hand, within the credit. |
+//! | `medium` | Refilling bins, renewing credit, other threads' blocks, and small reallocations. |
+//! | `general` | Everything else: budgets, sampling, large blocks, and refusals. |
 
 mod fast;
 mod general;
@@ -10,9 +12,12 @@ mod hardened;
 mod medium;
 mod placement;
 mod portable;
+mod request;
 pub(crate) mod sampling;
-mod upkeep;
+mod storage;
 
-pub use fast::Nmt;
-pub use upkeep::trim;
-pub(crate) use upkeep::{ON_REFUSAL, decay};
+pub(crate) use fast::{allocate, allocate_zeroed, free, reallocate};
+pub(crate) use general::ON_REFUSAL;
+
+/// Whether blocks can be handled without the general paths. A hardened build checks each one there.
+const SHORTCUTS: bool = crate::os::NATIVE && !cfg!(feature = "hardened");

@@ -1,62 +1,96 @@
-//! Blocks on the portable back end: the system allocator's, with their owner in a header.
+//! Blocks on the portable back end: the system allocator's, with a header.
 
 #![allow(unsafe_code)]
 
-use crate::heap::spans::Owner;
-use crate::os::Errno;
+use crate::heap::spans::{Label, Live};
+use crate::os::{self, Errno, NATIVE};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::with_exposed_provenance_mut;
 
-/// The layout with its header, which is as long as the new alignment.
-fn with_header(size: usize, align: usize) -> Option<Layout> {
-    let align = align.max(size_of::<Owner>());
+/// It lies just before the block, in a margin that is as long as the whole allocation's alignment.
+#[derive(Clone, Copy)]
+struct Header {
+    /// The system allocator's size, which a shrink that failed leaves larger than the block needs.
+    size: usize,
+    align_log: u32,
+    label: Label,
+}
+
+fn whole(size: usize, align: usize) -> Option<Layout> {
+    let align = align.max(size_of::<Header>());
     Layout::from_size_align(size.checked_add(align)?, align).ok()
 }
 
-pub(super) fn allocate(layout: Layout, owner: Owner, zeroed: bool) -> Result<usize, Errno> {
-    let whole = with_header(layout.size(), layout.align()).ok_or(Errno::NO_MEMORY)?;
-    // SAFETY: the size is not zero.
-    let start = unsafe { if zeroed { System.alloc_zeroed(whole) } else { System.alloc(whole) } };
-    if start.is_null() {
-        return Err(Errno::NO_MEMORY);
+fn header(block: &Live) -> *mut Header {
+    if NATIVE {
+        os::die(format_args!("internal error: only the system allocator's blocks have a header"));
     }
-    let address = start.expose_provenance() + whole.align();
-    // SAFETY: the block was made just now.
-    unsafe { set_owner(address, owner) };
-    Ok(address)
+    with_exposed_provenance_mut(block.address() - size_of::<Header>())
 }
 
-/// # Safety
-/// The caller holds the block at `address`.
-pub(super) unsafe fn owner(address: usize) -> Owner {
-    // SAFETY: the header ends with the owner, aligned.
-    unsafe { with_exposed_provenance_mut::<Owner>(address - size_of::<Owner>()).read() }
-}
-
-/// # Safety
-/// The caller holds the block at `address`.
-pub(super) unsafe fn set_owner(address: usize, owner: Owner) {
-    // SAFETY: as in `owner`.
-    unsafe { with_exposed_provenance_mut::<Owner>(address - size_of::<Owner>()).write(owner) }
-}
-
-/// # Safety
-/// The caller holds the block at `address`, which has `layout`, and after a success uses the result.
-pub(super) unsafe fn resize(address: usize, layout: Layout, size: usize) -> Option<usize> {
-    let (old, new) =
-        (with_header(layout.size(), layout.align())?, with_header(size, layout.align())?);
-    // SAFETY: the system allocator made it with `old`, and `new` is a valid layout.
-    let start = unsafe {
-        System.realloc(with_exposed_provenance_mut(address - old.align()), old, new.size())
-    };
-    (!start.is_null()).then(|| start.expose_provenance() + new.align())
-}
-
-/// # Safety
-/// The caller gives up the block at `address`, which has `layout`.
-pub(super) unsafe fn free(address: usize, layout: Layout) {
-    if let Some(whole) = with_header(layout.size(), layout.align()) {
-        // SAFETY: the system allocator made it with `whole`.
-        unsafe { System.dealloc(with_exposed_provenance_mut(address - whole.align()), whole) }
+/// The block's label, and the layout that the system allocator knows.
+fn read(block: &Live) -> (Label, Layout) {
+    // SAFETY: on this back end `finish` makes every block, and writes its header from a layout.
+    unsafe {
+        let Header { size, align_log, label } = header(block).read();
+        (label, Layout::from_size_align_unchecked(size, 1 << align_log))
     }
+}
+
+/// # Safety
+/// The system allocator has just given `start` for `whole`, which is that function's for `size`.
+unsafe fn finish(start: *mut u8, whole: Layout, size: usize, label: Label) -> Live {
+    // SAFETY: the margin has room for an aligned header, and `size` bytes follow it.
+    unsafe {
+        let block = Live::from_raw(
+            with_exposed_provenance_mut(start.expose_provenance() + whole.align()),
+            size,
+        );
+        header(&block).write(Header {
+            size: whole.size(),
+            align_log: whole.align().ilog2(),
+            label,
+        });
+        block
+    }
+}
+
+pub(super) fn allocate(layout: Layout, label: Label, zeroed: bool) -> Result<Live, Errno> {
+    let whole = whole(layout.size(), layout.align()).ok_or(Errno::NO_MEMORY)?;
+    // SAFETY: the margin makes the size more than zero, and `finish` gets what the call gave.
+    unsafe {
+        let start = if zeroed { System.alloc_zeroed(whole) } else { System.alloc(whole) };
+        if start.is_null() {
+            Err(Errno::NO_MEMORY)
+        } else {
+            Ok(finish(start, whole, layout.size(), label))
+        }
+    }
+}
+
+pub(super) fn label(block: &Live) -> Label {
+    read(block).0
+}
+
+pub(super) fn relabel(block: &mut Live, label: Label) {
+    // SAFETY: the block has a header, as in `read`, and is borrowed exclusively.
+    unsafe { (*header(block)).label = label };
+}
+
+pub(super) fn resize(block: Live, size: usize) -> Result<Live, Live> {
+    let (label, old) = read(&block);
+    let Some(new) = whole(size, old.align()) else { return Err(block) };
+    // SAFETY: the system allocator made it with `old`, `new` is a valid layout with that alignment,
+    // and after a success the old block is dropped unused.
+    unsafe {
+        let start = with_exposed_provenance_mut(block.address() - old.align());
+        let start = System.realloc(start, old, new.size());
+        if start.is_null() { Err(block) } else { Ok(finish(start, new, size, label)) }
+    }
+}
+
+pub(super) fn free(block: Live) {
+    let whole = read(&block).1;
+    // SAFETY: the system allocator made it with `whole`, and the block is consumed.
+    unsafe { System.dealloc(with_exposed_provenance_mut(block.address() - whole.align()), whole) }
 }

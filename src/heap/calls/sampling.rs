@@ -2,8 +2,8 @@
 //!
 //! The gap to the next sample is one more bound on a shard's credit, so the fast paths never ask.
 
-use crate::heap::spans::Account;
-use crate::heap::thread;
+use crate::heap::heaps::MyAccount;
+use crate::heap::threads::thread;
 use crate::os::{self, Solo};
 use crate::tracker::not_negative;
 
@@ -24,7 +24,7 @@ pub(super) fn mean() -> u64 {
 
 /// Whether the next block, of `size` bytes, is a sample. Without an account it is decided alone.
 #[inline]
-pub(super) fn picks(account: Option<&Account>, size: usize, mean: u64) -> bool {
+pub(super) fn picks(account: Option<MyAccount>, size: usize, mean: u64) -> bool {
     let Some(account) = account else { return mean != 0 && gap(mean) < size as u64 };
     if account.sample_setting.get() != mean {
         account.sample_setting.set(mean);
@@ -35,12 +35,12 @@ pub(super) fn picks(account: Option<&Account>, size: usize, mean: u64) -> bool {
 
 /// How many bytes the account can allocate without a sample, while the profiler runs.
 #[inline]
-pub(super) fn distance(account: &Account) -> u64 {
+pub(super) fn distance(account: MyAccount) -> u64 {
     not_negative(account.sample_at.get().wrapping_sub(account.shard.allocated_bytes()))
 }
 
 /// Draws where the account's next sample lies.
-pub(super) fn rearm(account: &Account, mean: u64) {
+pub(super) fn rearm(account: MyAccount, mean: u64) {
     if mean != 0 {
         account.sample_at.set(account.shard.allocated_bytes().wrapping_add(gap(mean)));
     }

@@ -1,167 +1,445 @@
-//! One mapping, cut into slices.
+//! One mapping, and the state of each of its pages. No system call is made here.
 //!
-//! Invariants: `touched ⊆ committed`, a slice in use is touched, and with huge pages `committed` is
-//! made of whole granules, because the kernel fills a whole one at the first touch.
+//! ```text
+//! idle ⊆ free ∩ committed       A free page that is committed but not idle could not be purged.
+//! in use ⊆ touched              A page that is not touched holds zeroes.
+//! ```
+//!
+//! Huge pages are allowed in one stretch of granules, the *window*, so that an arena is at most three
+//! of the kernel's mappings. There the first touch fills a whole granule, so whole granules are
+//! committed. The window is closed before a part of one is purged, and opens again for a refill.
 
 #![allow(unsafe_code)]
 
-use super::bitmap::{BITS, Bitmap};
-use super::{Run, SLICE};
+use super::SLICE;
+use super::bitmap::{BITS, Bitmap, GROUP};
+use super::index::{Item, Offers, Want};
 use crate::os::{self, Errno, Extent, HUGE_PAGE};
 use crate::tracker::space::Change;
 use crate::vm::mapping;
+use crate::vm::run::Run;
 use std::ops::Range;
 
-pub(super) const MAX_LEN: usize = BITS * SLICE;
-/// The slices in a huge page.
-const GRANULE: usize = HUGE_PAGE / SLICE;
+/// What one bit stands for. Where the system's pages are larger, their bits change together.
+const PAGE: usize = 4 << 10;
+pub(super) const MAX_LEN: usize = BITS * PAGE;
+/// The pages in a huge page.
+const GRANULE: usize = HUGE_PAGE / PAGE;
+static_assertions::const_assert_eq!(GRANULE, GROUP);
 
+/// What an arena's fresh pages are for. Its idle pages serve any run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum PageSize {
-    Small,
-    Huge,
-    /// Small for now, so that single slices could be purged.
-    Demoted,
+pub(super) enum Zone {
+    /// Runs that may stay mostly untouched. It never has huge pages.
+    Sparse,
+    /// Runs that will be filled. It starts on a granule.
+    Dense,
 }
 
-pub(super) struct Arena {
-    pub extent: Extent,
-    page_size: PageSize,
-    free: Bitmap,
-    committed: Bitmap,
-    /// Slices that may hold something other than zeroes.
-    touched: Bitmap,
-    pub next_spare: Option<&'static mut Arena>,
-}
-
-/// Which free slices a search looks at.
-#[derive(Clone, Copy)]
+/// Which free pages a search looks at.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Among {
     /// Those that are committed, and so cost no page fault.
     Idle,
     All,
 }
 
+/// Which idle pages a purge may take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grain {
+    /// Those that go without splitting a huge page.
+    Coarse,
+    Fine,
+}
+
+/// How far a commit may go to get huge pages outside the window.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Effort {
+    None,
+    /// It may open the window over granules in which nothing is committed.
+    Advise,
+    /// It may also have granules that are partly in use copied into huge pages.
+    Collapse,
+}
+
+/// The length and alignment of a run.
+#[derive(Clone, Copy)]
+pub(super) struct Fit {
+    pub len: usize,
+    pub align: usize,
+}
+
+impl Fit {
+    /// An arena that starts on a slice and is this long has room for the run.
+    pub(super) fn room(self) -> usize {
+        self.len + self.align.saturating_sub(SLICE)
+    }
+
+    pub(super) fn want(self, zone: Zone, among: Among) -> Want {
+        let column = column(zone, among) + usize::from(self.align > os::page_size());
+        Want { column, amount: self.room() / PAGE }
+    }
+}
+
+fn column(zone: Zone, among: Among) -> usize {
+    4 * zone as usize + 2 * among as usize
+}
+
+impl Grain {
+    pub(super) fn want(self) -> Want {
+        Want { column: 8 + self as usize, amount: 1 }
+    }
+}
+
+/// An arena that is free, and has nothing left to purge.
+pub(super) const UNUSED: Want = Want { column: 10, amount: 1 };
+
+/// The pages of the longest stretch, and of the longest that starts on a slice.
+type Longest = [u16; 2];
+
+/// What taking pages into use came to.
+#[derive(Default)]
+pub(super) struct Commit {
+    /// The bytes that were not committed before.
+    pub fresh: usize,
+    pub opening: Option<Opening>,
+}
+
+/// The advice that moves the window. Give it, and then call [`Arena::end_opening`].
+pub(super) struct Opening {
+    pub close: Extent,
+    pub open: Extent,
+    pub collapse: Extent,
+}
+
+/// The advice that must come before some pages are discarded. Afterwards call [`Arena::end_purge`].
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub close: Extent,
+    /// A page in each huge page that is cut.
+    pub split: [Option<usize>; 2],
+}
+
+pub(super) struct Arena {
+    extent: Extent,
+    pub zone: Zone,
+    free: Bitmap,
+    idle: Bitmap,
+    committed: Bitmap,
+    touched: Bitmap,
+    idle_pages: usize,
+    /// By [`Among`].
+    longest: [Longest; 2],
+    window: Extent,
+    /// One bit for each granule that may be a huge page.
+    huge: u32,
+    /// Purges and openings exclude each other, since a huge page would fill what was just purged.
+    purges: u32,
+    is_opening: bool,
+}
+
 impl Arena {
-    pub(super) fn new(extent: Extent, huge_pages: bool) -> Arena {
-        let mut free = Bitmap::EMPTY;
-        free.set(0..extent.len() / SLICE, true);
-        let page_size = if huge_pages { PageSize::Huge } else { PageSize::Small };
-        let (committed, touched) = (Bitmap::EMPTY, Bitmap::EMPTY);
-        Arena { extent, page_size, free, committed, touched, next_spare: None }
+    pub(super) const VACANT: Arena = Arena {
+        extent: Extent::EMPTY,
+        zone: Zone::Sparse,
+        free: Bitmap::EMPTY,
+        idle: Bitmap::EMPTY,
+        committed: Bitmap::EMPTY,
+        touched: Bitmap::EMPTY,
+        idle_pages: 0,
+        longest: [[0; 2]; 2],
+        window: Extent::EMPTY,
+        huge: 0,
+        purges: 0,
+        is_opening: false,
+    };
+
+    /// Becomes the arena of a new mapping, which starts on a slice.
+    pub(super) fn open(&mut self, mapping: Run, zone: Zone, huge_pages: bool) {
+        *self = Arena::VACANT;
+        (self.extent, self.zone) = (mapping.into_extent(), zone);
+        self.window = if huge_pages { self.extent } else { Extent::EMPTY };
+        self.add_free(self.pages(self.extent));
     }
 
-    fn all(&self) -> Range<usize> {
-        0..self.extent.len() / SLICE
+    /// Gives up the mapping, if every page is free.
+    pub(super) fn close(&mut self) -> Option<Run> {
+        self.is_free(self.extent).then(|| self.remove_free(self.pages(self.extent)))
     }
 
-    pub(super) fn slices(&self, extent: Extent) -> Range<usize> {
-        (extent.start - self.extent.start) / SLICE..(extent.end - self.extent.start) / SLICE
+    fn pages(&self, extent: Extent) -> Range<usize> {
+        (extent.start - self.extent.start) / PAGE..(extent.end - self.extent.start) / PAGE
     }
 
-    fn addresses(&self, slices: Range<usize>) -> Extent {
-        Extent::at(self.extent.start + slices.start * SLICE, slices.len() * SLICE)
+    fn addresses(&self, pages: Range<usize>) -> Extent {
+        Extent::at(self.extent.start + pages.start * PAGE, pages.len() * PAGE)
     }
 
-    fn idle(&self) -> Bitmap {
-        self.free.and(&self.committed)
+    /// The bits of the granules that `extent` reaches into.
+    fn granules(&self, extent: Extent) -> u32 {
+        let pages = self.pages(extent);
+        ((1u64 << pages.end.div_ceil(GRANULE)) - (1 << (pages.start / GRANULE))) as u32
+    }
+
+    fn bitmap(&self, among: Among) -> &Bitmap {
+        if among == Among::Idle { &self.idle } else { &self.free }
     }
 
     pub(super) fn idle_bytes(&self) -> usize {
-        self.idle().count(self.all()) * SLICE
+        self.idle_pages * PAGE
     }
 
-    pub(super) fn is_free(&self, slices: Range<usize>) -> bool {
-        slices.end <= BITS && self.free.count(slices.clone()) == slices.len()
+    pub(super) fn committed_bytes(&self, extent: Extent) -> usize {
+        self.committed.count(self.pages(extent)) * PAGE
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.is_free(self.all())
+    pub(super) fn is_free(&self, extent: Extent) -> bool {
+        let pages = self.pages(extent);
+        self.free.next(pages.start, false) >= pages.end
     }
 
-    /// The lowest fitting run, or else the length of the longest.
-    pub(super) fn find(&self, len: usize, among: Among) -> Result<Range<usize>, usize> {
-        let start = match among {
-            Among::Idle => self.idle().first_fit(len),
-            Among::All => self.free.first_fit(len),
-        }?;
-        Ok(start..start + len)
+    /// The lowest place that fits.
+    pub(super) fn find(&self, fit: Fit, among: Among) -> Option<Extent> {
+        let align = if fit.align > os::page_size() { fit.align.max(SLICE) } else { 1 };
+        self.bitmap(among).stretches(0..BITS).find_map(|stretch| {
+            let room = self.addresses(stretch);
+            Some(Extent::at(room.start.next_multiple_of(align), fit.len))
+                .filter(|run| run.end <= room.end)
+        })
     }
 
-    /// Takes free slices into use. Also returns how many bytes that committed.
-    pub(super) fn take(&mut self, slices: Range<usize>) -> Result<(Run, usize), Errno> {
-        let mut fresh = 0;
-        if self.committed.next(slices.start, false) < slices.end {
-            let unit = if self.page_size == PageSize::Huge { HUGE_PAGE } else { SLICE };
-            let extent = self.addresses(slices.clone()).widened(unit).within(self.extent);
-            mapping::note(extent, Change::Commit)?;
-            fresh = extent.len() - self.committed.count(self.slices(extent)) * SLICE;
-            self.committed.set(self.slices(extent), true);
+    /// Takes free pages into use. Also returns the part of them outside which they hold zeroes.
+    pub(super) fn take(
+        &mut self,
+        extent: Extent,
+        effort: Effort,
+    ) -> Result<(Run, Extent, Commit), Errno> {
+        let commit = self.commit(extent, effort)?;
+        let pages = self.pages(extent);
+        let first = self.touched.next(pages.start, true).min(pages.end);
+        let stale = self.addresses(first..self.touched.after_last(pages.end, true).max(first));
+        self.touched.set(pages.clone(), true);
+        Ok((self.remove_free(pages), stale, commit))
+    }
+
+    pub(super) fn give_back(&mut self, run: Run) {
+        let pages = self.pages(run.into_extent());
+        if self.free.next(pages.start, true) < pages.end {
+            os::die(format_args!("internal error: free pages were freed again"));
         }
-        let stale = self.touched.runs(slices.clone()).reduce(|first, last| first.start..last.end);
-        let stale = stale.map_or(Extent::EMPTY, |stale| self.addresses(stale));
-        self.free.set(slices.clone(), false);
-        self.touched.set(slices.clone(), true);
-        Ok((Run { extent: self.addresses(slices), stale }, fresh))
+        self.add_free(pages);
     }
 
-    pub(super) fn give_back(&mut self, slices: Range<usize>) {
-        if cfg!(debug_assertions) && self.free.count(slices.clone()) != 0 {
-            os::die(format_args!("internal error: free slices were freed again"));
-        }
-        self.free.set(slices, true);
+    fn add_free(&mut self, pages: Range<usize>) {
+        self.free.set(pages.clone(), true);
+        self.lengthen(Among::All, pages.clone());
+        self.find_idle(pages);
     }
 
-    /// Uncommits about `goal` idle bytes, highest first, and returns how many.
-    ///
-    /// With `finely`, it gives up huge pages if that frees more.
-    pub(super) fn purge(&mut self, goal: usize, finely: bool) -> usize {
-        let mut purged = self.purge_units(goal);
-        if finely
-            && purged < goal
-            && self.page_size == PageSize::Huge
-            && self.idle() != Bitmap::EMPTY
-            && os::use_huge_pages(self.extent, false).is_ok()
-        {
-            self.page_size = PageSize::Demoted;
-            purged += self.purge_units(goal - purged);
+    fn remove_free(&mut self, pages: Range<usize>) -> Run {
+        if self.free.next(pages.start, false) < pages.end {
+            os::die(format_args!("internal error: pages in use were taken again"));
         }
-        let whole = |first| self.committed.count(first..first + GRANULE).is_multiple_of(GRANULE);
-        if self.page_size == PageSize::Demoted
-            && self.all().step_by(GRANULE).all(whole)
-            && os::use_huge_pages(self.extent, true).is_ok()
-        {
-            self.page_size = PageSize::Huge;
-        }
-        purged
+        self.free.set(pages.clone(), false);
+        self.shorten(Among::All);
+        self.forget_idle(pages.clone());
+        // SAFETY: a page's free bit is set only when a run that holds it is given up, by `open` or
+        // `give_back`. These bits were all set, and have just been cleared.
+        unsafe { Run::from_extent(self.addresses(pages)) }
     }
 
-    fn purge_units(&mut self, goal: usize) -> usize {
-        let unit = if self.page_size == PageSize::Huge { GRANULE } else { 1 };
-        let idle = self.idle();
-        let units = || {
-            let inner = |run: Range<usize>| run.start.next_multiple_of(unit)..run.end / unit * unit;
-            idle.runs(0..BITS).map(inner).filter(|run| !run.is_empty())
-        };
-        let available: usize = units().map(|run| run.len()).sum();
-        let mut spared = available.saturating_sub(goal.div_ceil(SLICE)) / unit * unit;
-        let mut purged = 0;
-        for run in units() {
-            let skip = spared.min(run.len());
-            spared -= skip;
-            let run = run.start + skip..run.end;
-            if run.is_empty() {
-                continue;
-            }
-            // SAFETY: the slices are free, so no block is in them.
-            if unsafe { mapping::discard(self.addresses(run.clone())) }.is_err() {
-                // Locked memory stays committed, and keeps its contents.
+    /// Makes those of `pages` idle that are free and committed.
+    fn find_idle(&mut self, pages: Range<usize>) {
+        self.idle_pages -= self.idle.count(pages.clone());
+        self.idle.assign(pages.clone(), |at| self.free.word(at) & self.committed.word(at));
+        self.idle_pages += self.idle.count(pages.clone());
+        self.lengthen(Among::Idle, pages);
+    }
+
+    fn forget_idle(&mut self, pages: Range<usize>) {
+        self.idle_pages -= self.idle.count(pages.clone());
+        self.idle.set(pages, false);
+        self.shorten(Among::Idle);
+    }
+
+    /// Lets purges try again where they have failed.
+    pub(super) fn retry_purges(&mut self) {
+        self.find_idle(self.pages(self.extent));
+    }
+
+    fn longest_of(longest: Longest, stretch: Range<usize>) -> Longest {
+        let aligned = stretch.end.saturating_sub(stretch.start.next_multiple_of(SLICE / PAGE));
+        [longest[0].max(stretch.len() as u16), longest[1].max(aligned as u16)]
+    }
+
+    fn lengthen(&mut self, among: Among, pages: Range<usize>) {
+        let stretches = self.bitmap(among).stretches(pages);
+        self.longest[among as usize] =
+            stretches.fold(self.longest[among as usize], Arena::longest_of);
+    }
+
+    fn shorten(&mut self, among: Among) {
+        let (before, mut longest) = (self.longest[among as usize], [0; 2]);
+        for stretch in self.bitmap(among).stretches(0..BITS) {
+            longest = Arena::longest_of(longest, stretch);
+            // No stretch has grown, so the rest can add nothing.
+            if longest == before {
                 break;
             }
-            purged += run.len() * SLICE;
-            self.committed.set(run.clone(), false);
-            self.touched.set(run, false);
         }
-        purged
+        self.longest[among as usize] = longest;
+    }
+
+    /// Commits `extent`, and whatever a touch there would bring in with it.
+    pub(super) fn commit(&mut self, extent: Extent, effort: Effort) -> Result<Commit, Errno> {
+        if self.committed_bytes(extent) == extent.len() {
+            return Ok(Commit::default());
+        }
+        let around = extent.widened(HUGE_PAGE);
+        let opening = self.plan_opening(extent, effort);
+        let huge =
+            [around.within(self.window), opening.as_ref().map_or(Extent::EMPTY, |it| it.open)];
+        let huge = huge.into_iter().filter(|part| !part.is_empty());
+        let whole = huge.clone().fold(extent, Extent::hull);
+        mapping::note(whole, Change::Commit)?;
+        let fresh = whole.len() - self.committed_bytes(whole);
+        self.committed.set(self.pages(whole), true);
+        self.find_idle(self.pages(whole));
+        self.huge = huge.fold(self.huge, |bits, part| bits | self.granules(part));
+        self.is_opening |= opening.is_some();
+        Ok(Commit { fresh, opening })
+    }
+
+    fn plan_opening(&self, extent: Extent, effort: Effort) -> Option<Opening> {
+        if effort == Effort::None || self.zone != Zone::Dense || self.is_opening || self.purges > 0
+        {
+            return None;
+        }
+        let mut open = extent.widened(HUGE_PAGE);
+        let is_started = |start| self.committed_bytes(Extent::at(start, HUGE_PAGE)) > 0;
+        let mut collapse = Extent::EMPTY;
+        let (first, last) = (is_started(open.start), is_started(open.end - HUGE_PAGE));
+        if effort == Effort::Advise {
+            open.start += if first { HUGE_PAGE } else { 0 };
+            open.end -= if last { HUGE_PAGE } else { 0 };
+        } else if first || last {
+            collapse = open;
+        }
+        let adjoins = open.start <= self.window.end && self.window.start <= open.end;
+        let close = if adjoins { Extent::EMPTY } else { self.window };
+        (!open.is_empty() && open.within(self.window) != open).then_some(Opening {
+            close,
+            open,
+            collapse,
+        })
+    }
+
+    pub(super) fn end_opening(&mut self, open: Extent, closed: bool) {
+        self.window = if closed || self.window.is_empty() { open } else { self.window.hull(open) };
+        self.is_opening = false;
+    }
+
+    /// The granules from which a purge of that grain can take pages.
+    fn purgeable(&self, grain: Grain) -> u32 {
+        let in_the_way =
+            if grain == Grain::Coarse { self.huge & self.free.groups_with(false) } else { 0 };
+        if self.is_opening || self.idle_pages == 0 {
+            0
+        } else {
+            self.idle.groups_with(true) & !in_the_way
+        }
+    }
+
+    /// Takes the highest idle pages out, at most two granules of them, to be discarded and given back.
+    pub(super) fn take_idle(&mut self, grain: Grain) -> Option<(Run, Cut)> {
+        let granules = self.purgeable(grain);
+        let top = granules.checked_ilog2()? as usize;
+        let whole = granules & !self.free.groups_with(false);
+        let pages = if whole >> top & 1 == 1 {
+            // The kernel frees a granule's page table, which a huge page needs, only if one call covers it.
+            let two = top > 0 && whole >> (top - 1) & 1 == 1;
+            (top - usize::from(two)) * GRANULE..(top + 1) * GRANULE
+        } else {
+            let end = self.idle.after_last((top + 1) * GRANULE, true);
+            self.idle.after_last(end, false).max(top * GRANULE)..end
+        };
+        let cut = self.begin_purge(self.addresses(pages.clone()))?;
+        Some((self.remove_free(pages), cut))
+    }
+
+    /// Prepares for the discarding of `extent`, unless the window is being opened.
+    pub(super) fn begin_purge(&mut self, extent: Extent) -> Option<Cut> {
+        if self.is_opening {
+            return None;
+        }
+        self.purges += 1;
+        let is_cut = |page: &usize| {
+            let page = Extent::at(*page, PAGE);
+            let granule = page.widened(HUGE_PAGE);
+            self.huge & self.granules(page) != 0 && granule.within(extent) != granule
+        };
+        let split = [extent.start, extent.end - os::page_size()].map(|it| Some(it).filter(is_cut));
+        let in_window = |page: &usize| (self.window.start..self.window.end).contains(page);
+        let close = if split.iter().flatten().any(in_window) { self.window } else { Extent::EMPTY };
+        Some(Cut { close, split })
+    }
+
+    /// Records that pages which are not free have been discarded, and says whether that could be done.
+    pub(super) fn uncommit(&mut self, extent: Extent) -> bool {
+        let recorded = mapping::note(extent, Change::Uncommit).is_ok();
+        if recorded {
+            self.committed.set(self.pages(extent), false);
+        }
+        recorded
+    }
+
+    /// Notes that pages which are about to be given back hold zeroes.
+    pub(super) fn note_zeroed(&mut self, extent: Extent) {
+        self.touched.set(self.pages(extent), false);
+    }
+
+    pub(super) fn end_purge(&mut self, extent: Extent, closed: bool) {
+        if closed {
+            self.window = Extent::EMPTY;
+        }
+        // In the window a granule that is still partly committed can become a huge page again.
+        let is_small = |start: &usize| {
+            let granule = Extent::at(*start, HUGE_PAGE).within(self.extent);
+            granule.within(self.window).is_empty() || self.committed_bytes(granule) == 0
+        };
+        if self.huge != 0 {
+            let around = extent.widened(HUGE_PAGE);
+            let small = (around.start..around.end).step_by(HUGE_PAGE).filter(is_small);
+            self.huge &=
+                !small.fold(0, |bits, start| bits | self.granules(Extent::at(start, PAGE)));
+        }
+        self.purges -= 1;
+    }
+
+    /// Takes back what [`Arena::take_idle`] gave. What could not be purged is not idle again.
+    pub(super) fn give_back_purged(&mut self, run: Run) {
+        let pages = self.pages(run.extent());
+        self.give_back(run);
+        self.forget_idle(pages);
+    }
+}
+
+impl Item for Arena {
+    fn extent(&self) -> Extent {
+        self.extent
+    }
+
+    fn offers(&self) -> Offers {
+        let mut offers = Offers::default();
+        for among in [Among::Idle, Among::All] {
+            offers[column(self.zone, among)..][..2].copy_from_slice(&self.longest[among as usize]);
+        }
+        for grain in [Grain::Coarse, Grain::Fine] {
+            offers[grain.want().column] = (self.purgeable(grain) != 0).into();
+        }
+        let is_empty =
+            usize::from(self.longest[Among::All as usize][0]) * PAGE == self.extent.len();
+        offers[UNUSED.column] = (is_empty && self.idle_pages == 0 && !self.is_opening).into();
+        offers
     }
 }

@@ -1,20 +1,22 @@
-//! Blocks, and the lists that link free ones through their first word.
+//! Free blocks, and the lists that link them through their first word.
 
 #![allow(unsafe_code)]
 
 use crate::os::{Solo, prefetch, prefetch_last};
+use crate::tracker::zeroable;
+use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 
-/// A block that nobody uses, held exclusively. It is at least a word long, and aligned for one.
-pub(crate) struct Block(NonZeroUsize);
+/// A block of a span that nobody uses, and that nothing else leads to.
+pub(crate) struct FreeBlock(NonZeroUsize, PhantomData<*const ()>);
 
-impl Block {
+impl FreeBlock {
     /// # Safety
-    /// `address` starts a block of a span, which the caller holds exclusively and gives up.
+    /// A block of a span starts at `address`, and nothing else leads to it from now on.
     #[inline(always)]
-    pub(crate) unsafe fn at(address: usize) -> Block {
-        // SAFETY: no span is at address zero.
-        Block(unsafe { NonZeroUsize::new_unchecked(address) })
+    pub(super) unsafe fn at(address: usize) -> FreeBlock {
+        // SAFETY: the kernel maps no arena at address zero.
+        FreeBlock(unsafe { NonZeroUsize::new_unchecked(address) }, PhantomData)
     }
 
     #[inline(always)]
@@ -22,89 +24,91 @@ impl Block {
         self.0.get()
     }
 
-    /// The pointer has the arena's provenance, and not that of whoever used the block last.
-    #[inline(always)]
-    pub(crate) fn into_ptr(self) -> *mut u8 {
-        std::ptr::with_exposed_provenance_mut(self.address())
-    }
-
-    /// Makes the block point at `next`, a free block's address or zero.
+    /// Makes the block point at `next`, which is a free block's address or zero.
     #[inline(always)]
     pub(super) fn link(&self, next: usize) {
-        // SAFETY: the block is held exclusively, and has room for an aligned word.
+        // SAFETY: nobody else uses the block, and every class has room for an aligned word.
         unsafe { std::ptr::with_exposed_provenance_mut::<usize>(self.address()).write(next) }
     }
 }
 
-/// Free blocks of one span. Only the thread that holds the span's heap touches it.
+/// Free blocks of one span. Any thread may look at it, and only an [`OwnList`] changes it.
 #[repr(transparent)]
 pub(crate) struct FreeList(Solo<usize>);
 
+zeroable!(FreeList { 0 });
+
 impl FreeList {
-    pub(super) const fn new() -> FreeList {
+    pub(crate) const fn new() -> FreeList {
         FreeList(Solo::<usize>::new(0))
     }
 
+    /// The address of the first block.
     #[inline(always)]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.get() == 0
-    }
-
-    #[inline(always)]
-    pub(super) fn push(&self, block: Block) {
-        block.link(self.0.get());
-        self.0.set(block.address());
-    }
-
-    #[inline(always)]
-    pub(crate) fn pop(&self) -> Option<Block> {
-        Some(self.first()?.take(1))
-    }
-
-    #[inline(always)]
-    pub(crate) fn first(&self) -> Option<First<'_>> {
-        Some(First { list: self, head: NonZeroUsize::new(self.0.get())? })
-    }
-
-    /// Moves all of `other` into this list, which is empty.
-    #[inline(always)]
-    pub(super) fn take_from(&self, other: &FreeList) {
-        self.0.set(other.0.get());
-        other.0.set(0);
+    pub(crate) fn peek(&self) -> Option<NonZeroUsize> {
+        NonZeroUsize::new(self.0.get())
     }
 
     /// # Safety
-    /// `head` is zero, or starts a chain of linked blocks that the caller holds exclusively.
+    /// Nothing else changes the list while the result is used, and every earlier change happened before.
     #[inline(always)]
-    pub(super) unsafe fn replace(&self, head: usize) {
-        self.0.set(head);
+    pub(crate) unsafe fn own(&self) -> OwnList<'_> {
+        OwnList(self, PhantomData)
+    }
+
+    /// Forgets the blocks, whose span has ended.
+    pub(super) fn clear(&self) {
+        self.0.set(0);
     }
 }
 
-/// The first block of a list, which does not change until this is taken or dropped.
-pub(crate) struct First<'a> {
-    list: &'a FreeList,
-    head: NonZeroUsize,
-}
+/// A free list that this thread alone may change.
+pub(crate) struct OwnList<'a>(&'a FreeList, PhantomData<*const ()>);
 
-impl First<'_> {
-    pub(super) fn address(&self) -> usize {
-        self.head.get()
+impl OwnList<'_> {
+    #[inline(always)]
+    pub(crate) fn peek(&self) -> Option<NonZeroUsize> {
+        self.0.peek()
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, block: FreeBlock) {
+        block.link(self.0.0.get());
+        self.0.0.set(block.address());
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<FreeBlock> {
+        // SAFETY: the head was read just now, and only `self` changes the list.
+        self.peek().map(|head| unsafe { self.pop_head(head, 1) })
     }
 
     /// `size` is what the next block is likely to be asked for, too.
+    ///
+    /// # Safety
+    /// `head` is what `peek` gives.
     #[inline(always)]
-    pub(crate) fn take(self, size: usize) -> Block {
-        let First { list, head } = self;
-        // SAFETY: the list holds its blocks exclusively, and each was linked as it came in.
+    pub(crate) unsafe fn pop_head(&mut self, head: NonZeroUsize, size: usize) -> FreeBlock {
+        // SAFETY: only the list leads to its blocks, and each was linked as it came in.
         let next = unsafe { std::ptr::with_exposed_provenance::<usize>(head.get()).read() };
-        if cfg!(feature = "hardened") {
-            super::label::check_link(head.get(), next);
-        }
-        list.0.set(next);
+        self.0.0.set(next);
         // The next block is often cold, or in another core's cache.
         prefetch(next);
         prefetch_last(next, size);
-        Block(head)
+        FreeBlock(head, PhantomData)
+    }
+
+    /// Moves all of `other` into this list, whose own blocks would be lost.
+    #[inline(always)]
+    pub(super) fn take_from(&mut self, other: &mut OwnList) {
+        self.0.0.set(other.0.0.get());
+        other.0.0.set(0);
+    }
+
+    /// # Safety
+    /// `head` is zero, or starts a chain of linked free blocks that nothing else leads to.
+    #[inline(always)]
+    pub(super) unsafe fn replace(&mut self, head: usize) {
+        self.0.0.set(head);
     }
 }

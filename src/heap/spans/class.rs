@@ -2,11 +2,15 @@
 //!
 //! A size is first rounded up to its alignment. The class of that is a multiple of the alignment too,
 //! so every block of a span, which starts on a slice, is aligned.
+//!
+//! To add a class, change `COUNT`, `size_at` and its inverse `holding`. The tables follow from them,
+//! and the tests below check that they agree.
 
 #![allow(unsafe_code)]
 
-use super::label::{Label, Stride};
+use super::label::{LabelCell, Stride};
 use crate::heap::pages::SLICE;
+use crate::tracker::{Zeroable, zeroable};
 use std::alloc::Layout;
 use std::ops::Index;
 
@@ -15,10 +19,48 @@ const MAX_SIZE: usize = 128 << 10;
 /// Up to here a class comes from a table, and its spans are one slice.
 const MAX_SMALL: usize = 8 << 10;
 
-/// Always below `COUNT`.
+/// A size class. Its number is always below `COUNT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Class(u8);
+
+/// A block size that has a class, and that class.
+#[derive(Clone, Copy)]
+pub(crate) struct Classed<const SMALL: bool> {
+    class: Class,
+    size: usize,
+}
+
+/// A size whose class is one of those up to 8 KiB.
+pub(crate) type Small = Classed<true>;
+/// A size of any class.
+pub(crate) type AnyClass = Classed<false>;
+
+impl<const SMALL: bool> Classed<SMALL> {
+    #[inline(always)]
+    pub(crate) fn of(layout: Layout) -> Option<Self> {
+        let last = last_byte(layout);
+        let class = if last < MAX_SMALL {
+            TABLES.small[last]
+        } else if !SMALL && last < MAX_SIZE && layout.align() <= SLICE {
+            Class::holding(last)
+        } else {
+            return None;
+        };
+        Some(Classed { class, size: layout.size() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn class(self) -> Class {
+        self.class
+    }
+
+    /// The size that was asked for, which is at most that of the class.
+    #[inline(always)]
+    pub(crate) fn size(self) -> usize {
+        self.size
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -47,7 +89,7 @@ static SHAPES: PerClass<Shape> = {
         shapes[index] = Shape {
             size: size as u32,
             reciprocal: (u32::MAX / size as u32) + 1,
-            capacity: [(len / size) as u16, (len / (size + Label::SIZE)) as u16],
+            capacity: [(len / size) as u16, (len / (size + LabelCell::SIZE)) as u16],
             slices: (len / SLICE) as u8,
         };
         index += 1;
@@ -82,7 +124,7 @@ fn last_byte(layout: Layout) -> usize {
 }
 
 impl Class {
-    pub(super) const COUNT: usize = COUNT;
+    pub(crate) const COUNT: usize = COUNT;
 
     const fn holding(last_byte: usize) -> Class {
         assert!(last_byte < MAX_SIZE);
@@ -93,32 +135,21 @@ impl Class {
         Class((4 * step as usize - 12 + (last_byte >> step)) as u8)
     }
 
-    /// The class, if it is one of those up to 8 KiB.
-    #[inline(always)]
-    pub(crate) fn small(layout: Layout) -> Option<Class> {
-        let last = last_byte(layout);
-        if last < MAX_SMALL { Some(TABLES.small[last]) } else { None }
-    }
-
-    #[inline]
     pub(crate) fn of(layout: Layout) -> Option<Class> {
-        let fits = last_byte(layout) < MAX_SIZE && layout.align() <= SLICE;
-        Class::small(layout).or_else(|| fits.then(|| Class::holding(last_byte(layout))))
+        AnyClass::of(layout).map(AnyClass::class)
     }
 
-    pub(super) fn all() -> impl Iterator<Item = Class> {
+    pub(crate) fn all() -> impl Iterator<Item = Class> {
         (0..COUNT as u8).map(Class)
     }
 
-    /// # Safety
-    /// `bits` came from [`Class::bits`], or is zero.
     #[inline(always)]
-    pub(super) unsafe fn from_bits(bits: u8) -> Class {
-        Class(bits)
+    pub(super) fn from_bits(bits: u8) -> Class {
+        Class(bits.min(COUNT as u8 - 1))
     }
 
     #[inline(always)]
-    pub(super) fn bits(self) -> u8 {
+    pub(crate) fn bits(self) -> u8 {
         self.0
     }
 
@@ -133,25 +164,25 @@ impl Class {
     }
 
     /// Whether it is one of those up to 8 KiB.
-    pub(super) fn is_small(self) -> bool {
+    pub(crate) fn is_small(self) -> bool {
         self.size() <= MAX_SMALL
     }
 
     /// For a small class.
     #[inline(always)]
-    pub(super) fn stride(self) -> Stride {
+    pub(crate) fn stride(self) -> Stride {
         TABLES.strides[self]
     }
 
     /// How many blocks a span holds.
     #[inline]
-    pub(super) fn capacity(self, shared: bool) -> usize {
+    pub(crate) fn capacity(self, shared: bool) -> usize {
         SHAPES[self].capacity[usize::from(shared)].into()
     }
 
     /// The index of the block that starts at `offset`.
     #[inline(always)]
-    pub(super) fn block_index(self, offset: usize) -> usize {
+    pub(crate) fn block_index(self, offset: usize) -> usize {
         ((offset as u64 * u64::from(SHAPES[self].reciprocal)) >> 32) as usize
     }
 }
@@ -160,12 +191,14 @@ impl Class {
 #[repr(transparent)]
 pub(crate) struct PerClass<T>(pub [T; COUNT]);
 
+zeroable!(PerClass<T: Zeroable> { 0 });
+
 impl<T> Index<Class> for PerClass<T> {
     type Output = T;
 
     #[inline(always)]
     fn index(&self, class: Class) -> &T {
-        // SAFETY: every constructor of `Class` stays below `COUNT`.
+        // SAFETY: a `Class` is made only by `holding`, `all` and `from_bits`, which stay below `COUNT`.
         unsafe { self.0.get_unchecked(usize::from(class.0)) }
     }
 }
@@ -199,9 +232,19 @@ mod tests {
                 class.size() <= MAX_SMALL && class.span_len() == SLICE
             );
             assert!(class.capacity(true) >= 3);
-            assert!(class.capacity(true) * (class.size() + Label::SIZE) <= class.span_len());
+            assert!(class.capacity(true) * (class.size() + LabelCell::SIZE) <= class.span_len());
             for index in 0..class.capacity(false) {
                 assert_eq!(class.block_index(index * class.size()), index);
+            }
+        }
+    }
+
+    #[test]
+    fn a_stride_gives_the_index_of_every_block() {
+        for class in Class::all().filter(|class| class.is_small()) {
+            for index in 0..class.capacity(true) {
+                let address = 7 * SLICE + index * class.size();
+                assert_eq!(class.stride().minus_index(address), -(index as isize));
             }
         }
     }

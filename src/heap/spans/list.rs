@@ -1,39 +1,68 @@
-//! Doubly linked lists of spans. A span is in at most one, under its heap's lock.
+//! Circular lists of spans, linked through their descriptors. They change under their heap's lock.
 
 use super::Span;
-use crate::os::Link;
+use crate::os::Solo;
+use crate::tracker::zeroable;
 
-pub(super) struct SpanList(Link<Span>);
+/// A span is in at most one list of each `CHAIN`.
+pub(crate) struct SpanList<const CHAIN: usize>(Solo<u32>);
 
-impl SpanList {
-    pub(super) const fn new() -> SpanList {
-        SpanList(Link::none())
+/// All of a heap's spans in one role, from the latest to the oldest.
+pub(crate) type ByAge = SpanList<0>;
+/// The spans with room that an account has for one class, the best first.
+pub(crate) type ByClass = SpanList<1>;
+
+zeroable!(ByClass { 0 });
+
+const NEXT: usize = 0;
+const PREVIOUS: usize = 1;
+
+impl<const CHAIN: usize> SpanList<CHAIN> {
+    pub(crate) const fn new() -> Self {
+        SpanList(Solo::<u32>::new(0))
     }
 
-    /// The span that came in last. Without the lock it is a hint.
-    pub(super) fn first(&self) -> Option<&'static Span> {
-        self.0.get()
+    /// Without the lock it is a hint.
+    pub(crate) fn first(&self) -> Option<Span> {
+        Span::numbered(self.0.get())
     }
 
-    /// The latest first. The span that was just yielded may be taken out.
-    pub(super) fn iter(&self) -> impl Iterator<Item = &'static Span> + use<> {
-        let mut cursor = self.first();
-        std::iter::from_fn(move || cursor.inspect(|span| cursor = span.next.get()))
+    pub(crate) fn last(&self) -> Option<Span> {
+        Span::numbered(self.first()?.links(CHAIN)[PREVIOUS].get())
     }
 
-    pub(super) fn push(&self, span: &'static Span) {
-        if let Some(first) = self.first() {
-            first.previous.set(Some(span));
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Span> {
+        std::iter::successors(self.first(), |span| {
+            Some(span.links(CHAIN)[NEXT].get())
+                .filter(|it| *it != self.0.get())
+                .and_then(Span::numbered)
+        })
+    }
+
+    pub(crate) fn push_front(&self, span: Span) {
+        self.push_back(span);
+        self.0.set(span.number());
+    }
+
+    pub(crate) fn push_back(&self, span: Span) {
+        let (first, last) = (self.first().unwrap_or(span), self.last().unwrap_or(span));
+        Self::join(last, span);
+        Self::join(span, first);
+        self.0.set(first.number());
+    }
+
+    pub(crate) fn remove(&self, span: Span) {
+        let [next, previous] = span.links(CHAIN).each_ref().map(|link| Span::numbered(link.get()));
+        if let (Some(next), Some(previous)) = (next, previous) {
+            Self::join(previous, next);
+            if self.0.get() == span.number() {
+                self.0.set(if next.number() == span.number() { 0 } else { next.number() });
+            }
         }
-        span.previous.set(None);
-        self.0.push(span, |span| &span.next);
     }
 
-    pub(super) fn remove(&self, span: &Span) {
-        let (previous, next) = (span.previous.get(), span.next.get());
-        previous.map_or(&self.0, |it| &it.next).set(next);
-        if let Some(next) = next {
-            next.previous.set(previous);
-        }
+    fn join(earlier: Span, later: Span) {
+        earlier.links(CHAIN)[NEXT].set(later.number());
+        later.links(CHAIN)[PREVIOUS].set(earlier.number());
     }
 }

@@ -1,21 +1,20 @@
-//! Spans, and the heaps that own them.
+//! Spans and blocks: size classes, descriptors, labels and free lists. Nothing here knows of heaps,
+//! which a descriptor names only by their addresses.
 
-mod account;
 mod block;
 mod class;
-mod directory;
-mod heap;
+mod descriptor;
+mod holes;
 mod label;
 mod list;
-mod lists;
-mod promotion;
-pub(super) mod roster;
-mod span;
-mod spares;
+mod live;
+mod role;
 
-pub(super) use account::{Account, NO_ACCOUNT, STARVED};
-pub(super) use block::Block;
-pub(super) use class::Class;
-pub(super) use heap::{Heap, NO_HEAP};
-pub(super) use label::{Label, Owner};
-pub(super) use span::{Role, Span};
+pub(super) use block::{FreeBlock, FreeList, OwnList};
+pub(super) use class::{AnyClass, Class, PerClass, Small};
+pub(super) use descriptor::{Content, Descriptor, Home, LockedSpan, OwnSpan, Single, Span};
+pub(super) use label::{Label, LabelCell};
+pub(super) use list::{ByAge, ByClass};
+pub(crate) use live::Live;
+pub(super) use live::Released;
+pub(super) use role::Role;

@@ -5,38 +5,32 @@
 
 #![allow(unsafe_code)]
 
+mod lease;
 mod meter;
 mod scope;
-mod slot;
 
 pub(crate) use meter::Meter;
 pub(crate) use scope::Restore;
 
-use super::spans::{Account, Heap, NO_ACCOUNT, NO_HEAP, STARVED, roster};
+use super::heaps::{MyAccount, MyHeap, sweep};
 use crate::os;
 use crate::tracker::TagId;
 use crate::tracker::events::{self, Notice, ResetReason};
 use crate::tracker::tags::builtin;
-use slot::RefSlot;
+use lease::Lease;
 use std::cell::Cell;
-
-/// Set in `lease` while the thread is kept off the fast paths.
-const DIVERTED: u64 = 1;
-/// `lease` counts in these steps, which leaves three bits for flags.
-const LEASE_STEP: u64 = 8;
 
 /// It has no destructor, so it can be used at any time in the thread's life.
 #[repr(C)]
 pub(crate) struct Thread {
-    pub(super) account: RefSlot<Account>,
-    pub(super) heap: RefSlot<Heap>,
-    /// Changes when the thread gives up a heap, which makes its guards stale.
-    lease: Cell<u64>,
+    pub(super) account: Cell<MyAccount>,
+    pub(super) heap: Cell<MyHeap>,
+    lease: Cell<Lease>,
     /// The heap that the thread holds.
-    home: Cell<Option<&'static Heap>>,
+    home: Cell<Option<MyHeap>>,
     /// The current account, while `account` is the sentinel.
-    parked: RefSlot<Account>,
-    /// The tag that [`STARVED`] stands for, with a reference to it.
+    hidden: Cell<MyAccount>,
+    /// The tag that [`MyAccount::STARVED`] stands for, with a reference to it.
     wanted: Cell<TagId>,
     exited: Cell<bool>,
     fallible: Cell<bool>,
@@ -48,11 +42,11 @@ pub(crate) struct Thread {
 os::thread_local! {
     static THREAD: Thread = const {
         Thread {
-            account: RefSlot::new(&NO_ACCOUNT),
-            heap: RefSlot::new(&NO_HEAP),
-            lease: Cell::new(DIVERTED),
+            account: Cell::new(MyAccount::NONE),
+            heap: Cell::new(MyHeap::NONE),
+            lease: Cell::new(Lease::FIRST),
             home: Cell::new(None),
-            parked: RefSlot::new(&NO_ACCOUNT),
+            hidden: Cell::new(MyAccount::NONE),
             wanted: Cell::new(TagId::UNTAGGED),
             exited: Cell::new(false),
             fallible: Cell::new(false),
@@ -72,50 +66,50 @@ pub(crate) fn thread() -> &'static Thread {
 impl Thread {
     /// The account of the current tag, or the sentinel if the thread has no heap.
     #[inline]
-    pub(super) fn current(&self) -> &'static Account {
-        if self.lease.get() & DIVERTED == 0 { self.account.get() } else { self.parked.get() }
+    pub(super) fn current(&self) -> MyAccount {
+        if self.lease.get().is_diverted() { self.hidden.get() } else { self.account.get() }
     }
 
     /// Whether the current tag has no account, for lack of metadata.
     #[inline]
     pub(super) fn is_starved(&self) -> bool {
-        std::ptr::eq(self.current(), &STARVED)
+        self.current() == MyAccount::STARVED
     }
 
     /// Makes `account` current, and opens or closes the fast paths.
     #[inline]
-    fn route(&self, account: &'static Account) {
+    fn route(&self, account: MyAccount) {
         let watched = self.fallible.get() || self.meter.get().is_some();
         let open = self.home.get().filter(|_| !watched);
-        self.parked.set(account);
-        self.account.set(if open.is_some() { account } else { &NO_ACCOUNT });
-        self.heap.set(open.unwrap_or(&NO_HEAP));
-        self.lease.set(self.lease.get() & !DIVERTED | u64::from(open.is_none()));
+        self.hidden.set(account);
+        self.account.set(if open.is_some() { account } else { MyAccount::NONE });
+        self.heap.set(open.unwrap_or(MyHeap::NONE));
+        self.lease.set(self.lease.get().diverted(open.is_none()));
     }
 
     /// The heap that the thread holds just now.
     #[inline]
-    pub(super) fn home(&self) -> Option<&'static Heap> {
+    pub(super) fn home(&self) -> Option<MyHeap> {
         self.home.get()
     }
 
     /// The heap that the thread holds until it exits, which is taken now if need be.
     #[inline]
-    pub(super) fn settle_in(&self) -> Option<&'static Heap> {
+    pub(super) fn home_or_new(&self) -> Option<MyHeap> {
         self.home.get().or_else(|| self.first_call())
     }
 
     /// Whether the thread can get no heap, or its tag no account.
     #[inline]
     pub(super) fn lacks_metadata(&self) -> bool {
-        match self.settle_in() {
+        match self.home_or_new() {
             Some(_) => self.account_to_allocate_in().is_none(),
             None => !self.exited.get(),
         }
     }
 
     #[cold]
-    fn first_call(&self) -> Option<&'static Heap> {
+    fn first_call(&self) -> Option<MyHeap> {
         if self.exited.get() {
             return None;
         }
@@ -129,12 +123,12 @@ impl Thread {
 
     /// Runs `f` with a heap. A thread whose exit hook has run borrows one for the call.
     #[inline]
-    pub(super) fn with_heap<R>(&self, f: impl FnOnce(Option<&'static Heap>) -> R) -> R {
+    pub(super) fn with_heap<R>(&self, f: impl FnOnce(Option<MyHeap>) -> R) -> R {
         if !os::NATIVE {
             // The portable exit hook cannot be armed from inside the allocator.
             return f(self.home.get());
         }
-        let heap = self.settle_in();
+        let heap = self.home_or_new();
         let borrowed = if heap.is_none() && self.exited.get() { self.move_in() } else { None };
         let result = f(heap.or(borrowed));
         if borrowed.is_some() {
@@ -144,38 +138,32 @@ impl Thread {
     }
 
     #[cold]
-    fn move_in(&self) -> Option<&'static Heap> {
-        let heap = roster::acquire()?;
+    fn move_in(&self) -> Option<MyHeap> {
+        let heap = MyHeap::acquire()?;
         let Some(untagged) = heap.open(&builtin::UNTAGGED) else {
-            // SAFETY: it was acquired just now.
-            unsafe { roster::release(heap) };
+            // SAFETY: it was acquired just now, and this is the only copy.
+            unsafe { heap.release() };
             return None;
         };
         self.home.set(Some(heap));
-        self.route(if self.is_starved() { &STARVED } else { untagged });
+        self.route(if self.is_starved() { MyAccount::STARVED } else { untagged });
         Some(heap)
     }
 
     #[cold]
     fn move_out(&self) -> usize {
         let Some(heap) = self.home.take() else { return 0 };
-        self.lease.set(self.lease.get() + LEASE_STEP);
-        self.route(&NO_ACCOUNT);
-        heap.close_books();
-        // SAFETY: the thread held the heap, and has just dropped every way to it. Guards that
-        // remain have the old lease.
-        unsafe {
-            let bytes = heap.reset();
-            roster::release(heap);
-            bytes
-        }
+        self.lease.set(self.lease.get().next());
+        self.route(MyAccount::NONE);
+        // SAFETY: the lines above took the heap and its accounts out of the thread's cells. Guards
+        // that remain have the old lease, and so never use the account that they hold.
+        unsafe { heap.release() }
     }
 
     /// Lets go of the thread's current spans.
     pub(super) fn reset_cache(&self, reason: ResetReason) {
         if let Some(heap) = self.home.get() {
-            // SAFETY: the thread holds it.
-            announce_reset(reason, unsafe { heap.reset() });
+            announce_reset(reason, sweep::release_current(heap));
         }
     }
 

@@ -3,40 +3,30 @@
 //! The thread has a hold on its current account, and each [`Restore`] on the one that it brings back.
 //! Holds only move, so guards that are dropped in any order keep every account that they need.
 
-use super::{DIVERTED, Thread, thread};
-use crate::heap::spans::{Account, NO_ACCOUNT, STARVED};
+use super::lease::{Terms, Ticket};
+use super::{Thread, thread};
+use crate::heap::heaps::MyAccount;
 use crate::tracker::tags::{Node, builtin};
 use crate::tracker::{Tag, TagId};
-use std::marker::PhantomData;
 
-/// In a guard's lease: the heap was borrowed after the thread's exit, and goes back with the guard.
-const BORROWED: u64 = 2;
-/// In a guard's lease: the tag got no account, and the thread perhaps no heap. The bits from
-/// [`WANTED_SHIFT`] on then hold the tag that the thread wanted before, with its reference.
-const UNSERVED: u64 = 4;
-const WANTED_SHIFT: u32 = 36;
-/// A guard's lease that no thread has.
-const INERT: u64 = u64::MAX;
-
-/// Brings back the previous tag when it is dropped, on the thread that made it.
+/// Brings back the previous tag when it is dropped. It cannot leave the thread that made it.
 pub(crate) struct Restore {
-    previous: &'static Account,
-    lease: u64,
-    not_send: PhantomData<*const ()>,
+    previous: MyAccount,
+    ticket: Ticket,
 }
 
 impl Restore {
-    #[inline(always)]
-    fn new(previous: &'static Account, lease: u64) -> Restore {
-        Restore { previous, lease, not_send: PhantomData }
-    }
+    const INERT: Restore = Restore { previous: MyAccount::NONE, ticket: Ticket::INERT };
 }
 
 impl Thread {
     #[inline(always)]
     pub(crate) fn enter(&self, tag: &Tag) -> Restore {
         match self.heap.get().find(tag.known_id()) {
-            Some(account) => Restore::new(self.account.replace(account), self.lease.get()),
+            Some(account) => Restore {
+                previous: self.account.replace(account),
+                ticket: Ticket::plain(self.lease.get()),
+            },
             None => enter_slowly(tag),
         }
     }
@@ -47,25 +37,25 @@ impl Thread {
     }
 
     fn enter_node(&self, node: &'static Node) -> Restore {
-        let borrowed = self.settle_in().is_none() && self.exited.get() && self.move_in().is_some();
-        let (previous, lease) = (self.current(), self.lease.get() & !DIVERTED);
+        let is_borrowed =
+            self.home_or_new().is_none() && self.exited.get() && self.move_in().is_some();
+        let (previous, lease) = (self.current(), self.lease.get());
         let account = self.home().and_then(|heap| heap.open(node));
-        let mut flags = if borrowed { BORROWED } else { 0 };
-        if account.is_none() {
-            if node.id().is_nmt() && !borrowed {
-                // A report that is counted for its caller is better than none.
-                return Restore::new(previous, INERT);
-            }
-            std::mem::forget(Tag::share(node));
-            flags |= UNSERVED | u64::from(self.wanted.replace(node.id()).bits()) << WANTED_SHIFT;
+        if account.is_none() && node.id().is_nmt() && !is_borrowed {
+            // A report that is counted for its caller is better than none.
+            return Restore::INERT;
         }
-        self.route(account.unwrap_or(&STARVED));
-        Restore::new(previous, lease | flags)
+        let displaced = account.is_none().then(|| {
+            std::mem::forget(Tag::share(node));
+            self.wanted.replace(node.id())
+        });
+        self.route(account.unwrap_or(MyAccount::STARVED));
+        Restore { previous, ticket: Ticket::new(Terms { lease, is_borrowed, displaced }) }
     }
 
     /// The current account, of a thread that has a heap. If its tag had none, it tries again.
     #[inline]
-    pub(in crate::heap) fn account_to_allocate_in(&self) -> Option<&'static Account> {
+    pub(in crate::heap) fn account_to_allocate_in(&self) -> Option<MyAccount> {
         if self.is_starved() {
             self.route(self.home()?.open(Tag::of(self.wanted.get()).node())?);
         }
@@ -88,40 +78,40 @@ impl Thread {
 #[inline(never)]
 fn enter_slowly(tag: &Tag) -> Restore {
     let node = tag.node();
-    if node.id().is_nmt() { Restore::new(&NO_ACCOUNT, INERT) } else { thread().enter_node(node) }
+    if node.id().is_nmt() { Restore::INERT } else { thread().enter_node(node) }
 }
 
 impl Drop for Restore {
     #[inline(always)]
     fn drop(&mut self) {
         let thread = thread();
-        if thread.lease.get() == self.lease && !thread.account.get().shard.tag().is_transient() {
+        if self.ticket.is_plain(thread.lease.get())
+            && !thread.account.get().shard.tag().is_transient()
+        {
             thread.account.set(self.previous);
         } else {
-            leave_slowly(self.previous, self.lease);
+            leave_slowly(self.previous, self.ticket);
         }
     }
 }
 
 #[inline(never)]
-fn leave_slowly(previous: &'static Account, mut lease: u64) {
-    let thread = thread();
-    if lease != INERT && lease & UNSERVED != 0 {
-        let unwanted = thread.wanted.replace(TagId::from_bits((lease >> WANTED_SHIFT) as u32));
-        drop(Tag::adopt(Tag::of(unwanted).node()));
-        lease %= 1 << WANTED_SHIFT;
+fn leave_slowly(previous: MyAccount, ticket: Ticket) {
+    let (thread, Some(terms)) = (thread(), ticket.terms()) else { return };
+    if let Some(displaced) = terms.displaced {
+        drop(Tag::adopt(Tag::of(thread.wanted.replace(displaced)).node()));
     }
-    if lease & !(BORROWED | UNSERVED) != thread.lease.get() & !DIVERTED {
+    if terms.lease != thread.lease.get().diverted(false) {
         return;
     }
     let Some(heap) = thread.home() else { return thread.route(previous) };
-    if lease & BORROWED != 0 {
+    if terms.is_borrowed {
         thread.move_out();
         return;
     }
     let left = thread.current();
     // The heap may have come after the guard was made.
-    let untagged = heap.find(TagId::UNTAGGED).filter(|_| std::ptr::eq(previous, &NO_ACCOUNT));
+    let untagged = heap.find(TagId::UNTAGGED).filter(|_| previous == MyAccount::NONE);
     thread.route(untagged.unwrap_or(previous));
     if left.shard.tag().is_transient() {
         heap.let_go(left);

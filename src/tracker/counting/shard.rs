@@ -5,9 +5,9 @@
 //! credit; when that runs out, [`Shard::renew`] publishes the net change to the tag's gauges.
 
 use super::publish::publish;
-use crate::os::{Link, Solo, require};
+use crate::os::{Link, Solo};
 use crate::tracker::cells::zeroable;
-use crate::tracker::nodes::{Counts, Movement, Node, ShardCounts, TagId, Urgency};
+use crate::tracker::nodes::{Counts, Movement, Node, ShardCounts, TagId, Turn, Urgency};
 
 /// The most by which a shard's published change lags its true one.
 pub(crate) const MAX_LAG: u64 = 64 << 10;
@@ -22,7 +22,7 @@ pub(crate) struct Shard {
 
 zeroable!(Shard { counts, published_live, published_lent, node });
 
-static_assertions::const_assert!(size_of::<Shard>() <= 128);
+static_assertions::const_assert!(size_of::<Shard>() <= 136);
 
 impl Shard {
     /// A shard of no tag, without credit.
@@ -67,22 +67,28 @@ impl Shard {
         self.counts.freed.has_credit_for(size)
     }
 
-    /// Counts the allocation of a block with a size class, unless that needs more credit.
+    /// Starts to count the allocation of a block with a size class, unless that needs more credit.
     #[inline(always)]
-    pub(crate) fn try_allocate(&self, size: usize) -> bool {
-        let recent = self.counts.allocated.with_block(size);
-        require!(recent <= self: Shard.counts.allocated.limit, { return false });
-        self.counts.allocated.advance(recent);
-        true
+    pub(crate) fn begin_allocation(&self, size: usize) -> Option<Turn<'_>> {
+        self.counts.allocated.begin(size)
     }
 
-    /// Counts the free of a block with a size class, unless that needs more credit.
+    /// Starts to count the free of a block with a size class, unless that needs more credit.
     #[inline(always)]
-    pub(crate) fn try_free(&self, size: usize) -> bool {
-        let recent = self.counts.freed.with_block(size);
-        require!(recent <= self: Shard.counts.freed.limit, { return false });
-        self.counts.freed.advance(recent);
-        true
+    pub(crate) fn begin_free(&self, size: usize) -> Option<Turn<'_>> {
+        self.counts.freed.begin(size)
+    }
+
+    /// Takes away the credit for allocations and for frees, from any thread.
+    pub(crate) fn revoke_all(&self) {
+        self.counts.allocated.revoke();
+        self.counts.freed.revoke();
+    }
+
+    /// Whether it has no credit and no turn is under way. After `revoke_all` and a heavy barrier, that
+    /// stays so until its thread renews the credit.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.counts.allocated.is_at_rest() && self.counts.freed.is_at_rest()
     }
 
     /// Counts an allocation for which `can_allocate` held.
@@ -97,13 +103,13 @@ impl Shard {
         self.counts.freed.count(size);
     }
 
-    /// Counts a block's bytes as taken from a shared page. Goes with `try_allocate`.
+    /// Counts bytes of `nmt/heap`, such as a block's in a shared span, as lent to the tag.
     #[inline(always)]
     pub(crate) fn borrow(&self, size: usize) {
         self.counts.lent.add(size as isize as u64);
     }
 
-    /// Undoes `borrow`. Goes with `try_free`.
+    /// Undoes `borrow`.
     #[inline(always)]
     pub(crate) fn repay(&self, size: usize) {
         self.counts.lent.sub(size as u64);
@@ -178,12 +184,6 @@ impl Shard {
     #[inline]
     pub(crate) fn allow(&self, credit: u64) {
         self.counts.allocated.grant(credit);
-    }
-
-    /// Sends the next allocation to the slow path. From another thread it may lose a race with a
-    /// renewal, and then leaves that one credit.
-    pub(crate) fn revoke(&self) {
-        self.counts.allocated.revoke();
     }
 
     /// Starts counting for `node`, which must stay open until `detach`. It takes O(1).

@@ -4,7 +4,7 @@
 //! packed into one word, `bytes × BYTE + blocks`, and folded into plain totals long before either
 //! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
 
-use crate::os::{Solo, add_scaled_and_one};
+use crate::os::{Solo, add_scaled_and_one, light_barrier, require};
 use crate::tracker::cells::zeroable;
 
 const BYTE: u64 = 1 << 30;
@@ -34,11 +34,13 @@ pub(in crate::tracker) struct Counter {
     recent: Solo<u64>,
     /// The most that `recent` may become. Any thread may set it to zero.
     pub limit: Solo<u64>,
+    /// What `recent` is about to become. It is the greater only during a [`Turn`].
+    intent: Solo<u64>,
     bytes: Solo<u64>,
     blocks: Solo<u64>,
 }
 
-zeroable!(Counter { recent, limit, bytes, blocks });
+zeroable!(Counter { recent, limit, intent, bytes, blocks });
 
 impl Counter {
     /// Zero, and without credit.
@@ -46,6 +48,7 @@ impl Counter {
         Counter {
             recent: Solo::<u64>::new(0),
             limit: Solo::<u64>::new(0),
+            intent: Solo::<u64>::new(0),
             bytes: Solo::<u64>::new(0),
             blocks: Solo::<u64>::new(0),
         }
@@ -57,29 +60,43 @@ impl Counter {
         self.recent.get() / BYTE + (size as u64) < self.limit.get().div_ceil(BYTE)
     }
 
-    /// What [`Counter::advance`] takes to count a block of a size class. That is within the credit
-    /// if it is at most `limit`.
+    /// What `recent` is with one more block of a size class.
     #[inline(always)]
-    pub(in crate::tracker) fn with_block(&self, size: usize) -> u64 {
+    fn with_block(&self, size: usize) -> u64 {
         add_scaled_and_one::<{ BYTE as i32 }>(self.recent.get(), size as u64)
     }
 
+    /// Starts to count a block of a size class, unless that needs more credit.
     #[inline(always)]
-    pub(in crate::tracker) fn advance(&self, recent: u64) {
-        // Pairs with `read`: whoever sees a free sees the allocation before it.
-        self.recent.release(recent);
+    pub(in crate::tracker) fn begin(&self, size: usize) -> Option<Turn<'_>> {
+        let recent = self.with_block(size);
+        self.intent.set(recent);
+        // Pairs with the heavy barrier between `revoke` and `is_at_rest`: either that thread sees the
+        // intent, or this one sees that the credit is gone.
+        light_barrier();
+        require!(recent <= self: Counter.limit, {
+            self.intent.release(0);
+            return None;
+        });
+        Some(Turn { counter: self, recent })
+    }
+
+    /// Whether there is no credit, and no turn is under way.
+    pub(in crate::tracker) fn is_at_rest(&self) -> bool {
+        // These pair with the stores that end a turn, so that all it did comes before.
+        self.limit.get() == 0 && self.intent.acquire() <= self.recent.acquire()
     }
 
     /// Counts a block for which `has_credit_for` held.
     #[inline(always)]
     pub(in crate::tracker) fn count(&self, size: usize) {
-        self.advance(self.with_block(size));
+        Turn { counter: self, recent: self.with_block(size) }.commit();
     }
 
     /// Counts any amount. The caller then grants the credit anew.
     #[inline]
     pub(in crate::tracker) fn add(&self, bytes: u64, blocks: u64) {
-        // These pair with the loads in `read`, as the store in `advance` does.
+        // These pair with the loads in `read`, as the store in `Turn::commit` does.
         self.bytes.release(self.bytes.get().wrapping_add(bytes));
         self.blocks.release(self.blocks.get() + blocks);
     }
@@ -92,7 +109,7 @@ impl Counter {
 
     /// The bytes and the blocks. They agree for the writer, and under the tag's stripe.
     pub(in crate::tracker) fn read(&self) -> (u64, u64) {
-        // These pair with the stores in `advance` and `add`.
+        // These pair with the stores in `Turn::commit` and `add`.
         let recent = self.recent.acquire();
         unpack(recent, BYTE, (self.bytes.acquire(), self.blocks.acquire()))
     }
@@ -140,7 +157,34 @@ impl Counter {
 
     /// Makes it as new. `LockedNode` calls it.
     pub(super) fn clear(&self) {
-        [&self.recent, &self.limit, &self.bytes, &self.blocks].iter().for_each(|word| word.set(0));
+        let words = [&self.intent, &self.recent, &self.limit, &self.bytes, &self.blocks];
+        // These pair with `is_at_rest`, in place of the stores that they overwrite.
+        words.iter().for_each(|word| word.release(0));
+    }
+}
+
+/// The counting of one block, which is within the credit and not yet done.
+///
+/// A thread that revokes the credit can tell whether one is under way. So the heap does its work on
+/// free lists during a turn, and other threads may take those lists from a thread that has none.
+#[must_use = "a turn that never ends keeps its heap from being trimmed"]
+pub(crate) struct Turn<'a> {
+    counter: &'a Counter,
+    recent: u64,
+}
+
+impl Turn<'_> {
+    #[inline(always)]
+    pub(crate) fn commit(self) {
+        // Pairs with `read`, so that whoever sees a free sees the allocation before it, and with
+        // `is_at_rest`.
+        self.counter.recent.release(self.recent);
+    }
+
+    #[inline(always)]
+    pub(crate) fn cancel(self) {
+        // Pairs with `is_at_rest`.
+        self.counter.intent.release(0);
     }
 }
 
@@ -159,7 +203,7 @@ mod tests {
     fn the_credit_is_exact_to_the_byte() {
         let counter = Counter::new();
         let admits = |size| {
-            let fits = counter.with_block(size) <= counter.limit.get();
+            let fits = counter.begin(size).map(Turn::cancel).is_some();
             assert_eq!(counter.has_credit_for(size), fits);
             fits
         };
@@ -170,6 +214,20 @@ mod tests {
         counter.cap(10);
         assert!(admits(10) && !admits(11));
         assert_eq!(counter.read(), (40, 2));
+    }
+
+    #[test]
+    fn a_turn_shows_until_it_ends_even_without_credit() {
+        let counter = Counter::new();
+        for end in [Turn::commit, Turn::cancel] {
+            counter.grant(100);
+            assert!(!counter.is_at_rest());
+            let turn = counter.begin(1).unwrap();
+            counter.revoke();
+            assert!(!counter.is_at_rest());
+            end(turn);
+            assert!(counter.begin(1).is_none() && counter.is_at_rest());
+        }
     }
 
     #[test]

@@ -22,9 +22,6 @@ pub(in crate::tracker) struct ShardCounts {
 
 zeroable!(ShardCounts { allocated, lent, tag, parity, freed, neighbours });
 
-// What the fast paths touch is one cache line: of a counter, that is the first two words.
-static_assertions::const_assert!(std::mem::offset_of!(ShardCounts, freed) + 16 <= 64);
-
 impl ShardCounts {
     pub(in crate::tracker) const fn new() -> ShardCounts {
         ShardCounts {

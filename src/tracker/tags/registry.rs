@@ -153,7 +153,6 @@ pub(super) fn release(mut node: &'static Node) {
 
 /// Purges a bounded amount of the tracker's unused metadata, and says whether more is left. Call it
 /// under no lock, since it makes system calls.
-#[allow(dead_code, reason = "the heap's upkeep is about to call it")]
 pub(crate) fn shrink_metadata() -> bool {
     // A census may hold the registry for long, and the spares are few.
     if let Some(mut registry) = REGISTRY.try_lock() {

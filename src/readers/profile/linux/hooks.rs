@@ -18,7 +18,8 @@ static UNWINDER: Link<Unwinder> = Link::none();
 static LATEST_MEAN: Solo<usize> = Solo::<usize>::new(0);
 static RUNNING: Solo<u8> = Solo::<u8>::new(0);
 
-static HOOKS: Observer = Observer { allocated, freed, reserved, released, before_fork, after_fork };
+static HOOKS: Observer =
+    Observer { allocated, freed, moved, reserved, released, before_fork, after_fork };
 
 /// Allocates, the first time.
 pub(super) fn start(mean: usize) {
@@ -73,6 +74,10 @@ fn allocated(address: usize, size: usize, tag: &Tag, mean: usize) {
 
 fn freed(address: usize) {
     STORE.lock().remove_block(address);
+}
+
+fn moved(from: usize, to: usize) {
+    STORE.lock().move_block(from, to);
 }
 
 fn reserved(start: usize, len: usize) {

@@ -95,7 +95,13 @@ impl Store {
         })
     }
 
-    pub(super) fn remove_block(&mut self, address: usize) {
-        self.blocks.remove(table::hash([address]), |(other, _)| *other == address);
+    pub(super) fn remove_block(&mut self, address: usize) -> Option<Tally> {
+        Some(self.blocks.remove(table::hash([address]), |(other, _)| *other == address)?.1)
+    }
+
+    pub(super) fn move_block(&mut self, from: usize, to: usize) {
+        // The place that has just become free is used again, so this needs no memory.
+        self.remove_block(from)
+            .and_then(|block| self.blocks.insert(table::hash([to]), (to, block)));
     }
 }

@@ -1,0 +1,27 @@
+//! A `Layout` that travels in two registers.
+
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Request {
+    size: usize,
+    align: usize,
+}
+
+impl From<Layout> for Request {
+    #[inline(always)]
+    fn from(layout: Layout) -> Request {
+        Request { size: layout.size(), align: layout.align() }
+    }
+}
+
+impl Request {
+    #[inline(always)]
+    pub(super) fn layout(self) -> Layout {
+        // SAFETY: the fields are private, and only ever copied from a layout.
+        unsafe { Layout::from_size_align_unchecked(self.size, self.align) }
+    }
+}

@@ -1,0 +1,179 @@
+//! Finding, resizing and giving back a block's memory. Counting it is the caller's job.
+
+use super::placement::{self, Placement};
+use super::portable;
+use crate::heap::heaps::{MyAccount, MyHeap, refill};
+use crate::heap::pages::{self, Forecast, Kind, Need, Taken, huge, purge};
+use crate::heap::spans::{AnyClass, Content, Label, Live, Released, Span};
+use crate::os::{self, Errno, Extent, NATIVE};
+use crate::vm::run::Run;
+use std::alloc::Layout;
+
+/// What a block is to be.
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    pub layout: Layout,
+    pub label: Label,
+    pub zeroed: bool,
+    /// The block that it takes over from, if that has become too small.
+    pub outgrown: Option<Extent>,
+}
+
+impl Order {
+    fn kind(self) -> Kind {
+        Kind::of(self.layout.size(), self.zeroed)
+    }
+
+    fn forecast(self) -> Forecast {
+        self.outgrown.map_or(Forecast::Like(self.kind()), |old| Forecast::Grown(self.kind(), old))
+    }
+
+    fn run(self, len: usize) -> Need {
+        Need { len, align: self.layout.align(), forecast: self.forecast(), may_collapse: false }
+    }
+
+    fn mapping(self) -> huge::Need {
+        let (size, align) = (self.layout.size(), self.layout.align());
+        huge::Need { size, align, tag: self.label.tag(), forecast: self.forecast() }
+    }
+}
+
+pub(super) fn label(block: &Live) -> Label {
+    if NATIVE { block.label().get() } else { portable::label(block) }
+}
+
+/// Only a block with a label of its own can be given one that says "sampled".
+pub(super) fn relabel(block: &mut Live, label: Label) {
+    if !NATIVE {
+        portable::relabel(block, label);
+    } else if block.label().get() != label {
+        block.label().set(label);
+    }
+}
+
+/// The bytes of `nmt/heap` that count for the block's tag on account of this block.
+#[inline]
+pub(super) fn lent(block: &Live) -> usize {
+    match NATIVE.then(|| block.content()) {
+        None | Some(Content::Shared(_)) => block.size(),
+        Some(Content::Large(single)) => single.extent().len(),
+        Some(_) => 0,
+    }
+}
+
+/// `account`, if any, is the one for the order's tag.
+#[inline]
+pub(super) fn place(
+    heap: Option<MyHeap>,
+    account: Option<MyAccount>,
+    order: Order,
+) -> Result<Live, Errno> {
+    let Order { layout, label, zeroed, .. } = order;
+    if !NATIVE {
+        return portable::allocate(layout, label, zeroed);
+    }
+    let (mut block, stale) = if let Some(size) = AnyClass::of(layout) {
+        let fresh = refill::take(heap.ok_or(Errno::NO_MEMORY)?, account, size, label)?;
+        let stale = if fresh.is_pristine { size_of::<usize>() } else { layout.size() };
+        let stale = Extent::at(fresh.block.address(), stale);
+        (fresh.block, stale)
+    } else {
+        let (taken, is_huge) = match Placement::of(layout, os::page_size()) {
+            Placement::Large(len) => (take_run(heap, order.run(len))?, false),
+            _ => (huge::take(order.mapping(), zeroed)?, true),
+        };
+        (Live::from_run(taken.run, layout.size(), is_huge, order.kind(), label), taken.stale)
+    };
+    if zeroed {
+        block.zero(stale);
+    }
+    Ok(block)
+}
+
+fn take_run(heap: Option<MyHeap>, need: Need) -> Result<Taken, Errno> {
+    let heap = heap.filter(|_| need.align <= os::page_size());
+    let cached = heap.and_then(|heap| heap.hold().cache.take(need.len, false));
+    cached.map_or_else(|| pages::take(need), |run| Ok(Taken::used(run)))
+}
+
+/// Makes the block fit the order without copying it, if that can be done and is the better choice.
+pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
+    let (layout, page) = (order.layout, os::page_size());
+    if !NATIVE {
+        return portable::resize(block, layout.size());
+    }
+    let (mut block, resized) = match (block.content(), Placement::of(layout, page)) {
+        (Content::Shared(span), Placement::Span(class)) => (block, span.class() == class),
+        (Content::Dedicated(span), Placement::Span(class)) => {
+            (block, span.class() == class && !order.label.is_sampled())
+        }
+        (Content::Large(_), Placement::Large(len)) => {
+            block.with_run(order.kind(), |run| resize_run(run, len, order))
+        }
+        (Content::Huge(_), _) if placement::stays_huge(layout, page) => {
+            block.with_run(order.kind(), |run| huge::resize(run, order.mapping()))
+        }
+        _ => (block, false),
+    };
+    if !resized {
+        return Err(block);
+    }
+    block.set_size(layout.size());
+    Ok(block)
+}
+
+/// Makes the block as small as it can be where it is, when there is no memory to move it to.
+pub(super) fn shrink_in_place(block: Live, order: Order) -> Live {
+    let len = placement::run_len(order.layout.size(), os::page_size());
+    let (mut block, _) = match NATIVE.then(|| block.content()) {
+        Some(Content::Large(_)) => block.with_run(order.kind(), |run| resize_run(run, len, order)),
+        Some(Content::Huge(_)) => {
+            block.with_run(order.kind(), |run| huge::resize(run, order.mapping()))
+        }
+        _ => (block, true),
+    };
+    block.set_size(order.layout.size());
+    block
+}
+
+fn resize_run(run: &mut Run, len: usize, order: Order) -> bool {
+    if len > run.len() {
+        let growth = Need { align: 1, ..order.run(placement::ample(len) - run.len()) };
+        return pages::extend(run, growth);
+    }
+    if run.len() > placement::ample(len) {
+        give_back(run.split_off(len));
+    }
+    true
+}
+
+fn give_back(run: Run) {
+    let len = run.len();
+    pages::give_back(run);
+    purge::excess(len);
+}
+
+/// Gives the memory back, and returns the block's span if that may be due for another role.
+#[inline]
+pub(super) fn release(block: Live, heap: Option<MyHeap>) -> Option<Span> {
+    if !NATIVE {
+        portable::free(block);
+        return None;
+    }
+    match block.release() {
+        Released::ToSpan(due) => return due,
+        Released::Run(kind, run) => {
+            pages::note_free(kind, run.extent());
+            let cached = match heap {
+                Some(heap) => heap.hold().cache.put(run, false),
+                None => Err(run),
+            };
+            cached.unwrap_or_else(give_back);
+        }
+        Released::Mapping(kind, mapping) => {
+            pages::note_free(kind, mapping.extent());
+            huge::give_back(mapping);
+        }
+    }
+    None
+}

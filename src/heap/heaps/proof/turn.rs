@@ -1,0 +1,197 @@
+//! Taking and freeing one block within the credit, without a lock.
+//!
+//! What is read before a turn begins, such as the head of a bin or a span's heap, still holds once it
+//! has. Only this thread and one that has seized the heap change those, and a seizure would have left
+//! no credit for the turn.
+
+#![allow(unsafe_code)]
+
+use super::{MyAccount, MyHeap};
+use crate::heap::heaps::account::Account;
+use crate::heap::spans::{AnyClass, Content, Label, LabelCell, Live, OwnSpan, Small, Span};
+use std::num::NonZeroUsize;
+
+/// A span that may be due for another role, now that one of its blocks was freed.
+#[must_use = "an empty span would be kept"]
+pub(crate) struct Due(pub Option<Span>);
+
+impl MyAccount {
+    /// Takes and counts a block that is at hand.
+    #[inline(always)]
+    pub(crate) fn pop(self, size: Small) -> Option<Live> {
+        let class = size.class();
+        if let Some(head) = self.bins[class].peek() {
+            // SAFETY: it is the head of this account's bin for the class.
+            return unsafe { self.pop_from(self.get(), head, size, false) };
+        }
+        if self.is_dedicated(class) {
+            return None;
+        }
+        // SAFETY: `Account::take` and the sentinels set this link, and a tag's account is one of those.
+        let shared = unsafe { self.shared.get().unwrap_unchecked() };
+        // SAFETY: it is the head of the bin for the class in one of this heap's shared accounts.
+        unsafe { self.pop_from(shared, shared.bins[class].peek()?, size, true) }
+    }
+
+    /// # Safety
+    /// `source` is an account of this heap, and `head` was just read from its bin for the class.
+    #[inline(always)]
+    unsafe fn pop_from(
+        self,
+        source: &Account,
+        head: NonZeroUsize,
+        size: Small,
+        is_shared: bool,
+    ) -> Option<Live> {
+        let turn = self.shard.begin_allocation(size.size())?;
+        // SAFETY: the turn gives this thread the bin, whose head is still `head` and of that class.
+        let block = unsafe {
+            Live::from_free(
+                source.bins[size.class()].own().pop_head(head, size.size()),
+                size.size(),
+            )
+        };
+        if is_shared {
+            // SAFETY: the block is in a shared span of a small class, which is one slice.
+            self.label_shared(
+                unsafe { LabelCell::in_slice(head.get(), size.class().stride()) },
+                size.size(),
+            );
+        }
+        turn.commit();
+        Some(block)
+    }
+
+    #[inline(always)]
+    fn label_shared(self, label: &LabelCell, size: usize) {
+        self.shard.borrow(size);
+        label.set(Label::new(self.shard.tag(), false));
+    }
+
+    /// Like `pop`, when the bin is empty and this thread has freed blocks into the dedicated span.
+    #[inline(always)]
+    pub(crate) fn restock(self, size: Small) -> Option<Live> {
+        let turn = self.shard.begin_allocation(size.size())?;
+        // SAFETY: the turn gives this thread the account's bin and its current span.
+        let block = self.current(size.class()).and_then(|span| unsafe {
+            let mut bin = self.bins[size.class()].own();
+            (bin.peek().is_none() && OwnSpan::new(span).refill_locally(&mut bin))
+                .then(|| bin.pop())?
+        });
+        let Some(block) = block else {
+            turn.cancel();
+            return None;
+        };
+        turn.commit();
+        // SAFETY: the block is from a span of the class of `size`.
+        Some(unsafe { Live::from_free(block, size.size()) })
+    }
+
+    /// Takes and counts a block of any class, unless the current span is exhausted or the credit is.
+    #[inline(always)]
+    pub(crate) fn take(self, size: AnyClass) -> Option<Live> {
+        let (class, turn) = (size.class(), self.shard.begin_allocation(size.size())?);
+        let source = self.source(class);
+        // SAFETY: the source is an account of this heap, so the turn gives this thread its bin and span.
+        let block = unsafe {
+            let mut bin = source.bins[class].own();
+            bin.pop().or_else(|| {
+                OwnSpan::new(source.current(class)?).refill(&mut bin).then(|| bin.pop())?
+            })
+        };
+        let Some(block) = block else {
+            turn.cancel();
+            return None;
+        };
+        // SAFETY: the block is from a span of the class of `size`.
+        let block = unsafe { Live::from_free(block, size.size()) };
+        if source != self {
+            self.label_shared(block.label(), size.size());
+        }
+        turn.commit();
+        if source != self {
+            self.note_shared(class, block.address());
+        }
+        Some(block)
+    }
+
+    /// Counts and frees a block, unless that needs more credit. In a shared span it has a `label`.
+    ///
+    /// # Safety
+    /// The block is in `span`. If `is_local`, the span was just seen to be in this account's heap.
+    #[inline(always)]
+    unsafe fn free(
+        self,
+        block: Live,
+        span: Span,
+        label: Option<&LabelCell>,
+        is_local: bool,
+    ) -> Result<Due, Live> {
+        let size = block.size();
+        let Some(turn) = self.shard.begin_free(size) else { return Err(block) };
+        if label.is_some() {
+            self.shard.repay(size);
+        }
+        // SAFETY: the block is in a span.
+        let block = unsafe { block.into_free(label) };
+        if !is_local {
+            // The count comes first, since another thread may hand the block out as soon as it is pushed.
+            turn.commit();
+            // SAFETY: the block is this span's.
+            return Ok(Due(unsafe { span.free_remote(block) }.then_some(span)));
+        }
+        // SAFETY: the block is this span's and keeps it from ending, and the turn gives this thread
+        // the `local` lists of its heap.
+        let used = unsafe { OwnSpan::new(span).free_local(block) };
+        turn.commit();
+        Ok(Due(span.may_be_due(used).then_some(span)))
+    }
+}
+
+impl MyHeap {
+    /// Counts and frees a block in the first slice of one of this heap's spans. `current` is the
+    /// thread's current account, and `heap` gives its heap.
+    #[inline(always)]
+    pub(crate) fn free_at_hand(
+        block: Live,
+        current: MyAccount,
+        heap: impl Fn() -> MyHeap,
+    ) -> Result<Due, Live> {
+        let descriptor = block.descriptor();
+        // The third case covers the first, which finds the counters one load sooner.
+        if let Some(span) = descriptor.dedicated_to(current.address()) {
+            // SAFETY: the span is that of the block's slice, and belongs to this very account.
+            unsafe { current.free(block, span, None, true) }
+        } else if let Some(span) = descriptor.small_shared_in(heap().address()) {
+            // SAFETY: the span is shared, one slice long, and kept from ending by the block.
+            let label = unsafe { LabelCell::in_slice(block.address(), span.stride()) };
+            let Some(account) = heap().at_hand(label.get()) else { return Err(block) };
+            // SAFETY: the span is that of the block's slice, and in the same heap as the account.
+            unsafe { account.free(block, span, Some(label), true) }
+        } else if let Some(span) = descriptor.dedicated_in(heap().address()) {
+            // A thread that has seized the heap may have moved the span since the line above, so the
+            // account is found through the label and not through the span.
+            let Some(account) = heap().at_hand(span.label().get()) else { return Err(block) };
+            // SAFETY: the span is that of the block's slice, and in the same heap as the account.
+            unsafe { account.free(block, span, None, true) }
+        } else {
+            Err(block)
+        }
+    }
+
+    /// Counts and frees a block of any span, if its account is at hand and has credit.
+    #[inline(always)]
+    pub(crate) fn free(self, block: Live) -> Result<Due, Live> {
+        let (span, own_label) = match block.content() {
+            Content::Dedicated(span) => (span, None),
+            // SAFETY: the block starts in this span, and keeps it from ending until it is pushed.
+            Content::Shared(span) => (span, Some(unsafe { span.label_at(block.address()) })),
+            _ => return Err(block),
+        };
+        let Some(account) = self.at_hand(own_label.unwrap_or(span.label()).get()) else {
+            return Err(block);
+        };
+        // SAFETY: the span is the block's, and the account is this heap's.
+        unsafe { account.free(block, span, own_label, span.heap() == self.address()) }
+    }
+}

@@ -1,0 +1,40 @@
+//! Every thread's heap, and those that no thread holds. A new thread takes the latest of those whole.
+
+use super::Heap;
+use crate::os::{ForkLock, Link, Lock};
+use crate::tracker::space;
+
+static ROSTER: Lock<()> = Lock::new(());
+/// Written under `ROSTER`, and only ever added to.
+static ALL: Link<Heap> = Link::none();
+/// Under `ROSTER`.
+static IDLE: Link<Heap> = Link::none();
+
+/// A heap that no other thread holds.
+pub(super) fn take() -> Option<&'static Heap> {
+    let _roster = ROSTER.lock();
+    IDLE.pop(|heap| &heap.next_idle).or_else(|| {
+        let heap = &*space::keep(Heap::new())?;
+        ALL.push(heap, |heap| &heap.next);
+        Some(heap)
+    })
+}
+
+pub(super) fn give_back(heap: &'static Heap) {
+    let _roster = ROSTER.lock();
+    IDLE.push(heap, |heap| &heap.next_idle);
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Heap> {
+    ALL.iter(|heap| &heap.next)
+}
+
+/// The heap that follows `heap` in [`all`].
+pub(crate) fn after(heap: &Heap) -> Option<&'static Heap> {
+    heap.next.get()
+}
+
+/// While it is held, no heap is added.
+pub(crate) fn lock() -> &'static dyn ForkLock {
+    &ROSTER
+}

@@ -1,0 +1,145 @@
+//! What the page lock covers: the arenas, the kept mappings, and the totals that retention needs.
+
+use super::arena::{Arena, Grain, UNUSED, Zone};
+use super::index::{Index, Item, Node, Pick, Vacancies};
+use super::kept::Kept;
+use super::page_map;
+use super::retention::{Level, Retention};
+use crate::os::{self, Errno, Extent, ForkLock, Guard, Lock, Solo};
+use crate::tracker::TagId;
+use crate::tracker::space::{self, Origin};
+use crate::vm::mapping::Fresh;
+use crate::vm::run::Run;
+
+pub(super) struct Books {
+    arenas: Index<Arena>,
+    /// The records of arenas that were unmapped.
+    vacant: Vacancies<Arena>,
+    /// By [`Zone`]: the bytes that its arenas span.
+    reserved: [usize; 2],
+    idle_in_arenas: usize,
+    /// The bytes of all runs and huge blocks that are out.
+    pub in_use: usize,
+    pub kept: Kept,
+    pub retention: Retention,
+}
+
+static BOOKS: Lock<Books> = Lock::new(Books {
+    arenas: Index::new(),
+    vacant: Vacancies::new(),
+    reserved: [0; 2],
+    idle_in_arenas: 0,
+    in_use: 0,
+    kept: Kept::new(),
+    retention: Retention::new(),
+});
+
+/// Whether more is idle than retention allows, and some of it can go. It is written under the lock,
+/// and is a hint that orders nothing.
+static HAS_EXCESS: Solo<u8> = Solo::<u8>::new(0);
+
+pub(super) fn lock() -> Guard<'static, Books> {
+    BOOKS.lock()
+}
+
+pub(super) fn has_excess() -> bool {
+    HAS_EXCESS.get() != 0
+}
+
+/// Lists the page heap's locks in their order.
+pub(crate) fn locks(visit: &mut dyn FnMut(&dyn ForkLock)) {
+    visit(&BOOKS);
+    visit(page_map::lock());
+}
+
+/// The lowest arena that ends after `address`.
+pub(crate) fn arena_from(address: usize) -> Option<Extent> {
+    lock().arenas.first_after(address).map(Arena::extent)
+}
+
+/// The most address space that a trim could give back.
+pub(crate) fn reserved() -> usize {
+    let books = lock();
+    books.reserved.iter().sum::<usize>() + books.kept.bytes()
+}
+
+impl Books {
+    pub(super) fn level(&self) -> Level {
+        Level { in_use: self.in_use, idle: self.idle_in_arenas + self.kept.bytes() }
+    }
+
+    pub(super) fn idle_in_arenas(&self) -> usize {
+        self.idle_in_arenas
+    }
+
+    pub(super) fn reserved_for(&self, zone: Zone) -> usize {
+        self.reserved[zone as usize]
+    }
+
+    /// Lets `change` work on the arena for `pick`, if there is one.
+    pub(super) fn with_arena<R>(
+        &mut self,
+        pick: Pick,
+        change: impl FnOnce(&mut Arena) -> R,
+    ) -> Option<R> {
+        self.arenas.update(pick, |arena| {
+            self.idle_in_arenas -= arena.idle_bytes();
+            let result = change(arena);
+            self.idle_in_arenas += arena.idle_bytes();
+            result
+        })
+    }
+
+    /// Like `with_arena`, for the arena in which `extent` is in use.
+    pub(super) fn with_arena_of<R>(
+        &mut self,
+        extent: Extent,
+        change: impl FnOnce(&mut Arena) -> R,
+    ) -> R {
+        self.with_arena(Pick::Holding(extent.start), change).unwrap_or_else(|| {
+            os::die(format_args!(
+                "the pages at {:#x} are in no arena: was a block freed twice?",
+                extent.start
+            ))
+        })
+    }
+
+    /// Tells retention of the new totals, and says whether a purge is due.
+    pub(super) fn note_level(&mut self) -> bool {
+        let level = self.level();
+        self.retention.note(level);
+        let can_purge = self.kept.bytes() > 0 || self.arenas.offers(Grain::Coarse.want());
+        let is_due = can_purge && self.retention.excess(level) > 0;
+        if has_excess() != is_due {
+            HAS_EXCESS.set(is_due.into());
+        }
+        is_due
+    }
+
+    /// Makes an arena of a new mapping whose descriptors exist.
+    pub(super) fn add_arena(&mut self, fresh: Fresh, zone: Zone) -> Result<(), Errno> {
+        let node = self.vacant.pop().or_else(|| space::keep(Node::new(Arena::VACANT)));
+        let (node, huge_pages) = (node.ok_or(Errno::NO_MEMORY)?, fresh.has_huge_pages());
+        match Run::record(fresh, TagId::HEAP, Origin::Arena) {
+            Ok(mapping) => {
+                self.reserved[zone as usize] += mapping.len();
+                node.item.open(mapping, zone, huge_pages);
+                self.arenas.insert(node);
+                Ok(())
+            }
+            Err(errno) => {
+                self.vacant.push(node);
+                Err(errno)
+            }
+        }
+    }
+
+    /// Takes an unused arena out of the books, and returns its mapping.
+    pub(super) fn remove_unused_arena(&mut self) -> Option<Run> {
+        let node = self.arenas.remove(Pick::Lowest(UNUSED))?;
+        self.reserved[node.item.zone as usize] -= node.item.extent().len();
+        let mapping = node.item.close();
+        self.vacant.push(node);
+        mapping
+    }
+}

@@ -1,0 +1,239 @@
+//! Guessing how much of a block will be touched, from the blocks of its kind that came before.
+//!
+//! Huge pages make a block that gets filled two to four times faster, and one that is barely used
+//! hundreds of times dearer. So a kind starts on small pages, where the kernel can tell what was
+//! touched. Such a block is a *probe*. Each probe that turns out filled earns its kind an allowance of
+//! fresh huge pages, and when that is spent the next block is a probe again. The allowance bounds what
+//! a wrong guess costs.
+//!
+//! This is policy alone. Threads race on its numbers without a lock, which can only spoil a guess.
+
+use crate::os::{Extent, HUGE_PAGE, Solo};
+
+/// A kind's allowance doubles with each filled probe, up to this or eight blocks.
+const MAX_ALLOWANCE: usize = 24 << 20;
+/// Blocks that have proved nothing may hold this much memory that earlier blocks left resident.
+const MAX_UNPROVEN: usize = 16 << 20;
+/// A probe is looked at this often before another replaces it, since its owner may be slow to fill it.
+const LOOKS: u8 = 4;
+/// A block that has outgrown itself from this size on is likely to fill its next size too.
+const GROWN: usize = 4 << 20;
+/// Smaller blocks are not worth a guess, since linking them touches most of their pages.
+const SMALLEST: usize = 8 << 10;
+const KINDS: usize = 64;
+
+/// Blocks whose sizes are within one doubling, and which are all zeroed or all not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Kind(u8);
+
+impl Kind {
+    pub(crate) fn of(size: usize, zeroed: bool) -> Kind {
+        let doublings = (size / SMALLEST).max(1).ilog2().min(KINDS as u32 / 2 - 1);
+        Kind(2 * doublings as u8 + u8::from(zeroed))
+    }
+
+    pub(crate) fn bits(self) -> u8 {
+        self.0
+    }
+
+    pub(crate) fn from_bits(bits: u8) -> Kind {
+        Kind(bits % KINDS as u8)
+    }
+}
+
+/// What the caller knows of a run's future.
+#[derive(Clone, Copy)]
+pub(crate) enum Forecast {
+    Filled,
+    /// Perhaps only its start will be touched.
+    Started,
+    /// It will be used as the others of its kind were.
+    Like(Kind),
+    /// As `Like`, but it takes over from this block, which was too small.
+    Grown(Kind, Extent),
+}
+
+/// The guess for a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fill {
+    /// It gets idle pages, or else huge ones.
+    Dense,
+    /// It gets idle pages, or else small ones.
+    Unproven,
+    /// It gets small pages, none of them resident.
+    Sparse,
+}
+
+struct History {
+    /// The fresh bytes that may still go to huge pages, and what that was last set to.
+    allowance: Solo<usize>,
+    granted: Solo<usize>,
+    probe_start: Solo<usize>,
+    probe_len: Solo<usize>,
+    looks_left: Solo<u8>,
+}
+
+pub(super) struct Guesser {
+    kinds: [History; KINDS],
+    unproven: Solo<usize>,
+}
+
+pub(super) static GUESSER: Guesser = Guesser::new();
+
+/// Gives the resident bytes of a part of a block that is at most a huge page long.
+pub(super) type Residency<'a> = &'a dyn Fn(Extent) -> usize;
+
+/// Whether huge pages would have cost the block less than twice what small ones have.
+fn is_filled(block: Extent, residency: Residency) -> bool {
+    // Up to four samples stand for a long block. A huge page that is never touched costs nothing.
+    let step = (block.len() / 4).next_multiple_of(HUGE_PAGE).max(HUGE_PAGE);
+    let samples = (block.start..block.end).step_by(step).map(|start| Extent::at(start, HUGE_PAGE));
+    let samples = samples.map(|it| it.within(block)).map(|it| (residency(it), it.len()));
+    let touched = samples.filter(|(resident, _)| *resident > 0);
+    let (resident, len) = touched.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+    2 * resident > len
+}
+
+impl History {
+    /// Judges the probe, and says whether it was filled.
+    fn look(&self, residency: Residency) -> bool {
+        let probe = Extent::at(self.probe_start.get(), self.probe_len.get());
+        let filled = is_filled(probe, residency);
+        let most = MAX_ALLOWANCE.max(8 * probe.len());
+        let granted = if filled { most.min(2 * self.granted.get().max(probe.len())) } else { 0 };
+        self.granted.set(granted);
+        self.allowance.set(granted);
+        self.looks_left.set(if filled { 0 } else { self.looks_left.get().saturating_sub(1) });
+        filled
+    }
+}
+
+impl Guesser {
+    const fn new() -> Guesser {
+        const fn zero() -> Solo<usize> {
+            Solo::<usize>::new(0)
+        }
+        let kinds = [const {
+            History {
+                allowance: zero(),
+                granted: zero(),
+                probe_start: zero(),
+                probe_len: zero(),
+                looks_left: Solo::<u8>::new(0),
+            }
+        }; KINDS];
+        Guesser { kinds, unproven: zero() }
+    }
+
+    fn history(&self, kind: Kind) -> &History {
+        &self.kinds[usize::from(kind.0)]
+    }
+
+    pub(super) fn guess(&self, forecast: Forecast, residency: Residency) -> Fill {
+        let history = match forecast {
+            Forecast::Filled => return Fill::Dense,
+            Forecast::Started => return Fill::Unproven,
+            Forecast::Grown(_, old) if old.len() >= GROWN && is_filled(old, residency) => {
+                return Fill::Dense;
+            }
+            Forecast::Like(kind) | Forecast::Grown(kind, _) => self.history(kind),
+        };
+        if history.allowance.get() > 0 || history.looks_left.get() > 0 && history.look(residency) {
+            Fill::Dense
+        } else if history.granted.get() > 0 || self.unproven.get() < MAX_UNPROVEN {
+            Fill::Unproven
+        } else {
+            Fill::Sparse
+        }
+    }
+
+    /// `block` was placed as `fill` says, and `fresh` bytes of it were not resident.
+    pub(super) fn note_taken(&self, forecast: Forecast, fill: Fill, block: Extent, fresh: usize) {
+        let (Forecast::Like(kind) | Forecast::Grown(kind, _)) = forecast else { return };
+        let history = self.history(kind);
+        if fill == Fill::Dense {
+            if fresh > 0 {
+                history.allowance.set(history.allowance.get().saturating_sub(fresh));
+            }
+        } else if 2 * fresh < block.len() {
+            self.unproven.add(if history.granted.get() == 0 { block.len() - fresh } else { 0 });
+        } else if history.looks_left.get() == 0 {
+            history.probe_start.set(block.start);
+            history.probe_len.set(block.len());
+            history.looks_left.set(LOOKS);
+        }
+    }
+
+    /// A block of `kind` is about to be given back. In a steady state this writes nothing.
+    pub(super) fn note_free(&self, kind: Kind, block: Extent, residency: Residency) {
+        let history = self.history(kind);
+        if history.looks_left.get() > 0 && history.probe_start.get() == block.start {
+            history.look(residency);
+            history.looks_left.set(0);
+        }
+        if self.unproven.get() > 0 {
+            self.unproven.set(self.unproven.get().saturating_sub(block.len()));
+        }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    const FULL: Residency = &|part| part.len();
+    const ONE_PAGE: Residency = &|_| 4096;
+
+    /// Places `count` blocks in fresh memory, and returns how many bytes went to huge pages.
+    fn place(guesser: &Guesser, len: usize, count: usize, residency: Residency) -> usize {
+        let forecast = Forecast::Like(Kind::of(len, false));
+        let dense = (1..=count).filter(|index| {
+            let fill = guesser.guess(forecast, residency);
+            guesser.note_taken(forecast, fill, Extent::at(index * len, len), len);
+            fill == Fill::Dense
+        });
+        dense.count() * len
+    }
+
+    #[test]
+    fn filled_blocks_earn_huge_pages_and_a_wrong_guess_is_bounded() {
+        for len in [16 << 10, MIB, 20 * MIB, 4096 * MIB] {
+            let guesser = Guesser::new();
+            assert_eq!(place(&guesser, len, 100, ONE_PAGE), 0);
+            assert!(place(&guesser, len, 1000, FULL) >= 880 * len);
+            assert!(place(&guesser, len, 10_000, ONE_PAGE) <= MAX_ALLOWANCE.max(8 * len));
+        }
+    }
+
+    #[test]
+    fn one_kind_earns_nothing_for_another() {
+        let guesser = Guesser::new();
+        place(&guesser, 64 * MIB, 2, FULL);
+        for kind in [Kind::of(64 * MIB, true), Kind::of(128 * MIB, false)] {
+            assert_eq!(guesser.guess(Forecast::Like(kind), FULL), Fill::Unproven);
+        }
+    }
+
+    #[test]
+    fn only_a_filled_block_earns_huge_pages_by_growing() {
+        let grown = Forecast::Grown(Kind::of(16 * MIB, false), Extent::at(MIB, 8 * MIB));
+        assert_eq!(Guesser::new().guess(grown, FULL), Fill::Dense);
+        assert_eq!(Guesser::new().guess(grown, ONE_PAGE), Fill::Unproven);
+    }
+
+    #[test]
+    fn unproven_blocks_may_cycle_through_resident_pages_but_not_pile_up_in_them() {
+        let (guesser, kind, block) = (Guesser::new(), Kind::of(MIB, false), Extent::at(MIB, MIB));
+        let reuse = || {
+            let fill = guesser.guess(Forecast::Like(kind), ONE_PAGE);
+            guesser.note_taken(Forecast::Like(kind), fill, block, 0);
+            fill == Fill::Unproven
+        };
+        for _ in 0..100 {
+            assert!(reuse());
+            guesser.note_free(kind, block, ONE_PAGE);
+        }
+        assert_eq!((0..100).take_while(|_| reuse()).count() * MIB, MAX_UNPROVEN);
+    }
+}

@@ -1,0 +1,178 @@
+//! Giving pages back to the system, in steps of at most 4 MiB that each run under no lock.
+
+use super::arena::{Arena, Cut, Grain};
+use super::books::{self, Books};
+use super::index::Pick;
+use super::retention::Retention;
+use super::{SLICE, page_map};
+use crate::os::{self, Extent, Guard, HUGE_PAGE};
+use crate::vm::run::Run;
+
+const STEP: usize = 2 * HUGE_PAGE;
+/// One call purges at most this many stretches, however short they are.
+const MAX_STEPS: usize = 32;
+
+/// Gives back a kept mapping's tail or a stretch of idle pages, and returns how many bytes are no
+/// longer idle. The lock is let go meanwhile.
+fn step(mut books: Guard<'_, Books>, grain: Grain) -> Option<usize> {
+    if let Some(tail) = books.kept.shed(STEP) {
+        return Some(release(books, tail));
+    }
+    let before = books.idle_in_arenas();
+    let mut take =
+        |grain: Grain| books.with_arena(Pick::Lowest(grain.want()), |it| it.take_idle(grain))?;
+    let (mut run, cut) = take(Grain::Coarse).or_else(|| take(grain))?;
+    let bytes = before - books.idle_in_arenas();
+    drop(books);
+    let (extent, closed) = (run.extent(), advise(cut));
+    discard(&mut run, extent, os::discard_zeroes());
+    books::lock().with_arena_of(extent, |arena| {
+        arena.end_purge(extent, closed);
+        arena.give_back_purged(run);
+    });
+    Some(bytes)
+}
+
+fn release(books: Guard<'_, Books>, mapping: Run) -> usize {
+    drop(books);
+    let len = mapping.len();
+    mapping.release();
+    len
+}
+
+/// Says whether it closed the window.
+fn advise(cut: Cut) -> bool {
+    let closed = !cut.close.is_empty() && os::use_huge_pages(cut.close, false).is_ok();
+    // A part of a huge page that is discarded leaves the RSS, but the kernel keeps it, and charges the
+    // cgroup for it, until memory runs short. Small pages are freed at once.
+    let [first, last] = cut.split;
+    let last = last.filter(|last| first.is_none_or(|first| first / HUGE_PAGE != last / HUGE_PAGE));
+    first.into_iter().chain(last).for_each(os::split_huge_page);
+    closed
+}
+
+/// Discards and uncommits as much of `part` as it can, and says whether that was all of it.
+fn discard(run: &mut Run, part: Extent, zeroes: bool) -> bool {
+    if run.discard(part).is_ok() {
+        return books::lock().with_arena_of(part, |arena| {
+            if zeroes {
+                arena.note_zeroed(part);
+            }
+            arena.uncommit(part)
+        });
+    }
+    // A locked page fails the whole call, so the halves are tried in turn.
+    let middle = (part.start + part.len() / 2) / SLICE * SLICE;
+    if middle > part.start {
+        discard(run, Extent { end: middle, ..part }, zeroes);
+        discard(run, Extent { start: middle, ..part }, zeroes);
+    }
+    false
+}
+
+/// Purges pages of a span that no block needs, and says whether they are uncommitted.
+pub(crate) fn hole(hole: &mut Run) -> bool {
+    let extent = hole.extent();
+    let begin =
+        |arena: &mut Arena| (arena.committed_bytes(extent) > 0).then(|| arena.begin_purge(extent));
+    let cut = match books::lock().with_arena_of(extent, begin) {
+        Some(Some(cut)) => cut,
+        begun => return begun.is_none(),
+    };
+    let closed = advise(cut);
+    // The span may write here again, so the pages must not pass for zeroes.
+    let uncommitted = discard(hole, extent, false);
+    books::lock().with_arena_of(extent, |arena| arena.end_purge(extent, closed));
+    uncommitted
+}
+
+/// Purges up to about `most` bytes of what `goal` asks for.
+fn purge_for(most: usize, grain: Grain, goal: impl FnOnce(&Books) -> usize) {
+    let mut books = books::lock();
+    let (goal, mut purged) = (goal(&books).min(most), 0);
+    for _ in 0..MAX_STEPS {
+        if purged >= goal {
+            break;
+        }
+        let bytes = step(books, grain);
+        books = books::lock();
+        let Some(bytes) = bytes else { break };
+        books.retention.note_purge(bytes);
+        purged += bytes;
+    }
+    books.note_level();
+}
+
+/// Purges what retention does not allow, after `freed` bytes were given back. The work is in
+/// proportion to those, and no lock may be held.
+#[inline]
+pub(crate) fn excess(freed: usize) {
+    if books::has_excess() {
+        purge_for(STEP + 2 * freed, Grain::Coarse, |books| books.retention.excess(books.level()));
+    }
+}
+
+/// Keeps `fresh` bytes that had to be committed from adding to the peak, since idle ones were of no use.
+pub(super) fn make_up_for(fresh: usize, may_split: bool) {
+    let mut shed = 0;
+    while shed < fresh {
+        let mut books = books::lock();
+        let Some(tail) = books.kept.shed(fresh - shed) else { break };
+        shed += release(books, tail);
+    }
+    if may_split {
+        purge_for(STEP + fresh, Grain::Fine, |books| {
+            books.retention.excess_over_peak(books.level())
+        });
+    }
+}
+
+fn release_unused_arena() -> bool {
+    let Some(mapping) = books::lock().remove_unused_arena() else { return false };
+    page_map::uncover(mapping.extent());
+    mapping.release();
+    true
+}
+
+pub(crate) fn end_epochs(epochs: u32) {
+    let mut books = books::lock();
+    let level = books.level();
+    books.retention.end_epochs(epochs, level);
+}
+
+/// Gives back some of what has been idle for too long, and says whether more may be left.
+pub(crate) fn decay_step() -> bool {
+    let books = books::lock();
+    let purged = if books.retention.has_expired() {
+        step(books, Grain::Fine)
+    } else {
+        drop(books);
+        None
+    };
+    let Some(bytes) = purged else { return release_unused_arena() };
+    let mut books = books::lock();
+    let level = books.level();
+    books.retention.note_decay(bytes, level);
+    books.note_level();
+    true
+}
+
+/// Gives back every free page, and the arenas that are empty.
+pub(crate) fn trim() {
+    let mut from = 0;
+    while let Some(arena) = books::arena_from(from) {
+        books::lock().with_arena(Pick::Holding(arena.start), Arena::retry_purges);
+        from = arena.end;
+    }
+    // What other threads free meanwhile must not keep this going for ever.
+    let mut left = books::lock().level().idle;
+    while left > 0
+        && let Some(bytes) = step(books::lock(), Grain::Fine)
+    {
+        left = left.saturating_sub(bytes);
+    }
+    while release_unused_arena() {}
+    let mut books = books::lock();
+    books.retention = Retention::new();
+    books.note_level();
+}

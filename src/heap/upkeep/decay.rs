@@ -1,0 +1,139 @@
+//! Decay: giving back what has gone unused for some epochs, in short steps that slow calls take turns at.
+
+use super::{pace, shrink_metadata};
+use crate::heap::heaps::sweep::{self, Progress, Reach};
+use crate::heap::heaps::{Heap, MyHeap, roster};
+use crate::heap::pages::purge;
+use crate::heap::threads::thread;
+use crate::os::{self, ForkLock, Lock, Solo};
+use crate::tracker::TagId;
+use std::time::Duration;
+
+/// A little under a second, so that a caller who comes each second never misses one.
+const EPOCH: Duration = Duration::from_millis(900);
+/// How long [`decay`] goes on, so that a sampler is not late for much more than that.
+const PATIENCE: Duration = Duration::from_millis(300);
+
+/// What is left to do in an epoch. The jobs take turns, so that a long one holds up no other.
+#[derive(Clone, Copy)]
+enum Job {
+    IdlePages,
+    Heaps,
+    Holes,
+    Metadata,
+}
+
+const JOBS: [Job; 4] = [Job::IdlePages, Job::Heaps, Job::Holes, Job::Metadata];
+
+struct Decay {
+    /// When the current epoch ends, or `None` before the first.
+    epoch_end: Option<Duration>,
+    /// By [`Job`].
+    pending: [bool; JOBS.len()],
+    turn: usize,
+    next_heap: Option<&'static Heap>,
+    allowed_from: Duration,
+}
+
+/// Only `fork` and the sampler wait for it. An allocation that finds it taken just goes on.
+static DECAY: Lock<Decay> = Lock::new(Decay {
+    epoch_end: None,
+    pending: [false; JOBS.len()],
+    turn: 0,
+    next_heap: None,
+    allowed_from: Duration::ZERO,
+});
+
+/// The time in milliseconds from which there is something to do. It is written under the lock, and
+/// is a hint that orders nothing.
+static DUE_AT: Solo<u64> = Solo::<u64>::new(0);
+
+pub(crate) fn lock() -> &'static dyn ForkLock {
+    &DECAY
+}
+
+impl Decay {
+    fn begin_epoch_if_due(&mut self, now: Duration) {
+        let end = *self.epoch_end.get_or_insert(now + EPOCH);
+        let Some(late) = now.checked_sub(end) else { return };
+        let epochs = u32::try_from(late.as_millis() / EPOCH.as_millis())
+            .unwrap_or(u32::MAX)
+            .saturating_add(1);
+        self.epoch_end = Some(end + EPOCH * epochs);
+        sweep::end_epochs(epochs);
+        purge::end_epochs(epochs);
+        self.pending = [true; JOBS.len()];
+        self.next_heap = self.next_heap.or_else(|| roster::all().next());
+    }
+
+    /// Does one bounded piece of work, and says whether there was any.
+    fn step(&mut self) -> bool {
+        let mut turns = (1..=JOBS.len()).map(|ahead| (self.turn + ahead) % JOBS.len());
+        let Some(turn) = turns.find(|turn| self.pending[*turn]) else { return false };
+        self.turn = turn;
+        self.pending[turn] = match JOBS[turn] {
+            Job::IdlePages => purge::decay_step(),
+            Job::Heaps => self.sweep_next_heap(),
+            Job::Holes => sweep::purge_step(Reach::Expired),
+            Job::Metadata => shrink_metadata(),
+        };
+        true
+    }
+
+    fn sweep_next_heap(&mut self) -> bool {
+        let Some(heap) = self.next_heap else { return false };
+        // A heap that refuses is asked again in the next epoch.
+        if sweep::step(heap, thread().home(), Reach::Expired) != Progress::More {
+            self.next_heap = roster::after(heap);
+        }
+        true
+    }
+
+    /// Works for about one [`pace::STEP`], and says whether there was anything to do.
+    fn work(&mut self, now: Duration) -> bool {
+        self.begin_epoch_if_due(now);
+        let (start, mut has_worked) = (os::precise_time(), false);
+        let mut end = start;
+        while end.saturating_sub(start) < pace::STEP && self.step() {
+            (end, has_worked) = (os::precise_time(), true);
+        }
+        self.allowed_from = pace::next_step(self.allowed_from, start, end);
+        let is_done = !self.pending.contains(&true);
+        let due = self.epoch_end.filter(|_| is_done).unwrap_or(self.allowed_from);
+        DUE_AT.set(due.as_millis() as u64);
+        has_worked
+    }
+}
+
+/// What a slow call for `tag` does on the side. Returns the most credit that it may then give.
+///
+/// It can change any tag's committed bytes, so a reader's calls leave it out. No lock may be held.
+#[inline]
+pub(crate) fn chores(heap: MyHeap, tag: TagId) -> u64 {
+    if tag.is_nmt() || !os::NATIVE {
+        return u64::MAX;
+    }
+    let now = os::coarse_time();
+    let ms = now.as_secs() * 1000 + u64::from(now.subsec_millis());
+    let has_decayed = ms >= DUE_AT.get() && take_a_turn(now);
+    let elapsed = (ms as u32).wrapping_sub(heap.paced_at.get());
+    let credit = pace::next_credit(heap.paced_credit.get(), elapsed, has_decayed);
+    heap.calls.add(1);
+    heap.paced_at.set(ms as u32);
+    heap.paced_credit.set(credit);
+    credit.into()
+}
+
+#[cold]
+fn take_a_turn(now: Duration) -> bool {
+    DECAY.try_lock().is_some_and(|mut decay| decay.work(now))
+}
+
+/// Does what is due, for a thread of nmt's own. Call it about once a second.
+pub(crate) fn decay() {
+    let start = os::coarse_time();
+    while os::coarse_time() < start + PATIENCE && DECAY.lock().work(os::coarse_time()) {
+        // The locks are not fair, so a thread that waits for one needs this chance.
+        os::pause();
+    }
+}

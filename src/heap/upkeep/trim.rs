@@ -1,0 +1,53 @@
+//! Giving back all that can be, now. It takes decay's steps, so other threads go on meanwhile.
+
+use super::shrink_metadata;
+use crate::heap::heaps::sweep::{self, Progress, Reach};
+use crate::heap::heaps::{Heap, roster};
+use crate::heap::pages::{self, purge};
+use crate::heap::threads::thread;
+use crate::os;
+use crate::tracker::events::ResetReason;
+
+/// A thread that is inside the allocator is asked this often.
+const TRIES: usize = 4;
+
+/// Gives free pages back to the operating system now: idle ones, those that other threads keep, and
+/// those between the blocks that survive.
+///
+/// It takes time in proportion to the heap, but other threads do not wait for it.
+pub fn trim() {
+    trim_for(ResetReason::Trim);
+}
+
+fn trim_for(reason: ResetReason) {
+    thread().reset_cache(reason);
+    roster::all().for_each(sweep_heap);
+    // The bounds keep what other threads free meanwhile from making this go on for ever.
+    (0..sweep::unpurged()).all(|_| sweep::purge_step(Reach::Everything));
+    purge::trim();
+    while shrink_metadata() {}
+}
+
+fn sweep_heap(heap: &'static Heap) {
+    let mut refusals = 0;
+    for step in 0..sweep::steps_for(heap) {
+        match sweep::step(heap, thread().home(), Reach::Everything) {
+            Progress::Refused if refusals + 1 < TRIES => refusals += 1,
+            Progress::Done | Progress::Refused => break,
+            Progress::More if step % 8 < 7 => continue,
+            Progress::More => {}
+        }
+        // The locks are not fair, so a thread that waits for one needs this chance.
+        os::pause();
+    }
+}
+
+/// Makes room after the system refused `size` bytes, unless all that the heap has would not help.
+#[cold]
+pub(crate) fn relieve(size: usize) -> bool {
+    let may_help = size / 4 <= pages::reserved();
+    if may_help {
+        trim_for(ResetReason::OutOfMemory);
+    }
+    may_help
+}

@@ -1,0 +1,34 @@
+//! The clock by which the heap's epochs pass, in the tests' hands. It is for tests that run alone.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+/// What the coarse clock says, in nanoseconds, or zero while it runs by itself.
+static STOPPED_AT: AtomicU64 = AtomicU64::new(0);
+
+/// Takes the place of the C library's function in this executable.
+#[unsafe(no_mangle)]
+extern "C" fn clock_gettime(clock: libc::clockid_t, time: &mut libc::timespec) -> libc::c_int {
+    let stopped = Duration::from_nanos(STOPPED_AT.load(SeqCst));
+    if clock == libc::CLOCK_MONOTONIC_COARSE && !stopped.is_zero() {
+        (time.tv_sec, time.tv_nsec) = (stopped.as_secs() as _, stopped.subsec_nanos().into());
+        return 0;
+    }
+    // SAFETY: the kernel writes one `timespec`, for which `time` is valid.
+    unsafe { libc::syscall(libc::SYS_clock_gettime, clock, std::ptr::from_mut(time)) as _ }
+}
+
+/// Stops the clock, so that nothing decays however slowly the test runs.
+pub fn stop() {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    clock_gettime(libc::CLOCK_MONOTONIC, &mut now);
+    // Decay paces itself by the precise clock, which must never be ahead of this one.
+    let ahead = Duration::new(now.tv_sec as u64 + 3600, 0);
+    STOPPED_AT.store(ahead.as_nanos() as u64, SeqCst);
+}
+
+/// Moves the stopped clock.
+pub fn advance(time: Duration) {
+    STOPPED_AT.fetch_add(time.as_nanos() as u64, SeqCst);
+}
