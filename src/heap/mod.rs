@@ -31,3 +31,9 @@ pub(crate) use survey::{holding_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};
 pub(crate) use upkeep::decay;
 pub use upkeep::trim;
+
+crate::tracker::layout! {
+    .and(pages::page_map::LAYOUT)
+    .and(spans::LAYOUT)
+    .with(Key::LargeMaxLen, pages::MAX_RUN)
+}

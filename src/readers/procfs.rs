@@ -17,9 +17,54 @@ pub(crate) fn needs_linux(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, format!("reading {what} needs Linux"))
 }
 
+/// The process that a reader asks the kernel about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Process {
+    Own,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command reads others"))]
+    Other(u32),
+}
+
+impl Process {
+    pub(crate) fn id(self) -> u32 {
+        match self {
+            Process::Own => std::process::id(),
+            Process::Other(pid) => pid,
+        }
+    }
+
+    /// The folder that has one for each thread. The main thread's stays until the process ends.
+    pub(crate) fn threads(self) -> PathBuf {
+        match self {
+            Process::Own => "/proc/self/task".into(),
+            Process::Other(pid) => format!("/proc/{pid}/task").into(),
+        }
+    }
+
+    pub(crate) fn main_thread_has_ended(self) -> bool {
+        match self {
+            Process::Own => main_thread_has_ended(Path::new("/")),
+            Process::Other(pid) => matches!(fs::exists(format!("/proc/{pid}/exe")), Ok(false)),
+        }
+    }
+
+    /// The folder that describes it. That of the main thread is empty once this thread has ended.
+    pub(crate) fn folder(self) -> PathBuf {
+        let Process::Other(pid) = self else { return own_folder(Path::new("/")) };
+        let threads = self.main_thread_has_ended().then(|| fs::read_dir(self.threads()));
+        let threads = threads.into_iter().flatten().flatten().flatten().map(|entry| entry.path());
+        let live = threads.into_iter().find(|thread| thread.join("exe").exists());
+        live.unwrap_or_else(|| format!("/proc/{pid}").into())
+    }
+
+    pub(crate) fn entry(self, name: &str) -> PathBuf {
+        self.folder().join(name)
+    }
+}
+
 /// The path of one of this process's entries in `/proc`.
 pub(crate) fn own(name: &str) -> PathBuf {
-    own_folder(Path::new("/")).join(name)
+    Process::Own.entry(name)
 }
 
 /// The folder in `proc` that describes this process.
@@ -30,7 +75,7 @@ pub(crate) fn own_folder(root: &Path) -> PathBuf {
     root.join(if main_thread_has_ended(root) { "proc/thread-self" } else { "proc/self" })
 }
 
-pub(crate) fn main_thread_has_ended(root: &Path) -> bool {
+fn main_thread_has_ended(root: &Path) -> bool {
     matches!(root.join("proc/self/exe").try_exists(), Ok(false))
         && root.join("proc/thread-self/exe").exists()
 }

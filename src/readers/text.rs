@@ -12,3 +12,13 @@ pub(crate) fn one_line(text: &str) -> String {
     }
     line
 }
+
+/// Like [`one_line`], and it also escapes the bytes that are not text.
+pub(crate) fn printable(name: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in name.utf8_chunks() {
+        text += &one_line(chunk.valid());
+        text += &chunk.invalid().escape_ascii().to_string();
+    }
+    text
+}

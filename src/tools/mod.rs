@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 mod env;
+#[cfg(feature = "cli")]
+mod outside;
 mod recording;
 #[cfg(not(loom))]
 mod root;

@@ -42,7 +42,7 @@ pub use error::{Error, ErrorKind};
 pub use nodes::{Budget, Limit, Usage};
 pub(crate) use nodes::{Counts, TagId, not_negative};
 #[cfg(feature = "cli")]
-pub(crate) use nodes::{Gauges, Side, unpack};
+pub(crate) use nodes::{Gauges, unpack};
 pub use overrun::Overrun;
 pub(crate) use space::slab::Slab;
 pub use tags::Tag;

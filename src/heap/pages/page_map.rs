@@ -104,3 +104,10 @@ pub(super) fn uncover(arena: Extent) {
         }
     }
 }
+
+crate::tracker::layout! {
+    .with_address(Key::PageMap, &raw const ROOT, 0)
+    .with(Key::LeafSlices, LEAF_SPAN / SLICE)
+    .with(Key::Slice, SLICE)
+    .with(Key::DescriptorSize, DESCRIPTOR)
+}

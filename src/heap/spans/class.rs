@@ -203,6 +203,15 @@ impl<T> Index<Class> for PerClass<T> {
     }
 }
 
+crate::tracker::layout! {
+    .with_address(Key::Classes, &raw const SHAPES, offset_of!(PerClass<Shape>, 0))
+    .with(Key::ClassCount, COUNT)
+    .with(Key::ClassSize, size_of::<Shape>())
+    .with(Key::ClassBlockSize, offset_of!(Shape, size))
+    .with(Key::ClassSlices, offset_of!(Shape, slices))
+    .with(Key::ClassSharedCapacity, offset_of!(Shape, capacity) + size_of::<u16>())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -106,3 +106,7 @@ impl LabelCell {
         Stride(self.0.get() as i32)
     }
 }
+
+crate::tracker::layout! {
+    .with(Key::LabelTagMask, !Label::SAMPLED as usize)
+}

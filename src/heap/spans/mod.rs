@@ -18,3 +18,9 @@ pub(super) use list::{ByAge, ByClass};
 pub(crate) use live::Live;
 pub(super) use live::Released;
 pub(super) use role::Role;
+
+crate::tracker::layout! {
+    .and(class::LAYOUT)
+    .and(descriptor::LAYOUT)
+    .and(label::LAYOUT)
+}

@@ -1,6 +1,7 @@
 //! A report in Prometheus's text format.
 
 use super::page::{self, Page};
+use crate::front::scope::as_reader;
 use crate::readers::report::{Report, Row};
 use crate::readers::resident::{self, Cgroup};
 use crate::{Budget, Limit, Usage};
@@ -46,10 +47,16 @@ impl Report {
     /// # Ok::<(), nmt::Error>(())
     /// ```
     pub fn prometheus(&self) -> String {
+        let kernel = as_reader(|| (resident::rss_bytes().ok(), Cgroup::read().ok().flatten()));
+        self.prometheus_with(kernel.0, kernel.1.as_ref())
+    }
+
+    /// The same, with the kernel's figures of the process that the report is about.
+    pub(crate) fn prometheus_with(&self, rss: Option<u64>, cgroup: Option<&Cgroup>) -> String {
         page::write(|page| {
             self.write_figures(page);
             self.write_budgets(page);
-            self.write_process(page);
+            self.write_process(page, rss, cgroup);
         })
     }
 
@@ -103,13 +110,13 @@ impl Report {
         }
     }
 
-    fn write_process(&self, page: &mut Page) {
+    fn write_process(&self, page: &mut Page, rss: Option<u64>, cgroup: Option<&Cgroup>) {
         let help = "Allocations that failed because the system had no memory.";
         page.single("system_refusals_total", help, Some(self.system_refusals));
         let help = "1 if nmt is the global allocator, 0 if the heap is not being counted.";
         page.single("heap_counted", help, Some(self.counts_heap().into()));
-        page.single("resident_bytes", "The process's RSS.", resident::rss_bytes().ok());
-        if let Ok(Some(cgroup)) = Cgroup::read() {
+        page.single("resident_bytes", "The process's RSS.", rss);
+        if let Some(cgroup) = cgroup {
             let help = "The memory limit with the least room, of the cgroup and its ancestors.";
             page.single("cgroup_limit_bytes", help, cgroup.limit_bytes);
             let help = "What counts against the cgroup's limit, page cache included.";

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::page::{self, Page};
-use crate::readers::report::{Row, report};
+use crate::readers::report::{Report, Row, report};
 use crate::readers::resident::{Owner, Resident};
 
 fn label(owner: Owner) -> &'static str {
@@ -33,9 +33,15 @@ impl Resident {
     /// # Ok::<(), nmt::Error>(())
     /// ```
     pub fn prometheus(&self) -> String {
+        // Lasting tags never close, so a report that is taken now has all that the table has.
+        self.prometheus_with(&report())
+    }
+
+    /// The same, with a report of the process that the table is about.
+    pub(crate) fn prometheus_with(&self, report: &Report) -> String {
         page::write(|page| {
             self.write_owners(page);
-            self.write_tags(page);
+            self.write_tags(page, report);
             let help = "The part of the RSS that is in transparent huge pages.";
             page.single(
                 "transparent_huge_page_bytes",
@@ -55,9 +61,7 @@ impl Resident {
         }
     }
 
-    fn write_tags(&self, page: &mut Page) {
-        // Lasting tags never close, so a report that is taken now has all that the table has.
-        let report = report();
+    fn write_tags(&self, page: &mut Page, report: &Report) {
         let lasting = report.rows().iter().filter(|row| !row.is_transient());
         let lasting: HashSet<&str> = lasting.map(Row::name).collect();
         let mut sums = BTreeMap::<&str, u64>::new();

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::parse::cgroup::{self as parse, CgroupVersion};
 use crate::Error;
-use crate::readers::procfs;
+use crate::readers::procfs::{self, Process};
 
 /// The figures of the process's memory cgroup, which count every process in it.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -47,8 +47,13 @@ impl Cgroup {
     ///
     /// If the system is not Linux, `/proc` is missing, or a file is unreadable or malformed.
     pub fn read() -> Result<Option<Cgroup>, Error> {
+        Cgroup::of(Process::Own)
+    }
+
+    /// The kernel names any process's cgroup as the asking one sees it, so this one's mounts apply.
+    pub(crate) fn of(process: Process) -> Result<Option<Cgroup>, Error> {
         procfs::require_linux("the cgroup")?;
-        Cgroup::read_under("/")
+        Cgroup::read_named_in(&process.entry("cgroup"), Path::new("/"))
     }
 
     /// Does what [`read`](Cgroup::read) does, on a copy of `proc/self/{mountinfo,cgroup}` and the
@@ -59,10 +64,13 @@ impl Cgroup {
     /// If `proc/self/mountinfo` is missing, or a file is unreadable or malformed.
     pub fn read_under(root: impl AsRef<Path>) -> Result<Option<Cgroup>, Error> {
         let root = root.as_ref();
-        let own = procfs::own_folder(root);
-        let mounts = procfs::read(&own.join("mountinfo"))?;
+        Cgroup::read_named_in(&procfs::own_folder(root).join("cgroup"), root)
+    }
+
+    fn read_named_in(groups: &Path, root: &Path) -> Result<Option<Cgroup>, Error> {
+        let mounts = procfs::read(&procfs::own_folder(root).join("mountinfo"))?;
         // A kernel that was built without cgroups has no such file.
-        let groups = procfs::read_optional(&own.join("cgroup"))?.unwrap_or_default();
+        let groups = procfs::read_optional(groups)?.unwrap_or_default();
         let Some(member) = parse::membership(&groups) else {
             return Ok(None);
         };

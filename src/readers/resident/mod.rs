@@ -7,6 +7,8 @@ mod cgroup;
 mod display;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod linux;
+#[cfg(feature = "cli")]
+pub(crate) mod other;
 mod parse;
 mod rss;
 mod table;
@@ -16,11 +18,11 @@ pub use cgroup::Cgroup;
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use linux::loader::for_each_loaded;
 pub use parse::cgroup::CgroupVersion;
-#[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
+#[cfg(any(feature = "cli", feature = "profile"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use parse::smaps;
-pub(crate) use rss::peak_rss_bytes;
 pub use rss::rss_bytes;
+pub(crate) use rss::{peak_rss_of, rss_of};
 pub use table::{Mapping, Owner, Resident, Row};
 
 use crate::Error;

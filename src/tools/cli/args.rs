@@ -1,38 +1,56 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
 use super::moment::Moment;
 use super::text::Unit;
+use crate::tools::env::units;
 use crate::tools::recording::sample::Figure;
+use crate::tools::sampler::INTERVALS;
 
 const HELP: &str = "\
-A SOURCE is the pid of a process that is recording, a recording, or a folder (its newest recording).
+A SOURCE is the pid of a process that has nmt as its allocator (see `nmt ps`), a core dump,
+a recording, or a folder (its newest recording).
 A TIME is start, end, peak (highest RSS), 90s (after the start), -5m (before the end),
 or 2026-03-01T14:05:00Z.
 
-To record a program that has nmt as its allocator:
+For a history, run `nmt record PID --output FILE`, or start the program like this:
   NMT_RECORD=/var/tmp/recordings/ ./program";
 
-/// Shows where a process's memory went, from its flight recording.
+/// Shows where a process's memory went: in the running process, its core or its recording.
 #[derive(Parser)]
 #[command(name = "nmt", version, after_help = HELP)]
 pub(super) struct Args {
     #[command(subcommand)]
     pub command: Command,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+pub(super) struct Reading {
     /// Read what is intact in a damaged recording
     #[arg(long, global = true, display_order = 100)]
     pub salvage: bool,
+    /// Which copy of nmt to read, in a process or core that has several [default: 1]
+    #[arg(long, global = true, value_name = "NUMBER", display_order = 100)]
+    pub copy: Option<usize>,
 }
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Print memory by tag, the RSS breakdown and any failures
+    /// List the processes that have nmt and that you may read
+    Ps {
+        #[command(flatten)]
+        form: Form,
+    },
+    /// Print memory by tag, budgets, the RSS breakdown and any failures
     #[command(after_help = HELP)]
     Summary {
-        /// A pid, a recording or a folder
+        /// A pid, a core, a recording or a folder
         source: PathBuf,
         /// The moment to show
         #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
@@ -43,7 +61,7 @@ pub(super) enum Command {
     /// Print what grew between two times or two recordings, largest growth first
     #[command(after_help = HELP)]
     Diff {
-        /// A pid, a recording or a folder
+        /// A pid, a core, a recording or a folder
         source: PathBuf,
         /// A second source, to compare with the first
         later: Option<PathBuf>,
@@ -53,6 +71,9 @@ pub(super) enum Command {
         /// The moment to compare with it
         #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
         to: Moment,
+        /// Watch a running process for this long, such as 30s, and print what grew meanwhile
+        #[arg(long = "for", value_name = "TIME", value_parser = duration, conflicts_with_all = ["later", "from", "to"])]
+        span: Option<Duration>,
         /// The figure whose growth orders the rows
         #[arg(long, value_name = "FIGURE", default_value = "charged")]
         by: Order,
@@ -61,12 +82,29 @@ pub(super) enum Command {
     },
     /// Watch the tag tree live, with trends
     Top {
-        /// A pid, a recording or a folder
+        /// A pid, a core, a recording or a folder
         source: PathBuf,
         /// The unit of sizes
         #[arg(long, short, default_value = "auto", ignore_case = true)]
         unit: Unit,
     },
+    /// Print the address space: each range with its tag or kind, and its bytes
+    Map {
+        /// A pid or a core
+        source: PathBuf,
+        #[command(flatten)]
+        form: Form,
+    },
+    /// Print the figures in Prometheus's text format
+    Metrics {
+        /// A pid or a core
+        source: PathBuf,
+        /// Add the RSS breakdown, at a cost in proportion to the process's memory
+        #[arg(long)]
+        resident: bool,
+    },
+    /// Record a running process from outside, until it ends or you press Ctrl-C
+    Record(Record),
     /// Write one self-contained page: memory over time, RSS breakdown and flame graph
     Html(Export),
     /// Write a Chrome trace, for Perfetto
@@ -95,9 +133,44 @@ pub(super) struct Style {
     pub all: bool,
 }
 
+/// For a list that is never cut short.
+#[derive(clap::Args, Default)]
+pub(super) struct Form {
+    /// Print JSON, with exact bytes
+    #[arg(long, conflicts_with = "unit")]
+    pub json: bool,
+    /// The unit of sizes
+    #[arg(long, short, default_value = "auto", ignore_case = true)]
+    pub unit: Unit,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Record {
+    /// The process
+    pub pid: u32,
+    /// The file, or a folder to make one in. An earlier recording of that name is moved aside
+    #[arg(long, short, value_name = "FILE")]
+    pub output: PathBuf,
+    /// Stop after this long, such as 10m
+    #[arg(long = "for", value_name = "TIME", value_parser = duration)]
+    pub span: Option<Duration>,
+    /// The time between samples
+    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s")]
+    pub interval: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    units::duration(text).ok_or("expected a length of time, such as 500ms, 30s or 5m")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let interval = duration(text)?;
+    INTERVALS.contains(&interval).then_some(interval).ok_or("expected 1ms to 24h")
+}
+
 #[derive(clap::Args)]
 pub(super) struct Export {
-    /// A pid, a recording or a folder
+    /// A pid, a core, a recording or a folder
     pub source: PathBuf,
     /// Where to write, or - [default: standard output, or on a terminal a new file nmt-PID.*]
     #[arg(long, short, value_name = "FILE")]

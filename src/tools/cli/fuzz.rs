@@ -1,13 +1,19 @@
 //! What the fuzz target and the tests run on arbitrary bytes.
 
-use super::args::Style;
+use std::io::Cursor;
+use std::time::SystemTime;
+
+use super::args::{Form, Style};
 use super::diff::Comparison;
 use super::moment::Moment;
+use super::source::Specimen;
 use super::text::steers_the_terminal;
 use super::view::State;
 use super::view::View;
-use super::{html, json, summary, top};
+use super::{html, json, map, metrics, summary, top};
+use crate::tools::outside::Subject;
 use crate::tools::recording::frame::SIGNATURE_LEN;
+use crate::tools::recording::model::Recording;
 use crate::tools::recording::reader::{Reader, check_signature};
 use crate::tools::recording::sample::Figure;
 use crate::tools::recording::trace::ChromeTrace;
@@ -23,7 +29,38 @@ pub fn exercise(bytes: &[u8]) {
     }
     let mut reader = Reader::new();
     reader.feed(&bytes[SIGNATURE_LEN..]);
-    let recording = &reader.recording;
+    show(&reader.recording);
+}
+
+/// Reads `bytes` as a core, and makes every output from each copy of nmt in it. Returns how many
+/// copies could be read.
+///
+/// # Panics
+///
+/// As [`exercise`] does.
+pub fn exercise_core(bytes: &[u8]) -> usize {
+    let open = || Subject::core(Cursor::new(bytes.to_vec()), "core", SystemTime::UNIX_EPOCH).ok();
+    let count = open().map_or(0, |subject| subject.roots().len());
+    let read = |index: usize| {
+        let subject = open()?;
+        let root = subject.roots().swap_remove(index);
+        let specimen = Specimen::quiet(subject, root);
+        show(&specimen.look().ok()?);
+        let texts =
+            [false, true].map(|json| map::render(&specimen, &Form { json, ..Form::default() }));
+        texts.iter().flatten().for_each(|text| assert_is_text(text));
+        let metrics = metrics::render(&specimen, true).ok()?;
+        assert!(metrics.lines().all(|line| line.starts_with("# ") || line.starts_with("nmt_")));
+        Some(())
+    };
+    (0..count).filter_map(read).count()
+}
+
+fn assert_is_text(text: &str) {
+    assert!(!text.chars().any(|c| c != '\n' && steers_the_terminal(c)), "{text:?}");
+}
+
+fn show(recording: &Recording) {
     let view = |moment| View::new(recording, State::of(recording, false), moment);
     let (Ok(start), Ok(peak), Ok(end)) =
         (view(Moment::Start), view(Moment::Peak), view(Moment::End))
@@ -41,7 +78,7 @@ pub fn exercise(bytes: &[u8]) {
         &summary_json,
         &diff_json,
     ] {
-        assert!(!text.chars().any(|c| c != '\n' && steers_the_terminal(c)), "{text:?}");
+        assert_is_text(text);
     }
     for text in [summary_json, diff_json, ChromeTrace(recording).to_string()] {
         assert!(serde_json::from_str::<serde_json::Value>(&text).is_ok(), "{text}");

@@ -11,7 +11,7 @@ use super::text::{date, steers_the_terminal};
 use super::tree::{self, Subtree};
 use super::view::View;
 use crate::tools::recording::model::{Event, ResidentRow, Value};
-use crate::tools::recording::sample::{Figure, FigureValues};
+use crate::tools::recording::sample::{BudgetRow, Figure, FigureValues};
 
 fn key(figure: Figure) -> String {
     let key = match figure {
@@ -68,6 +68,23 @@ fn event(event: &Event) -> Json {
     json!({ "seconds": event.time.as_secs_f64(), "name": event.name, "fields": Map::from_iter(fields) })
 }
 
+fn budget(row: &BudgetRow) -> Json {
+    let [soft, hard, fatal] = row.limits;
+    json!({
+        "tag": Some(&row.tag).filter(|tag| !tag.is_empty()),
+        "soft_bytes": soft,
+        "hard_bytes": hard,
+        "fatal_bytes": fatal,
+        "used_bytes": row.used,
+        "refusals": row.refusals,
+    })
+}
+
+/// JSON for a terminal or a file.
+pub(super) fn text(json: &Json) -> String {
+    escape(&format!("{json:#}\n"), steers_the_terminal)
+}
+
 fn add_tags(tags: &mut Vec<Json>, nodes: &[Subtree], own: &HashMap<&str, FigureValues>) {
     for node in nodes {
         let figures = own.get(node.name).copied().unwrap_or_default();
@@ -94,6 +111,7 @@ pub(super) fn summary(view: &View) -> String {
     out["samples"] = view.recording.samples.len().into();
     out["highest_rss_bytes"] = Peak::of(view.recording).map(|peak| peak.bytes).into();
     out["unused_limits"] = view.sample.unused_limits.clone().into();
+    out["budgets"] = view.sample.budgets.iter().map(budget).collect();
     out["total"] = with_peaks(&view.sample.total);
     out["tags"] = tags.into();
     out["resident"] = view.resident().map_or(Json::Null, |table| {
@@ -107,7 +125,7 @@ pub(super) fn summary(view: &View) -> String {
     });
     out["alerts"] = view.recording.alerts.iter().map(event).collect();
     out["failures"] = failures.collect();
-    escape(&format!("{out:#}\n"), steers_the_terminal)
+    text(&out)
 }
 
 fn signed(change: i128) -> i64 {
@@ -142,7 +160,7 @@ pub(super) fn diff(diff: &Comparison) -> String {
             "others": owners::others(before, after).into_iter().map(resident_change).collect::<Json>(),
         })),
     });
-    escape(&format!("{out:#}\n"), steers_the_terminal)
+    text(&out)
 }
 
 /// Writes more characters as `\uXXXX` than JSON demands. They must be ones that can only be inside

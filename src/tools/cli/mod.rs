@@ -1,5 +1,5 @@
-//! The `nmt` command, which reads recordings. It lives in the library so that the types of the
-//! format can stay private; nothing here is part of the public API.
+//! The `nmt` command, which reads processes, cores and recordings. It lives in the library so that
+//! their formats can stay private; nothing here is part of the public API.
 
 mod args;
 mod details;
@@ -7,11 +7,15 @@ mod diff;
 mod fuzz;
 mod html;
 mod json;
+mod map;
+mod metrics;
 mod moment;
 mod output;
 mod owners;
 mod peak;
 mod problem;
+mod ps;
+mod record;
 mod source;
 mod stacks;
 mod summary;
@@ -20,6 +24,7 @@ mod top;
 mod tree;
 mod view;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -28,10 +33,10 @@ use crate::tools::recording::trace::ChromeTrace;
 use args::{Args, Command};
 use moment::Moment;
 use problem::{Problem, note};
-use source::Source;
+use source::{Source, Specimen};
 use view::State;
 
-pub use fuzz::exercise;
+pub use fuzz::{exercise, exercise_core};
 
 /// Runs the command that the process's arguments ask for.
 pub fn main() -> ExitCode {
@@ -45,8 +50,17 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<(), Problem> {
-    let open = |target| Source::open(target, args.salvage);
+    let open = |target| Source::open(target, args.reading);
+    let specimen = |target| Specimen::open(target, args.reading);
     match &args.command {
+        Command::Ps { form } => output::print(&ps::render(form)?),
+        Command::Map { source, form } => output::print(&map::render(&specimen(source)?, form)?),
+        Command::Metrics { source, resident } => {
+            output::print(&metrics::render(&specimen(source)?, *resident)?)
+        }
+        Command::Record(options) => {
+            record::run(&specimen(&PathBuf::from(options.pid.to_string()))?, options)
+        }
         Command::Summary { source, at, style } => {
             let source = open(source)?;
             let view = source.view(*at)?;
@@ -55,9 +69,17 @@ fn run(args: Args) -> Result<(), Problem> {
                 false => summary::render(&view, style),
             })
         }
-        Command::Diff { source, later, from, to, by, style } => {
-            let (first, second) = (open(source)?, later.as_deref().map(open).transpose()?);
-            let from = from.unwrap_or(if second.is_some() { Moment::End } else { Moment::Start });
+        Command::Diff { source, later, from, to, span, by, style } => {
+            let (first, start) = match span {
+                Some(span) => Source::watch(source, args.reading, *span)?,
+                None => (open(source)?, if later.is_some() { Moment::End } else { Moment::Start }),
+            };
+            let second = later.as_deref().map(open).transpose()?;
+            if second.is_none() && !view::has_history(first.recording()) {
+                let advice = "Watch a process with --for 30s, or give a second source.";
+                return Err(Problem::new("this source has only one moment to compare", advice));
+            }
+            let from = from.unwrap_or(start);
             let (before, after) = (first.view(from)?, second.as_ref().unwrap_or(&first).view(*to)?);
             let diff = diff::Comparison::new(before, after, by.figure());
             output::print(&if style.json { json::diff(&diff) } else { diff.render(style) })
@@ -84,12 +106,12 @@ fn run(args: Args) -> Result<(), Problem> {
 }
 
 fn no_profile(state: State) -> Problem {
-    let advice = "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on.";
+    let advice = "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on and NMT_RECORD.";
     let later = match state {
         State::Running => {
             " If that was done, the first profile comes one NMT_INTERVAL after the start."
         }
         _ => "",
     };
-    Problem::new("this recording holds no heap profile", format!("{advice}{later}"))
+    Problem::new("this source holds no heap profile", format!("{advice}{later}"))
 }

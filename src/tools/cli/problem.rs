@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::plain;
+use crate::tools::outside::Failure;
 
 /// Why the command cannot go on, and what the user can do about it.
 #[derive(Debug)]
@@ -19,6 +20,12 @@ impl Problem {
     pub fn print(&self) {
         note(&self.what);
         let _ = writeln!(io::stderr(), "{}", plain(&self.advice));
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Problem {
+        Problem::new(failure.what, failure.advice)
     }
 }
 

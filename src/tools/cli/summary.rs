@@ -7,7 +7,7 @@ use super::args::Style;
 use super::peak::Peak;
 use super::text::{Unit, date, elapsed, plain};
 use super::tree::{self, Subtree};
-use super::view::View;
+use super::view::{View, has_history};
 use crate::readers::report;
 use crate::readers::table::Table;
 use crate::tools::recording::heaviest::{Heaviest, Placement};
@@ -30,8 +30,9 @@ pub(super) const COLUMNS: [(&str, Figure); 6] = [
 pub(super) fn render(view: &View, style: &Style) -> String {
     let listed = if style.all { usize::MAX } else { LISTED };
     let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
+    sections.extend(budgets(view.sample, style.unit, listed));
     sections.extend(unused_limits(view.sample, listed).map(|text| plain(&text) + "\n"));
-    sections.extend(view.resident().map(|table| resident(table, style.unit, listed)));
+    sections.extend(view.resident().map(|table| resident(view, table, style.unit, listed)));
     sections.extend(trouble(view.recording, style.unit));
     sections.join("\n")
 }
@@ -58,17 +59,36 @@ pub(super) fn unused_limits(sample: &Sample, listed: usize) -> Option<String> {
 
 fn heading(view: &View, unit: Unit) -> String {
     let Recording { start, samples, .. } = view.recording;
-    let length = elapsed(samples.last().unwrap_or(view.sample).time);
     let mut text = format!("{}: {}\n", plain(&view.process()), view.state.describe());
+    if !start.heap_is_counted {
+        text += "The heap is not counted: nmt is not this program's global allocator.\n";
+    }
+    let (figures, peak) = (kernel_figures(view.sample, unit), Peak::of(view.recording));
+    if !has_history(view.recording) {
+        let peak = peak.map(|peak| format!("; highest RSS {}", unit.size(peak.bytes)));
+        return text
+            + &format!("At {}: {figures}{}\n", view.wall_clock(), peak.unwrap_or_default());
+    }
+    let length = elapsed(samples.last().unwrap_or(view.sample).time);
     text += &format!("Recorded for {length} from {}", date(start.wall_clock));
-    if let Some(peak) = Peak::of(view.recording) {
+    if let Some(peak) = peak {
         text += &format!("; {}", peak.describe(unit));
     }
-    if !start.heap_is_counted {
-        text += "\nThe heap is not counted: nmt is not this program's global allocator.";
-    }
-    let figures = kernel_figures(view.sample, unit);
     text + &format!("\n\nAt {} ({}): {figures}\n", elapsed(view.sample.time), view.wall_clock())
+}
+
+fn budgets(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
+    let mut table = Table::new(&["used", "soft", "hard", "fatal", "refusals"], "budget");
+    for row in sample.fullest_budgets().into_iter().take(listed) {
+        let limits = row.limits.map(|limit| limit.map_or("-".into(), |bytes| unit.size(bytes)));
+        let cells =
+            [unit.size(row.used)].into_iter().chain(limits).chain([row.refusals.to_string()]);
+        table.add(cells, if row.tag.is_empty() { "(the process)".into() } else { plain(&row.tag) });
+    }
+    if let Some(rest @ 1..) = sample.budgets.len().checked_sub(listed) {
+        table.add([""; 5], format!("({rest} more; see --all)"));
+    }
+    (!sample.budgets.is_empty()).then(|| table.to_string())
 }
 
 fn tags(sample: &Sample, unit: Unit, listed: usize) -> String {
@@ -120,7 +140,7 @@ impl Rows {
     }
 }
 
-fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
+fn resident(view: &View, resident: &ResidentTable, unit: Unit, listed: usize) -> String {
     let mut table = Table::default();
     let mut add = |bytes: u64, name: &str| {
         let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
@@ -147,7 +167,8 @@ fn resident(resident: &ResidentTable, unit: Unit, listed: usize) -> String {
     for note in resident.notes.iter().filter(|note| note.bytes > 0) {
         table.add([unit.size(note.bytes), String::new()], format!("note: {}", plain(&note.name)));
     }
-    format!("Resident at {}: {}\n{}", elapsed(resident.time), unit.size(resident.rss), table)
+    let time = has_history(view.recording).then(|| format!(" at {}", elapsed(resident.time)));
+    format!("Resident{}: {}\n{table}", time.unwrap_or_default(), unit.size(resident.rss))
 }
 
 /// The last alerts and the last failure, whichever moment is shown.

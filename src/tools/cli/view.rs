@@ -7,7 +7,7 @@ use super::{details, peak};
 use crate::tools::recording::model::{Profile, Recording, ResidentTable};
 use crate::tools::recording::sample::Sample;
 
-/// What has become of the recorder.
+/// What has become of the process, or of its recorder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Running,
@@ -15,6 +15,10 @@ pub(super) enum State {
     Aborted,
     /// The recording has no end, and nothing writes to it any more.
     CutOff,
+    /// A process that was being watched from outside has ended.
+    Ended,
+    /// The figures come from a core.
+    Dumped,
 }
 
 impl State {
@@ -33,6 +37,8 @@ impl State {
             State::Stopped => "stopped",
             State::Aborted => "aborted",
             State::CutOff => "cut off",
+            State::Ended => "ended",
+            State::Dumped => "dumped",
         }
     }
 
@@ -42,8 +48,15 @@ impl State {
             State::Stopped => "stopped in order",
             State::Aborted => "aborted by the allocator",
             State::CutOff => "cut off (killed, crashed, or copied while running)",
+            State::Ended => "ended",
+            State::Dumped => "as it was in this core dump",
         }
     }
+}
+
+/// A look from outside has one sample, and no interval after which another is due.
+pub(super) fn has_history(recording: &Recording) -> bool {
+    !recording.start.interval.is_zero() || recording.samples.len() > 1
 }
 
 /// A recording at one of its samples.
@@ -82,6 +95,10 @@ impl<'a> View<'a> {
         let time =
             time.filter(|time| matches!(moment, Moment::Start | Moment::Peak) || *time <= latest);
         let time = time.ok_or_else(|| {
+            if !has_history(recording) {
+                let advice = "For a history, run `nmt record PID --output FILE`.";
+                return Problem::new("this source has only one moment", advice);
+            }
             let (from, to, length) = (date(started), date(started + last.time), elapsed(last.time));
             let advice = format!("It runs for {length}, from {from} to {to}.");
             Problem::new("that time is outside the recording", advice)

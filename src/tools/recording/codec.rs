@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::frame::{HEAD_LEN, Head, Kind, Record, record};
 use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
-use super::sample::{Figure, FigureValues, Sample, TagRow};
+use super::sample::{BudgetRow, Figure, FigureValues, Sample, TagRow};
 use super::wire::{Decoder, Encoder};
 
 /// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
@@ -65,11 +65,20 @@ pub(crate) fn sample(sample: &Sample) -> Record {
             out.text(&row.name);
             figures(out, &row.own);
         });
-        let Sample { peak_rss, cgroup_working_set, unused_limits, .. } = sample;
-        if peak_rss.is_some() || cgroup_working_set.is_some() || !unused_limits.is_empty() {
+        let Sample { peak_rss, cgroup_working_set, unused_limits, budgets, .. } = sample;
+        let has_lists = !unused_limits.is_empty() || !budgets.is_empty();
+        if peak_rss.is_some() || cgroup_working_set.is_some() || has_lists {
             out.optional(*peak_rss);
             out.optional(*cgroup_working_set);
             out.list(unused_limits, |out, name| out.text(name));
+        }
+        if !budgets.is_empty() {
+            out.list(budgets, |out, row| {
+                out.text(&row.tag);
+                row.limits.iter().for_each(|limit| out.optional(*limit));
+                out.number(row.used);
+                out.number(row.refusals);
+            });
         }
     })
 }
@@ -105,6 +114,16 @@ fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
         sample.peak_rss = input.optional()?;
         sample.cgroup_working_set = input.optional()?;
         sample.unused_limits = input.list(|input| input.text().map(String::from))?;
+    }
+    if !input.0.is_empty() {
+        sample.budgets = input.list(|input| {
+            Some(BudgetRow {
+                tag: input.text()?.into(),
+                limits: [input.optional()?, input.optional()?, input.optional()?],
+                used: input.number()?,
+                refusals: input.number()?,
+            })
+        })?;
     }
     Some(sample)
 }

@@ -95,6 +95,19 @@ pub(crate) struct TagRow {
     pub own: FigureValues,
 }
 
+/// The limits of a lasting tag, or of the process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct BudgetRow {
+    /// It is empty for the process.
+    pub tag: String,
+    /// Soft, hard and fatal.
+    pub limits: [Option<u64>; 3],
+    /// The bytes on which the limits act.
+    pub used: u64,
+    /// How many requests the hard limit has refused.
+    pub refusals: u64,
+}
+
 /// A report, with what the kernel said at the same moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sample {
@@ -110,6 +123,7 @@ pub(crate) struct Sample {
     pub cgroup_working_set: Option<u64>,
     /// The tags that have a limit, and that the program has never used.
     pub unused_limits: Vec<String>,
+    pub budgets: Vec<BudgetRow>,
 }
 
 impl Sample {
@@ -126,6 +140,20 @@ impl Sample {
             }
         }
         totals
+    }
+
+    /// The budgets, with those first that use the largest share of their lowest limit.
+    pub fn fullest_budgets(&self) -> Vec<&BudgetRow> {
+        let share = |row: &BudgetRow| {
+            row.limits
+                .iter()
+                .flatten()
+                .min()
+                .map_or(0.0, |limit| row.used as f64 / *limit.max(&1) as f64)
+        };
+        let mut budgets = Vec::from_iter(&self.budgets);
+        budgets.sort_by(|a, b| share(b).total_cmp(&share(a)));
+        budgets
     }
 
     /// Keeps the `count` largest subtrees, and sums up the rest in a row `(others)` under each one's
@@ -145,6 +173,7 @@ impl Sample {
         }
         rows.extend(sums.into_iter().map(|(sum, own)| TagRow { name: sum.name(OTHERS), own }));
         let unused_limits = self.unused_limits.iter().take(count).cloned().collect();
-        Cow::Owned(Sample { rows, unused_limits, ..*self })
+        let budgets = self.fullest_budgets().into_iter().take(count).cloned().collect();
+        Cow::Owned(Sample { rows, unused_limits, budgets, ..*self })
     }
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::tracker::{self, Key, Layout};
+use crate::{heap, os};
 
 pub(crate) const MAGIC: [u8; 16] = *b"\xf3nmt root\r\n\x1a\x9c\x05\xe7\x41";
 /// It rises only if a command that ignores unknown keys would give wrong figures.
@@ -38,7 +39,7 @@ static ROOT: Root = Root {
         release.split_at_mut(text.len()).0.copy_from_slice(text);
         release
     },
-    layout: tracker::LAYOUT,
+    layout: if os::NATIVE { tracker::LAYOUT.and(heap::LAYOUT) } else { tracker::LAYOUT },
 };
 
 /// Its store keeps the linker from dropping the root. It also makes the root's page the process's

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::Usage;
 use crate::front::scope::is_global;
-use crate::readers::resident::{Cgroup, Owner, Resident};
+use crate::readers::procfs::Process;
+use crate::readers::resident::{Cgroup, Owner, Resident, peak_rss_of, rss_of};
 use crate::tools::recording::heaviest::{Heaviest, OTHERS};
 use crate::tools::recording::model::{ResidentRow, ResidentTable, Start};
-use crate::tools::recording::sample::{self, Figure, FigureValues, TagRow};
+use crate::tools::recording::sample::{self, BudgetRow, Figure, FigureValues, TagRow};
+use crate::{Budget, Limit, Report, Usage};
 
 /// One moment of a sampler's history.
 #[derive(Clone, Debug)]
@@ -106,24 +107,40 @@ pub(super) fn start(interval: Duration) -> Start {
 }
 
 pub(super) fn sample(time: Duration, cgroup: Option<&Cgroup>) -> sample::Sample {
-    let report = crate::report();
+    sample_of(time, &crate::report(), Some(Process::Own), cgroup)
+}
+
+/// `report` is about `process`, or without one, about a core.
+pub(crate) fn sample_of(
+    time: Duration,
+    report: &Report,
+    process: Option<Process>,
+    cgroup: Option<&Cgroup>,
+) -> sample::Sample {
     let row =
         |row: &crate::Row| TagRow { name: row.name().into(), own: figures(row.own(), row.total()) };
+    let budget = |(tag, budget, used, refusals): (Option<&str>, Budget, _, _)| BudgetRow {
+        tag: tag.unwrap_or_default().into(),
+        limits: Limit::ALL.map(|kind| budget.limit(kind)),
+        used,
+        refusals,
+    };
     sample::Sample {
         time,
-        rss: crate::readers::resident::rss_bytes().ok(),
+        rss: process.and_then(|process| rss_of(process).ok()),
         cgroup_usage: cgroup.map(|cgroup| cgroup.limited_usage_bytes),
         cgroup_limit: cgroup.and_then(|cgroup| cgroup.limit_bytes),
         total: figures(report.total(), report.total()),
         rows: report.rows().iter().map(row).collect(),
-        peak_rss: crate::readers::resident::peak_rss_bytes(),
+        peak_rss: process.and_then(peak_rss_of),
         cgroup_working_set: cgroup.map(|cgroup| cgroup.limited_working_set_bytes),
         unused_limits: report.unused_limits().map(String::from).collect(),
+        budgets: report.budgets().map(budget).collect(),
     }
 }
 
 /// The `count` heaviest subtrees of tags are listed, and the rest are summed up under their ancestors.
-pub(super) fn resident(time: Duration, resident: &Resident, count: usize) -> ResidentTable {
+pub(crate) fn resident(time: Duration, resident: &Resident, count: usize) -> ResidentTable {
     let mut table = ResidentTable { time, rss: resident.rss_bytes(), ..ResidentTable::default() };
     let entry = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
     for row in resident.rows().iter().filter(|row| row.resident_bytes > 0) {

@@ -22,7 +22,7 @@
 //! }
 //! ```
 
-mod capture;
+pub(super) mod capture;
 mod cgroup;
 mod config;
 mod control;

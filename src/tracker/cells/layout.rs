@@ -127,6 +127,40 @@ keys! {
     OriginArena = 99,
     /// The address of the number of records that went to the bootstrap ledger.
     LedgerUsed = 100,
+
+    /// The address of the page map: a word for each `LeafSlices` slices of `Slice` bytes. A slice's
+    /// descriptor lies at that word plus its number times `DescriptorSize`, wrapping.
+    PageMap = 110,
+    LeafSlices = 111,
+    Slice = 112,
+    DescriptorSize = 113,
+    /// 8 bits. A large block starts in the slice at `StateLarge`, and a span from `StateFirstSpan` on.
+    DescriptorState = 114,
+    StateLarge = 115,
+    StateFirstSpan = 116,
+    /// 32 bits: the label of a large block or a dedicated span. Its tag's id is under the mask.
+    DescriptorLabel = 117,
+    LabelTagMask = 118,
+    /// 16 bits: where in its slice a large block starts.
+    LargeOffset = 119,
+    LargeLen = 120,
+    LargeMaxLen = 121,
+    /// 8 bits, which have the number of the span's class under the mask.
+    SpanClass = 122,
+    SpanClassMask = 123,
+    /// With the flag, a span has a label for each block, from its end down. A free block's is zero.
+    SpanFlags = 124,
+    SpanSharedFlag = 125,
+    /// 16 bits, one for each sixteenth of the span. A block that starts in a marked one has no label.
+    SpanUnlinked = 126,
+    /// The address of a table of `ClassCount` records of `ClassSize` bytes.
+    Classes = 127,
+    ClassCount = 128,
+    ClassSize = 129,
+    /// 32 bits for the size of a block, 8 for the slices of a span, and 16 for a shared span's blocks.
+    ClassBlockSize = 130,
+    ClassSlices = 131,
+    ClassSharedCapacity = 132,
 }
 
 /// A key and its number. That is a pointer, since only the loader can work out an address.

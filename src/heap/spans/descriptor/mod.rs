@@ -157,3 +157,17 @@ impl Descriptor {
         self.dedicated_in(heap + SHARED)
     }
 }
+
+crate::tracker::layout! {
+    .with(Key::DescriptorState, offset_of!(Descriptor, state))
+    .with(Key::StateLarge, LARGE as usize)
+    .with(Key::StateFirstSpan, SPAN as usize)
+    .with(Key::DescriptorLabel, offset_of!(Descriptor, label))
+    .with(Key::LargeOffset, offset_of!(Descriptor, used))
+    .with(Key::LargeLen, offset_of!(Descriptor, remote))
+    .with(Key::SpanClass, offset_of!(Descriptor, class))
+    .with(Key::SpanClassMask, !span::PRISTINE as usize)
+    .with(Key::SpanFlags, offset_of!(Descriptor, heap))
+    .with(Key::SpanSharedFlag, SHARED)
+    .with(Key::SpanUnlinked, offset_of!(Descriptor, unlinked))
+}

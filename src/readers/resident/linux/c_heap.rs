@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::claims::{Claimant, Claims};
 use super::libc_calls;
 use super::page_reader::PageReader;
+use crate::readers::procfs::Process;
 use crate::readers::resident::Owner;
 use crate::readers::resident::parse::smaps::Mapping;
 
@@ -16,6 +17,8 @@ use crate::readers::resident::parse::smaps::Mapping;
 const HEAP: usize = if usize::BITS == 64 { 64 << 20 } else { 1 << 20 };
 /// The flag in a block's size that says it has its own mapping.
 const IS_MAPPED: usize = 2;
+/// Without a sign that a block is missing, no longer range is searched page by page.
+const MOST_SEARCHED_BLINDLY: usize = 256 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Search {
@@ -25,7 +28,12 @@ enum Search {
     EveryPage,
 }
 
-pub(super) fn claim(claims: &mut Claims, mappings: &[Mapping], pages: &mut PageReader) {
+pub(super) fn claim(
+    process: Process,
+    claims: &mut Claims,
+    mappings: &[Mapping],
+    pages: &mut PageReader,
+) {
     let anonymous = anonymous_runs(mappings);
     for gap in unclaimed(claims, &anonymous) {
         for start in (gap.start.next_multiple_of(HEAP)..gap.end).step_by(HEAP) {
@@ -35,9 +43,14 @@ pub(super) fn claim(claims: &mut Claims, mappings: &[Mapping], pages: &mut PageR
         }
     }
 
-    let mut missing = libc_calls::mapped_malloc_blocks();
+    // Only the process itself can ask how many blocks there are to find.
+    let count = (process == Process::Own).then(libc_calls::mapped_malloc_blocks);
+    let mut missing = count.unwrap_or(usize::MAX);
     for search in [Search::Chains, Search::EveryPage] {
         for gap in unclaimed(claims, &anonymous) {
+            if search == Search::EveryPage && count.is_none() && gap.len() > MOST_SEARCHED_BLINDLY {
+                continue;
+            }
             let mut at = gap.start.next_multiple_of(pages.size());
             while missing > 0 && at < gap.end {
                 match block_len(at, pages).filter(|&len| len <= gap.end - at) {

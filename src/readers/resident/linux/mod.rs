@@ -13,23 +13,27 @@ mod c_heap;
 mod claims;
 mod libc_calls;
 pub(super) mod loader;
+#[cfg(feature = "cli")]
+pub(super) mod other;
 mod page_reader;
 mod rows;
 mod split;
 mod stacks;
 mod tags;
 
+use std::borrow::Borrow;
 use std::fs::File;
 use std::io::BufReader;
+use std::ops::Range;
 use std::path::Path;
 
-use self::claims::{Claimant, Claims};
+use self::claims::{Claimant, Claims, Piece};
 use self::page_reader::PageReader;
 use self::rows::RowBuilder;
 use super::parse::smaps::{self, Mapping};
 use super::{Cgroup, Owner, Resident};
-use crate::Error;
-use crate::readers::procfs;
+use crate::readers::procfs::{self, Process};
+use crate::{Error, Report};
 
 pub(super) fn measure() -> Result<Resident, Error> {
     // The mappings are read before the claims are made, because reading them allocates, and the
@@ -38,38 +42,83 @@ pub(super) fn measure() -> Result<Resident, Error> {
     let mut rows = RowBuilder::new();
     let mut claims = Claims::default();
     tags::claim(&mut claims, &mut rows);
+    let segments = libc_calls::loaded_segments();
+    Ok(Division::new(Process::Own, mappings, claims, rows, segments)?.into_table(crate::report))
+}
 
-    let mut notes = Vec::new();
-    let mut pages = PageReader::open(&mut notes);
-    let threads = stacks::claim(&mut claims, &mappings, &mut pages)?;
-    for (owner, segment) in libc_calls::loaded_segments() {
-        claims.claim(pages.round_out(segment), Claimant::Other(owner));
+/// A process's mappings, with all claims to them.
+struct Division {
+    process: Process,
+    mappings: Vec<Mapping>,
+    claims: Claims,
+    rows: RowBuilder,
+    pages: PageReader,
+    threads: usize,
+    notes: Vec<String>,
+}
+
+impl Division {
+    /// Adds the other claims to those of the tags.
+    fn new(
+        process: Process,
+        mappings: Vec<Mapping>,
+        mut claims: Claims,
+        rows: RowBuilder,
+        landmarks: Vec<(Owner, Range<usize>)>,
+    ) -> Result<Division, Error> {
+        let mut notes = Vec::new();
+        let mut pages = PageReader::open(process, &mut notes);
+        let threads = stacks::claim(process, &mut claims, &mappings, &mut pages)?;
+        claim_landmarks(&mut claims, landmarks);
+        c_heap::claim(process, &mut claims, &mappings, &mut pages);
+        Ok(Division { process, mappings, claims, rows, pages, threads, notes })
     }
-    c_heap::claim(&mut claims, &mappings, &mut pages);
 
-    for mapping in mappings.iter().filter(|mapping| mapping.resident > 0) {
-        let unclaimed = Claimant::Other(owner_by_name(mapping));
-        let pieces = claims.pieces(mapping.range.clone(), unclaimed);
-        let shares = split::resident_bytes(mapping.resident, &pieces, &mut pages);
-        for (piece, bytes) in pieces.iter().zip(shares) {
-            rows.credit(piece, bytes, &mapping.name);
+    /// `report` is asked for last, so that it is newer than the claims.
+    fn into_table<R: Borrow<Report>>(mut self, report: impl FnOnce() -> R) -> Resident {
+        for mapping in self.mappings.iter().filter(|mapping| mapping.resident > 0) {
+            for (piece, bytes) in shares(&self.claims, mapping, &mut self.pages) {
+                self.rows.credit(&piece, bytes, &mapping.name);
+            }
+        }
+        let cgroup = Cgroup::of(self.process).unwrap_or_else(|error| {
+            self.notes.push(error.to_string());
+            None
+        });
+        let sum = |figure: fn(&Mapping) -> u64| self.mappings.iter().map(figure).sum();
+        Resident {
+            rows: self.rows.into_rows(report().borrow()),
+            threads: self.threads,
+            swap_bytes: sum(|mapping| mapping.swapped),
+            transparent_huge_bytes: sum(|mapping| mapping.transparent_huge),
+            hugetlb_bytes: sum(|mapping| mapping.hugetlb),
+            cgroup,
+            notes: self.notes,
         }
     }
+}
 
-    let cgroup = Cgroup::read().unwrap_or_else(|error| {
-        notes.push(error.to_string());
-        None
-    });
-    let sum = |figure: fn(&Mapping) -> u64| mappings.iter().map(figure).sum();
-    Ok(Resident {
-        rows: rows.into_rows(&crate::report()),
-        threads,
-        swap_bytes: sum(|mapping| mapping.swapped),
-        transparent_huge_bytes: sum(|mapping| mapping.transparent_huge),
-        hugetlb_bytes: sum(|mapping| mapping.hugetlb),
-        cgroup,
-        notes,
-    })
+/// Claims whole pages.
+fn claim_landmarks(claims: &mut Claims, landmarks: Vec<(Owner, Range<usize>)>) {
+    let page = crate::vm::page_size();
+    for (owner, Range { start, end }) in landmarks {
+        let end = end.checked_next_multiple_of(page).unwrap_or(end);
+        claims.claim(start - start % page..end, Claimant::Other(owner));
+    }
+}
+
+/// The pieces of `mapping`, each with its resident bytes.
+fn shares(
+    claims: &Claims,
+    mapping: &Mapping,
+    pages: &mut PageReader,
+) -> impl Iterator<Item = (Piece, u64)> + use<> {
+    let pieces = claims.pieces(mapping.range.clone(), Claimant::Other(owner_by_name(mapping)));
+    let shares = match mapping.resident {
+        0 => vec![0; pieces.len()],
+        rss => split::resident_bytes(rss, &pieces, pages),
+    };
+    pieces.into_iter().zip(shares)
 }
 
 fn read_mappings(path: &Path) -> Result<Vec<Mapping>, Error> {

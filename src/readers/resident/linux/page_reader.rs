@@ -1,11 +1,12 @@
-//! Asks the kernel about single pages of this process, without making any resident.
+//! Asks the kernel about single pages of a process, without making any resident.
 
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::libc_calls;
-use crate::readers::{own_memory, procfs};
+use crate::readers::own_memory;
+use crate::readers::procfs::Process;
 
 /// How many pages one system call asks about.
 const WINDOW: usize = 2048;
@@ -33,6 +34,8 @@ pub(super) struct Count {
 
 /// Tells which pages are resident, and reads words from those that are.
 pub(super) struct PageReader {
+    /// Only then can system calls stand in for the files.
+    is_own: bool,
     size: usize,
     pagemap: Option<File>,
     memory: Option<File>,
@@ -45,18 +48,21 @@ pub(super) struct PageReader {
 impl PageReader {
     /// A process that has changed its user, or lives in a sandbox, may be denied both files.
     /// System calls then stand in for them.
-    pub(super) fn open(notes: &mut Vec<String>) -> PageReader {
-        let pagemap = File::open(procfs::own("pagemap")).inspect_err(|cause| {
+    pub(super) fn open(process: Process, notes: &mut Vec<String>) -> PageReader {
+        let is_own = process == Process::Own;
+        let who = || if is_own { "self".into() } else { process.id().to_string() };
+        let pagemap = File::open(process.entry("pagemap")).inspect_err(|cause| {
             let consequence = "owners that share a mapping are estimated";
-            notes.push(format!("cannot read /proc/self/pagemap: {cause}; {consequence}"));
+            notes.push(format!("cannot read /proc/{}/pagemap: {cause}; {consequence}", who()));
         });
-        let memory = File::open(procfs::own("mem")).inspect_err(|cause| {
-            if !own_memory::read(std::ptr::from_ref(cause).addr(), &mut [0]) {
+        let memory = File::open(process.entry("mem")).inspect_err(|cause| {
+            if !(is_own && own_memory::read(std::ptr::from_ref(cause).addr(), &mut [0])) {
                 let consequence = "part of the C heap may be unexplained";
-                notes.push(format!("cannot read /proc/self/mem: {cause}; {consequence}"));
+                notes.push(format!("cannot read /proc/{}/mem: {cause}; {consequence}", who()));
             }
         });
         PageReader {
+            is_own,
             size: crate::vm::page_size(),
             pagemap: pagemap.ok(),
             memory: memory.ok(),
@@ -68,11 +74,6 @@ impl PageReader {
 
     pub(super) fn size(&self) -> usize {
         self.size
-    }
-
-    /// Widens `range` to whole pages.
-    pub(super) fn round_out(&self, range: Range<usize>) -> Range<usize> {
-        range.start - range.start % self.size..range.end.next_multiple_of(self.size)
     }
 
     /// Counts `range`, which need not be aligned, in a mapping that ends at `mapping_end`.
@@ -127,7 +128,7 @@ impl PageReader {
         let bytes = self.buffer.get_mut(..words.len() * WORD)?;
         match &self.memory {
             Some(memory) => memory.read_exact_at(bytes, address as u64).ok()?,
-            None => own_memory::read(address, bytes).then_some(())?,
+            None => (self.is_own && own_memory::read(address, bytes)).then_some(())?,
         }
         for (word, bytes) in words.iter_mut().zip(bytes.as_chunks::<WORD>().0) {
             *word = usize::from_ne_bytes(*bytes);
@@ -158,7 +159,7 @@ impl PageReader {
         // For a file, mincore tells whether a page is in the page cache, even if this process has
         // not mapped it. So it cannot prove that a page counts towards RSS.
         let flags = &mut self.buffer[..len];
-        if !libc_calls::mincore(first * self.size, flags) {
+        if !(self.is_own && libc_calls::mincore(first * self.size, flags)) {
             flags.fill(1);
         }
         let state = |flag: &u8| if flag & 1 == 0 { State::Absent } else { State::Doubtful };

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::claims::{Claimant, Piece, TagRow};
 use crate::Report;
 use crate::readers::resident::{Mapping, Owner, Row};
+use crate::readers::text::printable;
 use crate::tracker::TagId;
 
 /// How many mappings a row lists.
@@ -49,6 +50,17 @@ impl RowBuilder {
         self.in_arenas.push(0);
         self.by_name.insert(name.to_owned(), row);
         row
+    }
+
+    /// The owner and the name of the row that `claimant` counts for.
+    #[cfg(feature = "cli")]
+    pub(super) fn describe(&self, claimant: Claimant) -> (Owner, &str) {
+        match claimant {
+            Claimant::Tag(row) | Claimant::Heap(row) => (Owner::Tag, &self.tags[row.0].name),
+            Claimant::Other(owner) => {
+                (owner, OTHER_ROWS.iter().find(|row| row.0 == owner).map_or("", |row| row.1))
+            }
+        }
     }
 
     /// Adds the resident `bytes` of a piece of the mapping that the kernel calls `name`.
@@ -106,14 +118,4 @@ fn list_if_large(row: &mut Row, piece: &Piece, bytes: u64, name: &[u8]) {
         row.largest.insert(rank, mapping);
         row.largest.truncate(LARGEST);
     }
-}
-
-/// Escapes what is not text, so that a file's name can neither break a line nor steer a terminal.
-fn printable(name: &[u8]) -> String {
-    let mut text = String::new();
-    for chunk in name.utf8_chunks() {
-        text += &crate::readers::text::one_line(chunk.valid());
-        text += &chunk.invalid().escape_ascii().to_string();
-    }
-    text
 }

@@ -14,14 +14,13 @@
 use std::ffi::c_int;
 use std::fs;
 use std::ops::Range;
-use std::path::Path;
 
 use super::claims::{Claimant, Claims};
 use super::libc_calls;
 use super::page_reader::PageReader;
 use crate::Error;
 use crate::readers::inspect::with_margin;
-use crate::readers::procfs;
+use crate::readers::procfs::{self, Process};
 use crate::readers::resident::Owner;
 use crate::readers::resident::parse::smaps::Mapping;
 
@@ -42,11 +41,12 @@ struct Guarded {
 
 /// Claims every stack that can be found, and returns the number of threads.
 pub(super) fn claim(
+    process: Process,
     claims: &mut Claims,
     mappings: &[Mapping],
     pages: &mut PageReader,
 ) -> Result<usize, Error> {
-    let threads = thread_ids()?;
+    let threads = thread_ids(process)?;
     let stacks = Claimant::Other(Owner::ThreadStacks);
     let mut unknown = Vec::new();
     for &thread in &threads {
@@ -56,7 +56,7 @@ pub(super) fn claim(
             None => unknown.push((thread, descriptor)),
         }
     }
-    if cfg!(target_env = "musl") {
+    if cfg!(target_env = "musl") && process == Process::Own {
         for descriptor in ring_of_descriptors(threads.len(), pages) {
             if let Some(stack) = bounds_in_descriptor(descriptor, pages) {
                 claims.claim(stack, stacks);
@@ -65,7 +65,7 @@ pub(super) fn claim(
     }
     let guarded = guarded(claims, mappings, pages);
     for (thread, descriptor) in unknown {
-        if let Some(stack) = estimate(thread, descriptor, &guarded, pages.size()) {
+        if let Some(stack) = estimate(process, thread, descriptor, &guarded, pages.size()) {
             claims.claim(stack, stacks);
         }
     }
@@ -76,12 +76,12 @@ pub(super) fn claim(
     Ok(threads.len())
 }
 
-fn thread_ids() -> Result<Vec<c_int>, Error> {
-    let path = Path::new("/proc/self/task");
+fn thread_ids(process: Process) -> Result<Vec<c_int>, Error> {
+    let path = &process.threads();
     let entries = fs::read_dir(path).map_err(|cause| procfs::unreadable(path, cause))?;
     let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     // The main thread stays listed until the process ends.
-    let ended = procfs::main_thread_has_ended(Path::new("/")).then(|| std::process::id() as c_int);
+    let ended = process.main_thread_has_ended().then(|| process.id() as c_int);
     Ok(ids.filter(|&id| Some(id) != ended).collect())
 }
 
@@ -108,6 +108,7 @@ fn ring_of_descriptors(threads: usize, pages: &mut PageReader) -> Vec<usize> {
 
 /// The stack of a running thread whose descriptor is unknown, or does not state the stack's bounds.
 fn estimate(
+    process: Process,
     thread: c_int,
     descriptor: Option<usize>,
     guarded: &[Guarded],
@@ -118,9 +119,9 @@ fn estimate(
         above.range.contains(&address).then(|| above.range.clone())
     };
     match descriptor {
-        None => around(stack_pointer(thread)?),
+        None => around(stack_pointer(process, thread)?),
         // The main thread's descriptor is not on its stack.
-        Some(_) if u32::try_from(thread) == Ok(std::process::id()) => None,
+        Some(_) if u32::try_from(thread) == Ok(process.id()) => None,
         // What lies above the descriptor's page may be a neighbour that the kernel merged in.
         Some(descriptor) => Some(around(descriptor)?.start..descriptor.next_multiple_of(page_size)),
     }
@@ -161,8 +162,8 @@ fn bounds_in_descriptor(address: usize, pages: &mut PageReader) -> Option<Range<
 }
 
 /// The kernel shows the stack pointer of a thread that is blocked, as the last field but one.
-fn stack_pointer(thread: c_int) -> Option<usize> {
-    let text = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).ok()?;
+fn stack_pointer(process: Process, thread: c_int) -> Option<usize> {
+    let text = fs::read_to_string(process.threads().join(format!("{thread}/syscall"))).ok()?;
     let field = text.split_ascii_whitespace().nth_back(1)?;
     usize::from_str_radix(field.strip_prefix("0x")?, 16).ok()
 }

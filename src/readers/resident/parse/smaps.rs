@@ -11,6 +11,7 @@ pub(crate) struct Mapping {
     pub(crate) range: Range<usize>,
     /// Whether any of read, write and execute is allowed.
     pub(crate) accessible: bool,
+    pub(crate) writable: bool,
     pub(crate) executable: bool,
     pub(crate) shared: bool,
     /// Where in its file the mapping starts.
@@ -88,6 +89,7 @@ fn header(addresses: &[u8], rest: &[u8]) -> Option<Mapping> {
     (!range.is_empty() && !inode.is_empty()).then(|| Mapping {
         range,
         accessible: access != *b"---",
+        writable: access[1] == b'w',
         executable: access[2] == b'x',
         shared: sharing == b's',
         file_offset,
@@ -116,6 +118,7 @@ mod tests {
         let expected = Mapping {
             range: 0x1000..0x80_1000,
             accessible: true,
+            writable: true,
             executable: true,
             shared: true,
             file_offset: 0xa000,

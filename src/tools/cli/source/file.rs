@@ -11,19 +11,26 @@ use crate::tools::recording::frame::{SIGNATURE_LEN, VERSION};
 use crate::tools::recording::model::Recording;
 use crate::tools::recording::reader::{Reader, Unreadable, check_signature};
 
-pub(super) struct RecordingFile {
+pub(in crate::tools::cli) struct RecordingFile {
     target: Target,
     file: File,
     reader: Reader,
     is_being_written: bool,
+    /// How many samples and resident tables came from the file, if more have been added.
+    lengths_in_file: Option<(usize, usize)>,
 }
 
 impl RecordingFile {
-    pub fn open(target: Target, salvage: bool) -> Result<RecordingFile, Problem> {
+    pub(super) fn open(target: Target, salvage: bool) -> Result<RecordingFile, Problem> {
         let file = target.open()?;
         let is_being_written = is_being_written(&file) || matches!(target, Target::Process(_));
-        let source =
-            RecordingFile { reader: read(&file, &target)?, target, file, is_being_written };
+        let source = RecordingFile {
+            reader: read(&file, &target)?,
+            target,
+            file,
+            is_being_written,
+            lengths_in_file: None,
+        };
         let name = source.target.describe();
         if let Some(damage) = source.reader.damage {
             let (bytes, offset) = (damage.bytes, damage.first_offset);
@@ -52,8 +59,24 @@ impl RecordingFile {
         State::of(self.recording(), self.is_being_written)
     }
 
+    /// Continues the history up to now, with a look from outside. That lasts until the next refresh.
+    pub fn add_present(&mut self, mut present: Recording) {
+        let Recording { start, samples, resident, .. } = &mut self.reader.recording;
+        let latest = samples.last().map(|sample| sample.time).unwrap_or_default();
+        let time = present.start.wall_clock.saturating_sub(start.wall_clock).max(latest);
+        present.samples.iter_mut().for_each(|sample| sample.time = time);
+        present.resident.iter_mut().for_each(|table| table.time = time);
+        self.lengths_in_file.get_or_insert((samples.len(), resident.len()));
+        samples.extend(present.samples);
+        resident.extend(present.resident);
+    }
+
     /// Reads what has been written since. What cannot be read leaves the recording as it was.
     pub fn refresh(&mut self) {
+        if let Some((samples, tables)) = self.lengths_in_file.take() {
+            self.reader.recording.samples.truncate(samples);
+            self.reader.recording.resident.truncate(tables);
+        }
         let reopened = self.target.open().ok();
         let found_in_process = reopened.is_some() && matches!(self.target, Target::Process(_));
         // The recorder has thinned its file into a new one, or a new run has taken the name.
@@ -119,7 +142,9 @@ fn explain(why: Unreadable, name: &str, first: &[u8]) -> Problem {
                 _ if first.windows(4).any(|part| part == b"NMT\r" || part == b"NMT\n") => {
                     "It was one, and has been converted as text. Copy it again as binary (without `docker exec -t`)."
                 }
-                _ => "Give the file that NMT_RECORD made, or the pid of the process.",
+                _ => {
+                    "Give the file that NMT_RECORD made, an unpacked core, or the pid of the process."
+                }
             },
         ),
         Unreadable::Newer { version } => Problem::new(

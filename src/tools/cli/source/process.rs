@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::tools::cli::problem::Problem;
+use crate::readers::procfs::Process;
 use crate::tools::recording::codec::decode_start;
 use crate::tools::recording::file::PARTIAL;
 use crate::tools::recording::frame::{HEAD_LEN, MAGIC, SIGNATURE_LEN};
@@ -29,7 +29,7 @@ pub(super) fn may_be_starting(pid: u32, waited: Duration) -> bool {
     let process = PathBuf::from(format!("/proc/{pid}"));
     // The two starts are on one clock, which `/proc/uptime` in a container need not be.
     let starts = start_time(Path::new("/proc/self")).zip(start_time(&process));
-    let patience = if is_told_to_record(&process) { STARTING_TO_RECORD } else { STARTING };
+    let patience = if is_told_to_record(pid) { STARTING_TO_RECORD } else { STARTING };
     starts.is_some_and(|(own, its)| own.saturating_sub(its) + waited < patience)
 }
 
@@ -43,58 +43,16 @@ fn start_time(process: &Path) -> Option<Duration> {
     Some(TICK.mul_f64(fields.nth(18)?.parse::<u64>().ok()? as f64))
 }
 
-fn is_told_to_record(process: &Path) -> bool {
-    let environment = fs::read(process.join("environ")).unwrap_or_default();
+pub(super) fn is_told_to_record(pid: u32) -> bool {
+    let environment = fs::read(Process::Other(pid).entry("environ")).unwrap_or_default();
     let mut variables = environment.split(|byte| *byte == 0);
     variables.any(|it| it.strip_prefix(b"NMT_RECORD=").is_some_and(|value| !value.is_empty()))
 }
 
-pub(super) fn open_recording(pid: u32) -> Result<File, Problem> {
-    if !Path::new("/proc/self/fd").exists() {
-        return Err(Problem::new(
-            "finding a process needs Linux's /proc",
-            "Give the path of its recording.",
-        ));
-    }
-    let process = PathBuf::from(format!("/proc/{pid}"));
+/// The file that the process records to. If it cannot be looked into, it has none.
+pub(super) fn find_recording(pid: u32) -> Option<File> {
     // A recorder that thins its file changes descriptors, and one pass could miss both.
-    for _ in 0..2 {
-        if let Some(file) = search(&live_thread(&process)).map_err(|error| explain(pid, &error))? {
-            return Ok(file);
-        }
-    }
-    let name = fs::read_to_string(process.join("comm")).unwrap_or_default();
-    Err(Problem::new(
-        format!("process {pid} ({}) is not recording", name.trim_end()),
-        if is_told_to_record(&process) {
-            "It has NMT_RECORD set, so look for a warning from nmt on its stderr. If it only starts \
-             the program, as a script does, give the program's pid or the folder."
-        } else {
-            "If it has nmt as its allocator, restart it with NMT_RECORD=<file or folder> in its environment."
-        },
-    ))
-}
-
-/// A process's own folder lists no files once its main thread has ended.
-fn live_thread(process: &Path) -> PathBuf {
-    let threads = fs::read_dir(process.join("task")).into_iter().flatten().flatten();
-    let mut folders = [process.to_owned()].into_iter().chain(threads.map(|thread| thread.path()));
-    folders.find(|folder| folder.join("exe").exists()).unwrap_or_else(|| process.to_owned())
-}
-
-fn explain(pid: u32, error: &io::Error) -> Problem {
-    match error.kind() {
-        io::ErrorKind::NotFound => Problem::new(
-            format!("there is no process {pid}"),
-            format!(
-                "If it has ended, give the path of its recording. For a file of this name, write ./{pid}."
-            ),
-        ),
-        _ => Problem::new(
-            format!("cannot look into process {pid}: {error}"),
-            "Run nmt as the user that the process runs as, or as root.",
-        ),
-    }
+    (0..2).find_map(|_| search(&Process::Other(pid).folder()).ok()?)
 }
 
 fn search(process: &Path) -> io::Result<Option<File>> {

@@ -1,4 +1,4 @@
-//! `nmt top`: the tag tree of a recording, followed as it grows.
+//! `nmt top`: the tag tree of a process or a recording, followed as it changes.
 
 mod screen;
 mod state;

@@ -1,0 +1,89 @@
+//! The history of a process that is read from outside, from the time at which the command began.
+
+use std::time::{Duration, Instant};
+
+use super::specimen::{Specimen, TableSchedule};
+use crate::tools::cli::view::State;
+use crate::tools::outside::{Cause, Failure};
+use crate::tools::recording::model::Recording;
+
+const TABLE_INTERVAL: Duration = Duration::from_secs(5);
+/// While it waits, it looks this often, so that the end of the process leaves recent figures.
+const STEP: Duration = Duration::from_secs(1);
+/// Older samples and tables are thinned out when either have more rows than this,
+const MAX_ROWS: usize = 1 << 19;
+/// but this many of them always stay.
+const MIN_KEPT: usize = 8;
+
+pub(in crate::tools::cli) struct Watch {
+    pub recording: Recording,
+    pub state: State,
+    specimen: Specimen,
+    began: Instant,
+    tables: TableSchedule,
+}
+
+impl Watch {
+    pub(super) fn begin(specimen: Specimen) -> Result<Watch, Failure> {
+        let state =
+            if specimen.subject.running().is_some() { State::Running } else { State::Dumped };
+        let (began, recording) = (Instant::now(), specimen.look()?);
+        Ok(Watch {
+            recording,
+            state,
+            specimen,
+            began,
+            tables: TableSchedule::every(TABLE_INTERVAL),
+        })
+    }
+
+    /// For a screen, which a note on stderr would disturb.
+    pub(super) fn refresh(&mut self) {
+        self.specimen.stop_telling();
+        self.look();
+    }
+
+    /// Returns `span` after the first look, or once the process has ended.
+    pub(super) fn follow_for(&mut self, span: Duration) {
+        self.tables = TableSchedule::every(span.min(Duration::from_secs(u32::MAX.into())));
+        loop {
+            let left = span.saturating_sub(self.began.elapsed());
+            std::thread::sleep(left.min(STEP));
+            if left <= STEP {
+                self.tables.make_due();
+            }
+            self.look();
+            if left <= STEP || self.state != State::Running {
+                return;
+            }
+        }
+    }
+
+    fn look(&mut self) {
+        if self.state != State::Running {
+            return;
+        }
+        let Watch { specimen, recording: Recording { samples, resident, .. }, tables, .. } = self;
+        let time = self.began.elapsed();
+        let result = specimen.with_snapshot(|snapshot| {
+            samples.push(specimen.sample(snapshot, time));
+            resident.extend(tables.if_due(|| specimen.table(snapshot, time, usize::MAX)));
+            Ok(())
+        });
+        if result.is_err_and(|failure| failure.cause == Cause::Gone) {
+            self.state = State::Ended;
+        }
+        thin(samples, |sample| sample.rows.len());
+        thin(resident, |table| table.tags.len());
+    }
+}
+
+/// Drops every other item of the older half, but never the first.
+fn thin<T>(items: &mut Vec<T>, rows: fn(&T) -> usize) {
+    // An item without tags takes room too.
+    if items.len() > MIN_KEPT && items.iter().map(|item| rows(item) + 32).sum::<usize>() > MAX_ROWS
+    {
+        let (half, mut index) = (items.len() / 2, 0..);
+        items.retain(|_| index.next().is_some_and(|index| index >= half || index % 2 == 0));
+    }
+}
