@@ -78,7 +78,10 @@ fn the_reserved_ranges_are_the_kernels_new_mappings() {
                 assert!(mappings.iter().any(covers), "{it:x?} is not mapped");
             }
             let reserved = nmt::report().total().reserved_bytes as usize;
-            assert_eq!(bytes(&mappings) - others, reserved);
+            // musl's `malloc` cannot be kept from mapping and unmapping.
+            if cfg!(target_env = "gnu") {
+                assert_eq!(bytes(&mappings) - others, reserved);
+            }
         });
     });
 }
