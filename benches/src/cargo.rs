@@ -18,7 +18,17 @@ pub fn command(subcommand: &str) -> Command {
 
 /// Builds binaries as an ordinary `--release` does, and returns their paths by name.
 pub fn build(binaries: &[&str], features: &str) -> Result<HashMap<String, PathBuf>> {
+    build_for(None, binaries, features)
+}
+
+/// The same for a target, or else for the host.
+pub fn build_for(
+    target: Option<&str>,
+    binaries: &[&str],
+    features: &str,
+) -> Result<HashMap<String, PathBuf>> {
     let mut cargo = command("build");
+    cargo.args(target.map(|target| format!("--target={target}")));
     cargo.args(["--release", "--message-format=json-render-diagnostics", "--features", features]);
     cargo.args(binaries.iter().flat_map(|name| ["--bin", name]));
     let path = |message: Value| {

@@ -1,4 +1,4 @@
-//! The allocators, each of which is a binary of the same name.
+//! The allocators, each of which is a binary.
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contender {
@@ -8,6 +8,10 @@ pub enum Contender {
     Snmalloc,
     Jemalloc,
     Tracking,
+    /// musl's malloc, in a static binary.
+    Musl,
+    /// nmt, in a static binary with musl.
+    NmtMusl,
     NmtBudget,
     NmtProfileStopped,
     NmtProfileRunning,
@@ -26,6 +30,9 @@ impl Contender {
         Contender::Tracking,
     ];
 
+    /// Those that race only when they are named, since they need another target's standard library.
+    pub const ON_REQUEST: [Contender; 2] = [Contender::NmtMusl, Contender::Musl];
+
     pub fn name(self) -> &'static str {
         match self {
             Contender::Mimalloc => "mimalloc",
@@ -34,10 +41,23 @@ impl Contender {
             Contender::Snmalloc => "snmalloc",
             Contender::Jemalloc => "jemalloc",
             Contender::Tracking => "tracking",
+            Contender::Musl => "musl",
+            Contender::NmtMusl => "nmt-musl",
             Contender::NmtBudget => "nmt-budget",
             Contender::NmtProfileStopped => "nmt-profile-stopped",
             Contender::NmtProfileRunning => "nmt-profile-running",
             Contender::Other(path) => path,
+        }
+    }
+
+    /// The name of its binary, and the target if that is not the host.
+    pub fn binary(self) -> (&'static str, Option<String>) {
+        let musl = || Some(format!("{}-unknown-linux-musl", std::env::consts::ARCH));
+        match self {
+            // That binary uses the malloc of whichever C library it is linked with.
+            Contender::Musl => (Contender::Glibc.name(), musl()),
+            Contender::NmtMusl => (Contender::Nmt.name(), musl()),
+            _ => (self.name(), None),
         }
     }
 

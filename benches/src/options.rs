@@ -20,8 +20,8 @@ Commands:
   list        show the workloads, scenarios and shapes
 
 Options:
-  -c, --contenders A,B   of nmt, glibc, snmalloc, jemalloc, tracking, and paths of binaries built
-                         earlier; mimalloc always races, and nmt always runs the shapes
+  -c, --contenders A,B   of nmt, glibc, snmalloc, jemalloc, tracking, nmt-musl, musl, and paths of
+                         binaries built earlier; mimalloc always races, and nmt always runs the shapes
   -r, --rounds N         timed runs of each workload and contender, after a warm-up [5]
   -s, --shared-core      run each round at once on one core, and compare CPU time: far less
                          noise, but no threads in parallel
@@ -111,7 +111,8 @@ impl Options {
 /// The known contenders in their usual order, and then the paths.
 fn contenders(names: &'static str) -> Result<Vec<Contender>> {
     let is_named = |known: &Contender| names.split(',').any(|name| name == known.name());
-    let mut picked: Vec<_> = Contender::RACED.into_iter().filter(is_named).collect();
+    let mut picked: Vec<_> =
+        Contender::RACED.into_iter().chain(Contender::ON_REQUEST).filter(is_named).collect();
     for name in names.split(',') {
         if picked.iter().all(|contender| contender.name() != name) {
             ensure!(name.contains('/'), "no contender is called {name:?}, and a path needs a `/`");

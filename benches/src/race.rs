@@ -117,17 +117,22 @@ pub struct Field {
 impl Field {
     /// The first contender is the baseline.
     pub fn build(contenders: &[Contender]) -> Result<Field> {
-        let mut by_features = BTreeMap::<_, Vec<_>>::new();
+        let mut builds = BTreeMap::<_, Vec<_>>::new();
         let mut binaries = HashMap::new();
         for contender in contenders {
             if let Contender::Other(path) = *contender {
                 binaries.insert(path.to_owned(), path.into());
             } else {
-                by_features.entry(contender.features()).or_default().push(contender.name());
+                let (binary, target) = contender.binary();
+                builds.entry((target, contender.features())).or_default().push((contender, binary));
             }
         }
-        for (features, names) in by_features {
-            binaries.extend(cargo::build(&names, features)?);
+        for ((target, features), members) in builds {
+            let names: Vec<_> = members.iter().map(|&(_, binary)| binary).collect();
+            let built = cargo::build_for(target.as_deref(), &names, features)?;
+            for (contender, binary) in members {
+                binaries.insert(contender.name().to_owned(), built[binary].clone());
+            }
         }
         let listing = cargo::output(&mut Command::new(&binaries[contenders[0].name()]))?;
         let catalog = listing.lines().map(Workload::parse).collect::<Result<_>>()?;
