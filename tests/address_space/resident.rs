@@ -110,7 +110,7 @@ fn a_hundred_mib_of_each_kind_lands_in_its_row() {
 fn the_c_heap_is_found_in_thread_arenas_and_between_unrecorded_mappings() {
     alone(|| {
         // More than one of glibc's 64 MiB heaps holds.
-        thread::spawn(|| malloc(80 * MIB, 2000)).join().unwrap();
+        thread::spawn(|| malloc(80 * MIB, 2028)).join().unwrap();
         let mut neighbours = Vec::new();
         for _ in 0..10 {
             malloc(2 * MIB, 2 * MIB);

@@ -23,7 +23,7 @@ fn readers_pass_no_limit_of_the_process() {
         assert!(readers > 8 * MIB, "{readers}");
         assert!(!work.over_budget() && work.overrun().is_none());
         drop((block(&work, MIB), try_block(&work, MIB).unwrap()));
-        let error = work.try_charge(4 * MIB).unwrap_err();
+        let error = work.try_charge(4 * MIB + 1).unwrap_err();
         assert!(error.overrun().unwrap().charged_bytes < MIB, "{error}");
         subscription.flush();
         assert_eq!(crossings.load(SeqCst), 0);

@@ -122,7 +122,8 @@ scenario! {
     fn constructors_and_exit_handlers_allocate() {
         extern "C" fn last() {
             visit();
-            check(4);
+            // musl does not run the main thread's thread-local destructors.
+            check(if cfg!(target_env = "musl") { 3 } else { 4 });
             println!("checked at exit");
         }
         extern "C" fn first() {

@@ -18,6 +18,7 @@ mod limits;
 mod loader;
 mod main_thread;
 mod misuse;
+mod panics;
 mod process;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod regions;
