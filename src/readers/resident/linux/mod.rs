@@ -13,6 +13,7 @@ mod c_heap;
 mod claims;
 mod libc_calls;
 pub(super) mod loader;
+mod musl_heap;
 #[cfg(feature = "cli")]
 pub(super) mod other;
 mod page_reader;
@@ -70,6 +71,7 @@ impl Division {
         let mut pages = PageReader::open(process, &mut notes);
         let threads = stacks::claim(process, &mut claims, &mappings, &mut pages)?;
         claim_landmarks(&mut claims, landmarks);
+        musl_heap::claim(&mut claims, &mappings, &mut pages);
         c_heap::claim(process, &mut claims, &mappings, &mut pages);
         Ok(Division { process, mappings, claims, rows, pages, threads, notes })
     }
