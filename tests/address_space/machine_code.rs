@@ -19,6 +19,19 @@ pub fn countdown_after_nop() -> Vec<u8> {
 pub const NOP: &[u8] =
     if cfg!(target_arch = "x86_64") { &[0x90] } else { &[0x1f, 0x20, 0x03, 0xd5] };
 
+/// A function with a frame, which calls its argument.
+#[cfg(feature = "gdb")]
+pub const CALLER: &[u8] = if cfg!(target_arch = "x86_64") {
+    // push rbp; mov rbp, rsp; call rdi; pop rbp; ret
+    &[0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3]
+} else {
+    // stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret
+    &[
+        0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91, 0x00, 0x00, 0x3f, 0xd6, 0xfd, 0x7b, 0xc1,
+        0xa8, 0xc0, 0x03, 0x5f, 0xd6,
+    ]
+};
+
 pub fn region() -> Region {
     Region::reserve(4 * page_size(), &crate::support::tag("jit")).unwrap()
 }

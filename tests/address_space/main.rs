@@ -9,6 +9,8 @@ mod cgroups;
 mod code;
 mod delivery;
 mod events;
+#[cfg(feature = "gdb")]
+mod gdb_jit;
 mod jitdump;
 mod machine_code;
 mod map;

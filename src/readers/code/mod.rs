@@ -11,6 +11,8 @@
 //! # Ok::<(), nmt::Error>(())
 //! ```
 
+#[cfg(feature = "gdb")]
+mod gdb;
 mod jitdump;
 mod listing;
 mod machine;
@@ -18,6 +20,8 @@ mod output;
 mod perf_map;
 
 pub use crate::tracker::space::Kind;
+#[cfg(feature = "gdb")]
+pub use gdb::GdbJit;
 pub use jitdump::JitDump;
 pub use listing::Line;
 pub use perf_map::PerfMap;
@@ -134,6 +138,8 @@ pub fn lookup(pc: usize) -> Option<CodeInfo> {
 /// The part of a change that cannot be done under the space lock.
 fn finish_change() {
     free_retired();
+    #[cfg(feature = "gdb")]
+    gdb::catch_up();
 }
 
 fn starting_at(space: &Space, start: usize) -> Option<(Extent, Code)> {

@@ -118,6 +118,11 @@ impl Subscription {
     pub(crate) fn try_flush(&self) -> bool {
         self.waiter.wait()
     }
+
+    #[cfg(feature = "gdb")]
+    pub(crate) fn waiter(&self) -> Waiter {
+        self.waiter.clone()
+    }
 }
 
 impl Drop for Subscription {
