@@ -4,6 +4,7 @@
 //! address. So a static is as new in each execution. An atomic that is moved forgets its changes.
 
 use super::execution::{self, ByAddress};
+use super::footprint;
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -50,6 +51,7 @@ impl Word {
     }
 
     fn note(self, value: u64) {
+        footprint::note(|it| &mut it.written, self.address);
         execution::with(|it| it.atomics.insert(self.address, value.wrapping_sub(self.initial)));
     }
 

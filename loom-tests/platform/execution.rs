@@ -1,6 +1,6 @@
 //! One run of a model: its state, and the race in it.
 
-use super::{atomic, lock, memory, threads};
+use super::{Footprint, atomic, lock, memory, threads};
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -19,6 +19,9 @@ pub(super) struct Execution {
     pub locks: lock::Originals,
     pub mappings: memory::Mappings,
     pub threads: threads::Locals,
+    pub advice: memory::Advice,
+    extra_atomics: usize,
+    pub footprint: Option<Footprint>,
     race: Option<Race>,
 }
 
@@ -86,6 +89,18 @@ impl Hasher for AddressHasher {
 /// Runs `model` in each way that loom finds with at most `preemptions` forced switches of thread.
 /// `LOOM_MAX_PREEMPTIONS` overrides the bound.
 pub fn check(preemptions: usize, model: fn()) {
+    let executions = explore(preemptions, model);
+    println!("{executions} executions");
+    assert!(executions > 1, "the model's threads share nothing");
+}
+
+/// Runs a scene that has no race, as a new process would.
+pub fn alone(scene: fn()) {
+    assert_eq!(explore(0, scene), 1, "the scene has a race");
+}
+
+/// Returns the number of executions.
+fn explore(preemptions: usize, model: fn()) -> usize {
     // Every model uses nmt's statics.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -101,9 +116,7 @@ pub fn check(preemptions: usize, model: fn()) {
         spawn(model)();
         drop(Reset);
     });
-    let executions = executions.load(Relaxed);
-    println!("{executions} executions");
-    assert!(executions > 1, "the model's threads share nothing");
+    executions.load(Relaxed)
 }
 
 struct Reset;
@@ -133,9 +146,14 @@ fn spawn<'a, R: 'a>(job: impl FnOnce() -> R + 'a) -> impl FnOnce() -> R {
     }
 }
 
+/// Makes room for this many more atomics in the race. Each costs time in every execution.
+pub fn expect_more_atomics(count: usize) {
+    with(|it| it.extra_atomics = count);
+}
+
 fn racing<R>(threads: impl FnOnce() -> R) -> R {
     let race = Race {
-        atomics: Pool::new(384),
+        atomics: Pool::new(384 + with(|it| it.extra_atomics)),
         locks: Pool::new(24),
         sleepers: Pool::new(2),
         contents: Pool::new(24),

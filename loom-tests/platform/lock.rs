@@ -3,6 +3,7 @@
 //! The shipped lock has a model of its own; see [`internals`](super::internals).
 
 use super::execution::{self, ByAddress};
+use super::footprint;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
@@ -46,8 +47,22 @@ impl<T> Lock<T> {
         Lock { value: UnsafeCell::new(value), identity: 0 }
     }
 
+    fn address(&self) -> usize {
+        ptr::from_ref(&self.identity).addr()
+    }
+
     pub(crate) fn lock(&self) -> Guard<'_, T> {
-        let address = ptr::from_ref(&self.identity).addr();
+        footprint::note(|it| &mut it.locked, self.address());
+        self.guard(true)
+    }
+
+    /// For weakenings: a guard that keeps nobody out.
+    pub(crate) fn skip(&self) -> Guard<'_, T> {
+        self.guard(false)
+    }
+
+    fn guard(&self, excludes: bool) -> Guard<'_, T> {
+        let address = self.address();
         let place = self.value.get().cast::<MaybeUninit<u8>>();
         let mutex = execution::with(|it| {
             it.locks.entry(address).or_insert_with(|| {
@@ -55,7 +70,7 @@ impl<T> Lock<T> {
                 let bytes = unsafe { std::slice::from_raw_parts(place, size_of::<T>()) }.into();
                 Original { place, bytes }
             });
-            it.race().map(|race| race.locks.at(address))
+            it.race().filter(|_| excludes).map(|race| race.locks.at(address))
         });
         let held = mutex.map(|mutex| {
             // SAFETY: the `Rc` is kept with the guard, and outlives it.
@@ -68,7 +83,8 @@ impl<T> Lock<T> {
 
     /// It waits, since a caller that is turned away only puts its work off.
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
-        Some(self.lock())
+        let is_refused = footprint::note(|it| &mut it.tried, self.address());
+        (!is_refused).then(|| self.lock())
     }
 
     pub(crate) fn hold_for_fork(&self) {

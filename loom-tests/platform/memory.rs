@@ -3,11 +3,11 @@
 use super::atomic::{AtomicU64, Ordering::AcqRel};
 use super::execution;
 use crate::os::{Errno, Extent, Protection};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, ProtFlags};
 use std::sync::LazyLock;
 
 const PAGE: usize = 64 << 10;
-const LEN: usize = 256 << 20;
+const LEN: usize = 1 << 30;
 
 /// All the address space that there is. It lies in one leaf of the page map.
 static SPACE: LazyLock<Extent> = LazyLock::new(|| {
@@ -18,7 +18,7 @@ static SPACE: LazyLock<Extent> = LazyLock::new(|| {
             mm::mmap_anonymous(std::ptr::null_mut(), 2 * LEN, access, kind | MapFlags::NORESERVE);
         let start = start.expect("address space for the models");
         // Huge pages would only be slow, so a refusal does not matter.
-        let _ = mm::madvise(start, 2 * LEN, Advice::LinuxNoHugepage);
+        let _ = mm::madvise(start, 2 * LEN, mm::Advice::LinuxNoHugepage);
         start
     };
     Extent::at(start.expose_provenance().next_multiple_of(LEN), LEN)
@@ -36,9 +36,17 @@ impl Drop for Mappings {
     }
 }
 
+/// What the kernel has been told about pages.
+#[derive(Default)]
+pub(super) struct Advice {
+    locked_pages: Vec<usize>,
+    /// Where huge pages were allowed or forbidden, the latest last.
+    huge_pages: Vec<(Extent, bool)>,
+}
+
 fn clear(extent: Extent) {
     // SAFETY: it is in `SPACE`, and its user has given up the contents.
-    unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), Advice::LinuxDontNeed) }
+    unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), mm::Advice::LinuxDontNeed) }
         .expect("the models' memory is not locked");
 }
 
@@ -56,6 +64,11 @@ pub fn touch(address: usize) {
     if let Some(contents) = execution::with(|it| Some(it.race()?.contents.at(address))) {
         contents.with_mut(|_| {});
     }
+}
+
+/// Makes each later discard of the page at `address` fail, as `mlock` does.
+pub fn lock_page(address: usize) {
+    execution::with(|it| it.advice.locked_pages.push(address));
 }
 
 /// The largest that nmt supports, so that the real size divides it.
@@ -93,10 +106,14 @@ pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Errno> {
 }
 
 pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
+    let holds = |address: &usize| (extent.start..extent.end).contains(address);
+    if execution::with(|it| it.advice.locked_pages.iter().any(holds)) {
+        return Err(Errno::NO_MEMORY);
+    }
     let touched: Vec<usize> = execution::with(|it| {
         it.race().iter().flat_map(|it| it.contents.used.keys().copied()).collect()
     });
-    touched.into_iter().filter(|it| (extent.start..extent.end).contains(it)).for_each(touch);
+    touched.into_iter().filter(holds).for_each(touch);
     enter_kernel();
     clear(extent);
     Ok(())
@@ -111,8 +128,16 @@ pub(crate) unsafe fn protect(_: Extent, _: Protection) -> Result<(), Errno> {
     Ok(())
 }
 
-pub(crate) fn use_huge_pages(_: Extent, _: bool) -> Result<(), Errno> {
+pub(crate) fn use_huge_pages(extent: Extent, allowed: bool) -> Result<(), Errno> {
+    enter_kernel();
+    execution::with(|it| it.advice.huge_pages.push((extent, allowed)));
     Ok(())
+}
+
+/// Whether the kernel may put a huge page at `address`.
+pub fn allows_huge_pages(address: usize) -> bool {
+    let covers = |(extent, _): &&(Extent, bool)| (extent.start..extent.end).contains(&address);
+    execution::with(|it| it.advice.huge_pages.iter().rfind(covers).is_some_and(|it| it.1))
 }
 
 pub(crate) fn split_huge_page(_: usize) {}

@@ -8,13 +8,15 @@
 
 pub mod atomic;
 mod execution;
+mod footprint;
 pub mod internals;
 mod lock;
 mod memory;
 mod threads;
 
-pub use execution::{check, race, race3};
-pub use memory::touch;
+pub use execution::{alone, check, expect_more_atomics, race, race3};
+pub use footprint::{Footprint, Tally};
+pub use memory::{allows_huge_pages, lock_page, touch};
 pub use threads::{Thread, exit_thread};
 
 pub(crate) use lock::{Guard, Lock};
@@ -29,6 +31,7 @@ pub(crate) use threads::{
 
 use crate::os::ForkHooks;
 use std::io::Write;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 pub(crate) const NATIVE: bool = true;
@@ -43,6 +46,13 @@ pub(crate) use coarse_time as precise_time;
 /// It goes past the test harness, which would lose it in the abort that follows.
 pub(crate) fn write_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Whether `weaken.py` has asked for this weakening, in a copy of the source that has them all.
+pub(crate) fn is_weakened(number: usize) -> bool {
+    static CHOSEN: LazyLock<Option<usize>> =
+        LazyLock::new(|| std::env::var("NMT_WEAKENING").ok()?.parse().ok());
+    *CHOSEN == Some(number)
 }
 
 // No model forks, or unloads a library.

@@ -21,6 +21,11 @@ mod calls;
 mod fork;
 mod survey;
 
+/// The steps that the loom models race with.
+#[cfg(loom)]
+#[path = "../../loom-tests/platform/internals/heap.rs"]
+pub(crate) mod model;
+
 #[cfg(feature = "profile")]
 pub(crate) use calls::sampling;
 pub(crate) use calls::{ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};

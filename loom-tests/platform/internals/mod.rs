@@ -13,11 +13,16 @@ mod lock;
 mod replay;
 
 use super::{atomic, wait, wake_one};
+use crate::Tag;
 use crate::readers::events::{Event, EventKind, Filter, Topic};
 use crate::tracker::events::queue::{Queue, Seat};
 use crate::tracker::space::SPACE;
+use crate::tracker::tags::builtin;
 use delivery::Progress;
 use replay::Snapshot;
+use std::ops::Range;
+
+pub use crate::heap::model::*;
 
 /// The shipped lock. Everywhere else the models have a stand-in for it.
 pub struct ShippedLock(lock::Lock<()>);
@@ -73,4 +78,11 @@ impl Closer {
 pub fn ledger_use() -> (usize, usize) {
     let ledger = SPACE.lock().ledger_use();
     (ledger.used, ledger.capacity)
+}
+
+/// The addresses of the gauges that an allocation under `tag` may move.
+pub fn gauges_of(tag: &Tag) -> Vec<Range<usize>> {
+    let nodes = tag.node().lineage().chain([&builtin::HEAP, &builtin::NMT]);
+    let start = nodes.map(|node| (std::ptr::from_ref(&node.gauges).addr(), &node.gauges));
+    start.map(|(start, gauges)| start..start + size_of_val(gauges)).collect()
 }

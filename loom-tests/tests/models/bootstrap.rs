@@ -1,6 +1,6 @@
 //! The hand-over from the bootstrap ledger to the range model, which the first use of metadata makes.
 
-use crate::scene::{Block, QUARTER, assert_heap_empties, tag, untagged};
+use crate::scene::{Block, QUARTER, assert_heap_empties, settled_threads, tag, untagged};
 use nmt_loom::model::internals::ledger_use;
 use nmt_loom::model::{Thread, check, race};
 use nmt_loom::{Budget, Tag, vm};
@@ -67,18 +67,33 @@ fn two_readers_catch_up() {
     });
 }
 
-/// They share one metadata arena, one leaf of the page map and one arena.
+/// Their heaps come from one metadata arena.
 ///
-/// Fails if `Heap::next_span` takes its run without the page lock.
+/// Fails if `roster::take` goes without the roster's lock.
+#[test]
+fn two_first_calls() {
+    check(2, || {
+        let threads = [Thread::start(), Thread::start()];
+        let first_call = |index: usize| move || threads[index].run(|| drop(untagged().enter()));
+        race(first_call(0), first_call(1));
+        let blocks = threads.map(|thread| thread.run(|| Block::new(QUARTER)));
+        assert_eq!(untagged().usage().reserved_bytes, 8 * QUARTER as u64);
+        assert_heap_empties(blocks, &[]);
+    });
+}
+
+/// They share one leaf of the page map. Each may map a small arena, since that is done under no lock.
+///
+/// Fails if `books::lock` takes no lock.
 #[test]
 fn two_first_allocations() {
     check(2, || {
-        let threads = [Thread::start(), Thread::start()];
+        let threads = settled_threads::<2>(&untagged());
         let first_call = |index: usize| move || threads[index].run(|| Block::new(QUARTER));
         let (one, other) = race(first_call(0), first_call(1));
         assert_eq!(untagged().usage().reserved_bytes, 8 * QUARTER as u64);
         let arenas = nmt_loom::report().tag("nmt/heap").unwrap().reserved_bytes;
-        assert!(arenas < 4 << 20, "each thread has mapped an arena");
+        assert!(arenas < 4 << 20, "more than two small arenas were mapped");
         assert_heap_empties([one, other], &threads);
     });
 }

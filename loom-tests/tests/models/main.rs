@@ -9,6 +9,7 @@ mod bootstrap;
 mod budgets;
 mod events;
 mod lock;
+mod purging;
 mod remote_free;
 mod scene;
 mod shards;

@@ -1,11 +1,12 @@
 //! Freeing into another thread's span, while that thread or a third one works on it.
 
 use crate::scene::{Block, QUARTER, assert_heap_empties, settled_threads, untagged};
+use nmt_loom::model::internals::{Heap, purge_idle_pages};
 use nmt_loom::model::{check, race};
 
-/// The owner has run out of blocks. It collects the freed one, or shelves the span as full.
+/// The owner has run out of blocks. It collects the freed one, or lists the span as full.
 ///
-/// Fails if the swap in `Span::refill` or the exchange in `Span::free_remote` is `Relaxed`.
+/// Fails if the swap in `OwnSpan::take_remote` or the exchange in `Span::free_remote` is `Relaxed`.
 #[test]
 fn a_remote_free_against_collection() {
     check(3, || {
@@ -36,23 +37,30 @@ fn two_remote_frees_empty_a_span() {
     });
 }
 
-/// The sweep may find the span empty before the freer does, and gives its pages to the kernel.
+/// The sweep abandons the span. It may find it empty before the freer does, and its pages then go to
+/// the kernel.
 ///
-/// Fails if the loads in `Span::is_due` are `Relaxed`, or `Heap::sweep` takes no lock.
+/// Fails if the exchange in `Span::free_remote` is `Relaxed`, or `Locked::new` takes no lock.
 #[test]
 fn a_remote_free_against_trim() {
     check(3, || {
         let [owner, freer] = settled_threads(&untagged());
         let [last, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));
         owner.run(|| [second, third, fourth].map(Block::free));
-        race(|| freer.run(|| last.free()), nmt_loom::trim);
+        let heap = Heap::of(owner);
+        assert!(heap.sweep(), "the current span is let go first");
+        let trim = || {
+            heap.sweep();
+            purge_idle_pages();
+        };
+        race(|| freer.run(|| last.free()), trim);
         assert_heap_empties([kept], &[owner]);
     });
 }
 
 /// Both may miss that the span is empty. Whoever notices gives its pages to another size class.
 ///
-/// Fails if `Span::free_local` stores `used` without `Release`.
+/// Fails if `OwnSpan::free_local` stores `used` without `Release`.
 #[test]
 fn a_local_and_a_remote_free_empty_a_span() {
     check(3, || {
@@ -74,9 +82,9 @@ fn a_local_and_a_remote_free_empty_a_span() {
 
 /// The owner makes the span current just as its last block is freed and it is to be given back.
 ///
-/// Fails if `Span::settle` or `Heap::next_span` goes without the heap's lock.
+/// Fails if `Locked::new` takes no lock.
 #[test]
-fn settling_a_span_against_its_reuse() {
+fn retiring_a_span_against_its_reuse() {
     check(3, || {
         let [owner, freer] = settled_threads(&untagged());
         let [last, second, third, fourth, kept @ ..] = owner.run(|| Block::many::<8>(QUARTER));
@@ -88,11 +96,11 @@ fn settling_a_span_against_its_reuse() {
 
 /// The owner needs the empty span that it has kept, just as another thread gives it back.
 ///
-/// Fails if `Heap::next_span` goes without the heap's lock.
+/// Fails if `Locked::new` takes no lock.
 #[test]
 fn a_trim_against_the_reuse_of_a_spare() {
     check(3, || {
-        let [owner, trimmer] = settled_threads(&untagged());
+        let [owner] = settled_threads(&untagged());
         let kept = owner.run(|| {
             let cycle = || {
                 let [first, second, third, fourth, kept @ ..] = Block::many::<8>(QUARTER);
@@ -102,8 +110,8 @@ fn a_trim_against_the_reuse_of_a_spare() {
             [cycle(), cycle()]
         });
         assert_eq!(untagged().usage().committed_bytes, 3 * 4 * QUARTER as u64, "no spare is kept");
-        let ((), taken) =
-            race(|| trimmer.run(nmt_loom::trim), || owner.run(|| Block::new(QUARTER)));
+        let heap = Heap::of(owner);
+        let ((), taken) = race(|| heap.retire_spares(), || owner.run(|| Block::new(QUARTER)));
         assert_heap_empties(kept.into_iter().flatten().chain([taken]), &[owner]);
     });
 }
@@ -111,9 +119,9 @@ fn a_trim_against_the_reuse_of_a_spare() {
 /// By the time the first freer has the heap's lock, the second has ended the span and opened one of
 /// its own with the same descriptor, which it then fills and frees into.
 ///
-/// Fails if `Span::settle` does not check whose the span is, once it has the lock.
+/// Fails if `Locked::owner_of` does not check whose the span is, once it has the lock.
 #[test]
-fn a_late_settler_against_the_next_span_in_its_place() {
+fn a_late_reviewer_against_the_next_span_in_its_place() {
     check(2, || {
         let [owner, late, stranger] = settled_threads(&untagged());
         let [first, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));

@@ -1,11 +1,14 @@
 //! What the models have in common.
 
 use nmt_loom::model::{Thread, touch};
+use nmt_loom::vm::RangeInfo;
 use nmt_loom::{Nmt, Tag, trim};
 use std::alloc::{GlobalAlloc, Layout};
 
 /// A size of which an untagged span holds four blocks, and is due after one free.
 pub const QUARTER: usize = 16 << 10;
+/// A size of which an untagged span holds four blocks, each of whole pages that can be purged.
+pub const WIDE: usize = 128 << 10;
 /// A size that gets a mapping of its own.
 pub const HUGE: usize = 33 << 20;
 
@@ -83,6 +86,14 @@ pub fn live(tag: &Tag) -> (u64, u64) {
     (usage.live_bytes, usage.live_blocks)
 }
 
+/// Checks that the pages of `block` are recorded as committed.
+pub fn assert_committed(block: &Block) {
+    let (start, end) = (block.address, block.address + block.layout.size());
+    let ranges = nmt_loom::vm::ranges();
+    let overlaps = |it: &&RangeInfo| it.start < end && start < it.start + it.len;
+    assert!(ranges.iter().filter(overlaps).all(|it| it.committed), "a block in use is uncommitted");
+}
+
 /// Frees `blocks`, and checks that no two were the same and that nothing is left of the heap.
 pub fn assert_heap_empties(blocks: impl IntoIterator<Item = Block>, threads: &[Thread]) {
     let blocks: Vec<Block> = blocks.into_iter().collect();
@@ -95,5 +106,6 @@ pub fn assert_heap_empties(blocks: impl IntoIterator<Item = Block>, threads: &[T
     let report = nmt_loom::report();
     assert_eq!((report.total().live_bytes, report.total().live_blocks), (0, 0));
     assert_eq!(report.tag("untagged").unwrap().reserved_bytes, 0, "a span was lost");
+    assert_eq!(report.tag("untagged").unwrap().committed_bytes, 0, "lent pages were miscounted");
     assert_eq!(report.tag("nmt/heap").unwrap().reserved_bytes, 0, "an arena is still in use");
 }

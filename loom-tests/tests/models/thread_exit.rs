@@ -1,11 +1,12 @@
 //! A thread's exit, and what others then take: its whole heap, or single spans.
 
-use crate::scene::{Block, QUARTER, assert_heap_empties, live, settled_threads, untagged};
-use nmt_loom::model::{Thread, check, exit_thread, race};
+use crate::scene::{Block, QUARTER, assert_heap_empties, live, settled_threads, tag, untagged};
+use nmt_loom::model::internals::Heap;
+use nmt_loom::model::{Thread, check, exit_thread, expect_more_atomics, race};
 
 /// The newcomer gets the heap only once its last holder is done with it.
 ///
-/// Fails if `move_out` releases the heap before it resets it.
+/// Fails if `MyHeap::release` gives the heap to the roster before it lets go of the spans.
 #[test]
 fn an_exit_against_a_new_thread() {
     check(3, || {
@@ -23,7 +24,7 @@ fn an_exit_against_a_new_thread() {
 
 /// Whichever comes second gives the span back, so a thread that has exited pins nothing.
 ///
-/// Fails if the addition in `Span::change_role` is `Relaxed`, or `Heap::reset` takes no lock.
+/// Fails if the addition in `LockedSpan::set_role` is `Relaxed`, or `Locked::new` takes no lock.
 #[test]
 fn an_exit_against_the_last_remote_free() {
     check(3, || {
@@ -41,7 +42,7 @@ fn an_exit_against_the_last_remote_free() {
 
 /// A span of an idle heap is adopted just as its last block is freed.
 ///
-/// Fails if `Heap::bequeath` goes without the idle heap's lock.
+/// Fails if `Locked::new` takes no lock.
 #[test]
 fn adopting_a_span_against_its_last_free() {
     check(3, || {
@@ -55,7 +56,7 @@ fn adopting_a_span_against_its_last_free() {
 
 /// One thread adopts the span while another takes its heap whole, and frees into it.
 ///
-/// Fails if the swap in `Span::refill` is `Relaxed`.
+/// Fails if the swap in `OwnSpan::take_remote` is `Relaxed`.
 #[test]
 fn adopting_a_span_against_adopting_its_heap() {
     check(3, || {
@@ -70,7 +71,7 @@ fn adopting_a_span_against_adopting_its_heap() {
 
 /// A destructor that runs after the exit hook borrows a heap, which a newcomer wants too.
 ///
-/// Fails if `roster::acquire` goes without the roster's lock.
+/// Fails if `roster::take` goes without the roster's lock.
 #[test]
 fn a_call_after_the_exit_against_a_new_thread() {
     check(3, || {
@@ -81,5 +82,25 @@ fn a_call_after_the_exit_against_a_new_thread() {
             race(|| leaver.run(|| Block::new(QUARTER)), || newcomer.run(|| Block::new(QUARTER)));
         assert_eq!(live(&untagged()), (3 * QUARTER as u64, 3));
         assert_heap_empties([kept, late, taken], &[newcomer]);
+    });
+}
+
+/// The newcomer finds the heap's accounts whole or gone, and keeps those that it uses.
+///
+/// Fails if `MyHeap::acquire` leaves the heap marked as idle, or `Locked::new` takes no lock.
+#[test]
+fn dismantling_an_idle_heap_against_a_new_thread() {
+    check(2, || {
+        let (cache, newcomer) = (tag("cache"), Thread::start());
+        let [leaver] = settled_threads(&cache);
+        let heap = Heap::of(leaver);
+        leaver.run(exit_thread);
+        // Dismantling clears the whole directory.
+        expect_more_atomics(512);
+        let (_, entered) = race(|| heap.sweep(), || newcomer.run(|| cache.enter()));
+        let block = newcomer.run(|| Block::new(100));
+        newcomer.run(|| drop(entered));
+        assert_eq!((live(&cache), live(&untagged())), ((100, 1), (0, 0)));
+        assert_heap_empties([block], &[newcomer]);
     });
 }

@@ -1,0 +1,61 @@
+//! Idle pages go back to the system under no lock, while another thread takes pages.
+
+use crate::scene::{Block, WIDE, assert_committed, assert_heap_empties, settled_threads, untagged};
+use nmt_loom::model::internals::purge_idle_pages;
+use nmt_loom::model::{allows_huge_pages, check, race};
+use nmt_loom::{HugePages, set_huge_pages, vm};
+
+/// A size that gets a run of its own.
+const LARGE: usize = 192 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The taker gets the idle pages before the purge, or after it, or other pages.
+///
+/// Fails if `books::lock` takes no lock.
+#[test]
+fn a_purge_against_a_take() {
+    check(2, || {
+        let [taker] = settled_threads(&untagged());
+        let [kept, freed] = taker.run(|| Block::many(LARGE));
+        taker.run(|| freed.free());
+        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(LARGE)));
+        assert_committed(&taken);
+        assert_heap_empties([kept, taken], &[taker]);
+    });
+}
+
+/// The taker may map a new arena at the same addresses, with the same descriptors.
+///
+/// Fails if `mapping::release` unmaps before it records.
+#[test]
+fn releasing_an_arena_against_a_take() {
+    check(2, || {
+        let [taker] = settled_threads(&untagged());
+        taker.run(|| Block::new(LARGE).free());
+        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(LARGE)));
+        assert_eq!(vm::lookup(taken.address).expect("the block is known").tag, untagged());
+        assert_committed(&taken);
+        assert_heap_empties([taken], &[taker]);
+    });
+}
+
+/// A huge page would make purged pages resident again, and no figure would show it.
+///
+/// Fails if `Arena::plan_opening` ignores the purges under way.
+#[test]
+fn a_purge_against_opening_a_window() {
+    check(2, || {
+        set_huge_pages(HugePages::Always);
+        let [taker] = settled_threads(&untagged());
+        let [kept, freed] = taker.run(|| Block::many(LARGE));
+        purge_idle_pages();
+        assert!(!allows_huge_pages(kept.address), "a purge has closed the window");
+        taker.run(|| freed.free());
+        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(WIDE)));
+        let granule = kept.address / HUGE_PAGE;
+        let is_hole = |it: &vm::RangeInfo| !it.committed && it.start / HUGE_PAGE == granule;
+        assert!(!(allows_huge_pages(kept.address) && vm::ranges().iter().any(is_hole)));
+        assert_committed(&taken);
+        assert_heap_empties([kept, taken], &[taker]);
+    });
+}
