@@ -90,12 +90,12 @@ impl Subject {
     /// Every copy of nmt: the executable's first, and the others by the path of their library.
     pub fn roots(&self) -> Vec<Root> {
         let mut places = objects::statics(&self.mappings);
-        // `gcore` writes the names of the files last, so a core that is cut short has none. A root is
-        // then most likely in one of the small segments.
+        // `gcore` writes the names of the files last, so a core that is cut short has none.
         if self.mappings.iter().all(|mapping| mapping.name.is_empty()) {
             places.extend(self.mappings.iter().filter(|it| it.writable).map(|it| it.range.clone()));
-            places.sort_by_key(Range::len);
         }
+        // The search is bounded, and statics are small.
+        places.sort_by_key(Range::len);
         let mut roots = Root::search(&*self.memory, places);
         roots.sort_by_key(|root| (self.path_of(root) != self.executable, self.path_of(root)));
         roots

@@ -1,0 +1,25 @@
+//! The `nmt` command on running processes and on cores. Each test reads only its own children.
+
+#![cfg(all(target_os = "linux", not(nmt_portable), feature = "cli"))]
+
+#[path = "../faults/block.rs"]
+mod block;
+#[path = "../common/mod.rs"]
+mod common;
+#[allow(dead_code, reason = "only the soak checks the workload's model")]
+#[path = "../soak/work.rs"]
+mod work;
+
+mod builds;
+mod busy;
+mod commands;
+mod cores;
+mod figures;
+mod permissions;
+mod scene;
+mod support;
+
+use common::sums;
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();
