@@ -1,6 +1,8 @@
 //! The front doors, through which a program allocates and says which tag is current.
 
 mod global;
+#[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+mod malloc;
 pub(crate) mod scope;
 
 pub use global::Nmt;

@@ -27,10 +27,19 @@ pub(crate) fn generation() -> u64 {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn constructor() {
         os::start_up();
-        os::on_fork(ForkHooks { prepare, parent: resume::<false>, child: resume::<true> });
+        watch_forks();
     }
     constructor
 };
+
+/// Registers the handlers, the first time. That is while the loader runs constructors, one at a time.
+pub(crate) fn watch_forks() {
+    static WATCHING: Solo<u8> = Solo::<u8>::new(0);
+    if WATCHING.get() == 0 {
+        WATCHING.set(1);
+        os::on_fork(ForkHooks { prepare, parent: resume::<false>, child: resume::<true> });
+    }
+}
 
 /// Lists the locks that come after the roster's and before the space lock, in their order.
 fn heap_locks(visit: &mut dyn FnMut(&dyn ForkLock)) {

@@ -36,6 +36,8 @@ pub(crate) use survey::{holding_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};
 pub(crate) use upkeep::decay;
 pub use upkeep::trim;
+#[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+pub(crate) use {calls::whole, fork::watch_forks};
 
 crate::tracker::layout! {
     .and(pages::page_map::LAYOUT)

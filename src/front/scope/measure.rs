@@ -44,8 +44,9 @@ pub fn measure<R>(f: impl FnOnce() -> R) -> (R, Measurement) {
     assert!(super::is_global(), "nmt::measure needs nmt::Nmt as the #[global_allocator]");
     let mut meter = Meter::default();
     let running = Running { outer: thread().swap_meter(Some(meter)), result: &mut meter };
+    let fence = super::Fence::new();
     let value = f();
-    drop(running);
+    drop((fence, running));
     let measurement = Measurement {
         allocations: meter.allocations,
         allocated_bytes: meter.allocated_bytes,

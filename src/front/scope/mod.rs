@@ -31,7 +31,29 @@ use std::fmt;
 /// ```
 #[must_use = "the tag is left when the guard is dropped"]
 pub struct Entered {
+    _fence: Fence,
     _restore: Restore,
+}
+
+/// Keeps calls of `malloc` between its making and its drop. The compiler takes that function to
+/// read nothing of the program's, and would otherwise drop a change to the thread's state around it.
+struct Fence;
+
+impl Fence {
+    #[inline(always)]
+    fn new() -> Fence {
+        drop(Fence);
+        Fence
+    }
+}
+
+impl Drop for Fence {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if cfg!(feature = "malloc") {
+            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        }
+    }
 }
 
 impl fmt::Debug for Entered {
@@ -58,7 +80,7 @@ impl Tag {
     /// For a tag of the `nmt` subtree it does nothing.
     #[inline]
     pub fn enter(&self) -> Entered {
-        Entered { _restore: thread().enter(self) }
+        Entered { _restore: thread().enter(self), _fence: Fence::new() }
     }
 
     /// Makes this tag current for the rest of the thread's life, outside other scopes.
@@ -105,13 +127,14 @@ pub fn fallible<R>(f: impl FnOnce() -> R) -> R {
         }
     }
     let _reset = Reset(thread().set_fallible(true));
+    let _fence = Fence::new();
     f()
 }
 
 /// Until the guard is dropped, this thread allocates under `nmt/readers`, which no budget refuses and
 /// no profile samples. User code must not run meanwhile.
 pub(crate) fn enter_readers() -> Entered {
-    Entered { _restore: thread().enter_readers() }
+    Entered { _restore: thread().enter_readers(), _fence: Fence::new() }
 }
 
 /// Runs `f` under [`enter_readers`].
@@ -120,7 +143,8 @@ pub(crate) fn as_reader<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
-/// Whether [`Nmt`](crate::Nmt) is the global allocator.
+/// Whether Rust's allocations are nmt's: [`Nmt`](crate::Nmt) is the global allocator, or the default
+/// one calls nmt's `malloc`.
 pub(crate) fn is_global() -> bool {
     as_reader(|| {
         let before = thread().allocated_bytes();

@@ -165,7 +165,11 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
 #[inline(never)]
 pub(super) extern "C" fn free(block: Live, align: usize) {
     // A free can do without a heap, so it borrows none.
-    let heap = if NATIVE { thread().home_or_new() } else { thread().home() };
+    free_in(if NATIVE { thread().home_or_new() } else { thread().home() }, block, align);
+}
+
+#[inline(always)]
+pub(super) fn free_in(heap: Option<MyHeap>, block: Live, align: usize) {
     hardened::check(&block, align);
     let label = storage::label(&block);
     if label.is_sampled() {
@@ -205,6 +209,17 @@ pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
         Some(call.conclude(block, label, credit, mean))
     });
     block.unwrap_or(null_mut())
+}
+
+/// Makes a block count for its capacity, as a reallocation would. No budget is asked, since the
+/// block has that memory already.
+#[cfg(feature = "malloc")]
+#[cold]
+pub(super) fn count_whole(mut block: Live) {
+    let (counted, lent) = (block.size(), storage::lent(&block));
+    block.set_size(block.capacity());
+    let call = Call::new(thread().home(), storage::label(&block).tag());
+    call.count(block.size(), counted, storage::lent(&block).wrapping_sub(lent));
 }
 
 /// Makes a block fit `order`. Returns it, and the block that it was copied out of, if any.

@@ -15,6 +15,8 @@ mod portable;
 mod request;
 pub(crate) mod sampling;
 mod storage;
+#[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+pub(crate) mod whole;
 
 pub(crate) use fast::{allocate, allocate_zeroed, free, reallocate};
 pub(crate) use general::ON_REFUSAL;

@@ -55,6 +55,13 @@ impl<const SMALL: bool> Classed<SMALL> {
         self.class
     }
 
+    /// The largest size of the same class.
+    #[cfg(feature = "malloc")]
+    #[inline(always)]
+    pub(crate) fn filled(self) -> Self {
+        Classed { size: self.class.size(), ..self }
+    }
+
     /// The size that was asked for, which is at most that of the class.
     #[inline(always)]
     pub(crate) fn size(self) -> usize {

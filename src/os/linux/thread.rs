@@ -73,8 +73,8 @@ pub(crate) fn write_stderr(text: &str) {
 
 /// Has `hook` called when this thread exits. Every caller passes the same function.
 ///
-/// The C library may call malloc here, but never the Rust allocator. No lock is held then, since the
-/// fork handler of a replaced malloc may take its own locks before ours.
+/// The C library may call `malloc` here, which may be nmt's. So no lock is held then, and the caller
+/// has given the thread its heap already.
 pub(crate) fn on_thread_exit(hook: extern "C" fn(*mut c_void)) -> bool {
     let Some(key) = exit_key(hook) else { return false };
     // SAFETY: the key is never deleted. Any value but null arms the destructor.
@@ -99,6 +99,23 @@ static EXIT_KEY: Lock<Option<libc::pthread_key_t>> = Lock::new(None);
 pub(crate) fn on_fork(hooks: ForkHooks) {
     // SAFETY: the hooks are plain functions, which the C library forgets if it unloads them.
     unsafe { libc::pthread_atfork(Some(hooks.prepare), Some(hooks.parent), Some(hooks.child)) };
+    #[cfg(all(feature = "malloc", target_env = "gnu"))]
+    lock_streams_first();
+}
+
+/// After the hooks, `fork` takes the lock of the list of streams. Its holder may be waiting for a
+/// stream whose holder is in `malloc`, so it must be taken before the hooks' locks. It is recursive.
+#[cfg(all(feature = "malloc", target_env = "gnu"))]
+fn lock_streams_first() {
+    unsafe extern "C" {
+        fn _IO_list_lock();
+        fn _IO_list_unlock();
+        fn _IO_list_resetlock();
+    }
+    // SAFETY: these are the calls that glibc itself makes at the same three points of a `fork`.
+    unsafe {
+        libc::pthread_atfork(Some(_IO_list_lock), Some(_IO_list_unlock), Some(_IO_list_resetlock));
+    }
 }
 
 pub(crate) fn before_fork() {

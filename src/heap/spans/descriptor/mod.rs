@@ -100,6 +100,14 @@ impl Content {
     pub(crate) fn at(address: usize) -> Content {
         page_map::find::<Descriptor>(address).map_or(Content::Free, Descriptor::content)
     }
+
+    /// The size of the blocks, if a span starts in the slice of `address`. Otherwise it is any
+    /// number, or `None` for an address that has no descriptor.
+    #[cfg(feature = "malloc")]
+    #[inline(always)]
+    pub(crate) fn size_if_span(address: usize) -> Option<usize> {
+        page_map::find(address).map(|descriptor| Span(descriptor).class().size())
+    }
 }
 
 impl Descriptor {

@@ -12,8 +12,20 @@ pub(in crate::readers::profile) struct Frame {
     pub line: u32,
 }
 
-/// The crates whose functions allocate on behalf of their callers.
-const INTERMEDIARIES: [&str; 5] = ["alloc", "core", "std", "hashbrown", "nmt"];
+/// The functions of the `malloc` family that make blocks.
+const C_ENTRIES: [&str; 9] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "reallocarray",
+    "aligned_alloc",
+    "posix_memalign",
+    "memalign",
+    "valloc",
+    "pvalloc",
+];
+/// The crates and C++ namespaces whose functions allocate on behalf of their callers.
+const INTERMEDIARIES: [&str; 6] = ["alloc", "core", "std", "hashbrown", "nmt", "__gnu_cxx"];
 /// Where the standard library's debug information says that its sources are.
 const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/rust/deps/"];
 /// The standard library's functions that run a thread's first closure, which is often inlined there.
@@ -46,12 +58,13 @@ impl Frame {
     pub(super) fn is_allocator_entry(&self) -> bool {
         let name = self.name.strip_prefix("__rustc::").unwrap_or(&self.name);
         matches!(name, "__rust_alloc" | "__rust_alloc_zeroed" | "__rust_realloc")
+            || (cfg!(feature = "malloc") && C_ENTRIES.contains(&name))
     }
 
     /// Whether this is `Vec::push` or the like, whose caller is the one to blame.
     pub(super) fn is_intermediary(&self) -> bool {
         let standard = STANDARD_SOURCES.iter().any(|folder| self.file.starts_with(folder));
-        (standard || belongs_to_intermediary(&self.name))
+        (standard || self.name.starts_with("operator new") || belongs_to_intermediary(&self.name))
             && !LAUNCHERS.iter().any(|launcher| self.name.contains(launcher))
     }
 }
@@ -104,6 +117,8 @@ mod tests {
             ("<&app::Row as core::clone::Clone>::clone", false),
             ("<T as app::Load>::load", false),
             ("std::sys::backtrace::__rust_begin_short_backtrace", false),
+            ("operator new[]", true),
+            ("std::vector<int, std::allocator<int> >::reserve", true),
             ("allocator::grow", false),
             ("main", false),
         ] {

@@ -1,0 +1,26 @@
+//! The calling thread's `errno`.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+fn errno() -> &'static Cell<c_int> {
+    // SAFETY: it is this thread's for all of its life, and a `Cell` keeps the reference on it.
+    unsafe { &*libc::__errno_location().cast() }
+}
+
+/// Sets it, and returns null.
+#[cold]
+pub(super) fn fail(code: c_int) -> *mut u8 {
+    errno().set(code);
+    std::ptr::null_mut()
+}
+
+/// Undoes what `f` does to it. Some of the heap's system calls go through the C library.
+#[inline(always)]
+pub(super) fn keep<R>(f: impl FnOnce() -> R) -> R {
+    let errno = errno();
+    let before = errno.get();
+    let result = f();
+    errno.set(before);
+    result
+}

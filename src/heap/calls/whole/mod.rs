@@ -1,0 +1,203 @@
+//! Whole blocks, for callers that free without a size. Each counts for its capacity, which its
+//! descriptor tells. Apart from that they are ordinary blocks, and take the ordinary paths.
+
+#![allow(unsafe_code)]
+
+mod anchor;
+
+use super::placement::{self, Placement};
+use super::{SHORTCUTS, fast, general};
+use crate::heap::heaps::{Due, MyHeap};
+use crate::heap::pages::{self, SLICE};
+use crate::heap::spans::{Class, Content, Live, Small, Span};
+use crate::heap::threads::thread;
+use crate::os::{self, prefetch};
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::ptr::null_mut;
+
+/// The least alignment of a whole block.
+pub(crate) const ALIGN: usize = 16;
+
+/// How many blocks a thread that has never allocated frees before it takes a heap. The C library
+/// frees a few after a thread's exit hooks have run, and a heap that was taken then would be lost.
+const FREES_WITHOUT_HEAP: u16 = 1024;
+
+thread_local! {
+    static FREED_WITHOUT_HEAP: Cell<u16> = const { Cell::new(0) };
+}
+
+/// Takes a small block if that needs no call.
+#[inline(always)]
+pub(crate) fn take_at_hand(size: usize) -> Option<Live> {
+    anchor::get()?.account.get().pop(small(size)?)
+}
+
+/// Takes a small block that this thread has freed, if that needs no call.
+#[inline(always)]
+pub(crate) fn take_back(size: usize) -> Option<Live> {
+    anchor::get()?.account.get().restock(small(size)?)
+}
+
+#[inline(always)]
+fn small(size: usize) -> Option<Small> {
+    // The first test spares the layout its own.
+    let layout =
+        (size <= u32::MAX as usize).then(|| Layout::from_size_align(size, ALIGN).ok())??;
+    Small::of(layout).filter(|_| SHORTCUTS).map(Small::filled)
+}
+
+/// The layout that fills the place of a block of `size` bytes, unless there can be no such block.
+#[inline]
+fn filled(size: usize, align: usize) -> Option<Layout> {
+    let asked = Layout::from_size_align(size.max(1), align.max(ALIGN)).ok()?;
+    let capacity = match Class::of(asked) {
+        Some(class) => class.size(),
+        None => match Placement::of(asked, os::page_size()) {
+            Placement::Large(len) => len,
+            _ => asked.size().next_multiple_of(SLICE),
+        },
+    };
+    Layout::from_size_align(capacity, asked.align()).ok()
+}
+
+/// `align` is a power of two. Returns null if there is no memory.
+#[inline]
+pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> *mut u8 {
+    anchor::set();
+    let Some(layout) = filled(size, align) else { return null_mut() };
+    let pointer = if zeroed { fast::allocate_zeroed(layout) } else { fast::allocate(layout) };
+    // SAFETY: the heap has just returned it for that size.
+    if Class::of(layout).is_some() { pointer } else { unsafe { settle(pointer, layout.size()) } }
+}
+
+/// Makes a block count for its capacity, in the rare case that it got more than its layout foretold.
+///
+/// # Safety
+/// `pointer` is null, or a block that counts for `size` bytes and that nothing else uses.
+unsafe fn settle(pointer: *mut u8, size: usize) -> *mut u8 {
+    if !pointer.is_null() {
+        // SAFETY: it is not null, so it is such a block.
+        let block = unsafe { Live::from_raw(pointer, size) };
+        if block.capacity() != size {
+            general::count_whole(block);
+        }
+    }
+    pointer
+}
+
+/// What is left to do after [`free_at_hand`].
+pub(crate) enum Rest {
+    Nothing,
+    Review(Review),
+    /// Nothing was done.
+    Everything,
+}
+
+/// A span that may be due for another role.
+#[repr(transparent)]
+pub(crate) struct Review(Span);
+
+impl Review {
+    pub(crate) fn run(self) {
+        general::review(self.0);
+    }
+}
+
+/// Frees a small block if that needs no call.
+///
+/// # Safety
+/// As for [`find`], and the caller gives the block up unless everything is left to do.
+#[inline(always)]
+pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
+    let (Some(thread), Some(size)) = (anchor::get(), Content::size_if_span(pointer.addr())) else {
+        return Rest::Everything;
+    };
+    if !SHORTCUTS || pointer.is_null() {
+        return Rest::Everything;
+    }
+    prefetch(pointer.addr());
+    // SAFETY: the address has a descriptor, which is all that is read unless it is a span's. Then
+    // the pointer is a whole block of that span, which counts for the size of its class.
+    let block = unsafe { Live::from_raw(pointer, size) };
+    match MyHeap::free_at_hand(block, thread.account.get(), || thread.heap.get()) {
+        Ok(Due(None)) => Rest::Nothing,
+        Ok(Due(Some(span))) => Rest::Review(Review(span)),
+        Err(_) => Rest::Everything,
+    }
+}
+
+/// The block at `pointer`, or `None` if that is outside the heap. It aborts for a place in the heap
+/// that holds no block.
+///
+/// # Safety
+/// If `pointer` is in a span or starts a block, it is a whole block that nothing else frees meanwhile.
+#[inline]
+pub(crate) unsafe fn find(pointer: *mut u8) -> Option<Live> {
+    let size = match Content::at(pointer.addr()) {
+        Content::Dedicated(span) | Content::Shared(span) => span.class().size(),
+        Content::Large(it) | Content::Huge(it) if it.extent().start == pointer.addr() => {
+            it.extent().len()
+        }
+        _ => return expect_outside(pointer.addr()),
+    };
+    // SAFETY: it is in a span or starts a block, so it is a whole one, which counts for that size.
+    Some(unsafe { Live::from_raw(pointer, size) })
+}
+
+#[cold]
+fn expect_outside(address: usize) -> Option<Live> {
+    if pages::arena_from(address).is_some_and(|arena| arena.start <= address) {
+        os::die(format_args!("no block is in use at {address:#x}: was it freed twice?"));
+    }
+    None
+}
+
+/// An alignment for which the block would have been placed as it is.
+fn alignment_of(block: &Live) -> usize {
+    let has_class = || filled(block.size(), ALIGN).and_then(Class::of).is_some();
+    let is_checked_run = !SHORTCUTS && matches!(block.content(), Content::Large(_));
+    let is_aligned = block.address().is_multiple_of(2 * SLICE);
+    if is_checked_run && is_aligned && has_class() { 2 * SLICE } else { ALIGN }
+}
+
+#[inline]
+pub(crate) fn free(block: Live) {
+    anchor::set();
+    let align = alignment_of(&block);
+    if anchor::get().is_some_and(|it| it.home().is_none())
+        && FREED_WITHOUT_HEAP.get() < FREES_WITHOUT_HEAP
+    {
+        FREED_WITHOUT_HEAP.set(FREED_WITHOUT_HEAP.get() + 1);
+        return general::free_in(thread().home(), block, align);
+    }
+    fast::free(block, align);
+}
+
+/// Returns null if there is no memory, and the block then stays as it is.
+#[inline]
+pub(crate) fn reallocate(block: Live, size: usize) -> *mut u8 {
+    let (Some(mut layout), old) = (filled(size, alignment_of(&block)), block.size()) else {
+        return null_mut();
+    };
+    if layout.size() == old {
+        return block.into_ptr();
+    }
+    if Class::of(layout).is_none() {
+        // A run that grows gets room to grow further, and keeps that room until it shrinks below it.
+        let ample = placement::ample(layout.size());
+        match block.content() {
+            Content::Large(_) if (layout.size()..=ample).contains(&old) => return block.into_ptr(),
+            Content::Large(_) if layout.size() > old && layout.size() <= pages::MAX_RUN => {
+                layout = filled(ample, layout.align()).unwrap_or(layout);
+            }
+            Content::Huge(_) if placement::stays_huge(layout, os::page_size()) => {
+                let len = layout.size().next_multiple_of(SLICE);
+                layout = filled(len, layout.align()).unwrap_or(layout);
+            }
+            _ => {}
+        }
+    }
+    // SAFETY: the heap has just returned it for that size.
+    unsafe { settle(fast::reallocate(block, layout), layout.size()) }
+}
