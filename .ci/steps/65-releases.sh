@@ -6,7 +6,7 @@ set -euo pipefail
 # Debian packages: binutils
 root=$PWD
 export CARGO_TARGET_DIR=$root/target
-for release in .ci/releases/*/; do
+for release in .ci/releases/[0-9]*/; do
     cd "$root/$release"
     # The same versions as in the other steps, so that their builds of the dependencies serve here.
     cp "$root/Cargo.lock" .

@@ -66,7 +66,7 @@ impl Pass {
 
     /// Whether it saw every count once, given the node's edits at some later time.
     fn is_whole(&self, edits_later: u32) -> bool {
-        self.next == 0 && self.edits == edits_later && self.edits % 2 == 0
+        self.next == 0 && self.edits == edits_later && self.edits.is_multiple_of(2)
     }
 }
 

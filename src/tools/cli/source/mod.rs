@@ -23,6 +23,7 @@ pub(super) use specimen::{Copy, Specimen, TableSchedule};
 use target::Target;
 use watch::Watch;
 
+#[allow(clippy::large_enum_variant, reason = "a command has one or two")]
 pub(super) enum Source {
     File(RecordingFile),
     Outside(Watch),
