@@ -41,8 +41,7 @@ fn mapped_file(path: &Path, len: usize) -> Foreign {
 /// Leaks touched blocks of `size` from the C library, `total` bytes in all.
 fn malloc(total: usize, size: usize) {
     for _ in 0..total / size {
-        // SAFETY: `malloc` has no preconditions.
-        let block = black_box(unsafe { libc::malloc(size) });
+        let block = crate::common::c_library_block(size);
         assert!(!block.is_null());
         // SAFETY: the block has `size` bytes.
         unsafe { touch(block.cast(), size) };

@@ -97,8 +97,7 @@ mod hardened {
 
         a_pointer_to_the_stack: "not nmt's", CULPRIT.scope(|| free(blame([0; 8].as_mut_ptr()), 8));
         a_pointer_from_malloc: "not nmt's", {
-            // SAFETY: it has no preconditions.
-            CULPRIT.scope(|| free(blame(unsafe { libc::malloc(64) }.cast()), 64));
+            CULPRIT.scope(|| free(blame(crate::common::c_library_block(64).cast()), 64));
         };
         a_wild_pointer: "not nmt's", CULPRIT.scope(|| free(blame(!7usize as *mut u8), 8));
         a_pointer_into_a_small_block: "middle", free(blame(allocate(64).wrapping_add(8)), 64);

@@ -50,7 +50,7 @@ fn nmts_own_rows_account_for_its_address_space() {
 fn the_rss_breakdown_is_the_processs_own() {
     let mut child = Served::running(|| {
         // SAFETY: the block is filled within its size, and never freed.
-        unsafe { black_box(libc::malloc(8 * MIB)).write_bytes(1, 8 * MIB) };
+        unsafe { crate::common::c_library_block(8 * MIB).write_bytes(1, 8 * MIB) };
         play();
     });
     // This brings in the code that measures.

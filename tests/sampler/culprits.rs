@@ -157,7 +157,7 @@ fn diff_and_trace_show_the_c_heap() {
         for _ in 0..20 * 256 {
             // SAFETY: the block is checked for null, and has as many bytes as are written.
             unsafe {
-                let block = black_box(libc::malloc(4096));
+                let block = crate::common::c_library_block(4096);
                 assert!(!block.is_null());
                 black_box(libc::memset(block, 1, 4096));
             }

@@ -56,8 +56,12 @@ pub(super) fn own_descriptor() -> usize {
 #[cfg(target_env = "gnu")]
 pub(super) fn mapped_malloc_blocks() -> usize {
     // `mallinfo2` would need glibc 2.33, and a count of mappings fits the older call's `int`.
-    // SAFETY: `mallinfo` has no preconditions.
-    usize::try_from(unsafe { libc::mallinfo() }.hblks).unwrap_or(0)
+    unsafe extern "C" {
+        // The other name is glibc's even where `malloc` is replaced. A static link has only one.
+        #[cfg_attr(not(target_feature = "crt-static"), link_name = "__libc_mallinfo")]
+        safe fn mallinfo() -> libc::mallinfo;
+    }
+    usize::try_from(mallinfo().hblks).unwrap_or(0)
 }
 
 /// Only glibc's blocks can be recognised.
