@@ -74,9 +74,10 @@ mod tools;
 pub use front::Nmt;
 pub use front::scope::*;
 pub use heap::{HugePages, set_huge_pages, trim};
+pub use readers::govern::{FutureExt, Limited, Reclaimer, reclaiming};
 #[cfg(feature = "profile")]
 pub use readers::profile;
-pub use readers::report::{Diff, DiffRow, Report, Row, report};
+pub use readers::report::{Diff, DiffRow, Report, Row, Transients, report};
 pub use readers::resident::{Resident, resident};
 pub use readers::{code, events, resident};
 #[cfg(feature = "cli")]

@@ -24,6 +24,7 @@
 //! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
 //! | `start_up`, `on_fork`, `before_fork`, `after_fork` | A constructor calls the first two. Without `fork` all four may be empty. |
 
+mod abort;
 mod cell;
 mod compare;
 mod extent;
@@ -51,6 +52,7 @@ pub mod model;
 #[cfg(loom)]
 pub(crate) use model::{self as backend, Guard, Lock, atomic, thread_local};
 
+pub(crate) use abort::on_abort;
 pub(crate) use backend::{
     NATIVE, after_fork, before_fork, coarse_time, collapse_huge_page, discard, discard_zeroes,
     heavy_barrier, light_barrier, map, on_fork, on_thread_exit, page_size, pause, precise_time,

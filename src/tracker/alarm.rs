@@ -3,7 +3,7 @@
 use super::holders::{self, Summary};
 use super::nodes::{Node, builtin};
 use super::notices::{self, Notice};
-use super::overrun::Overrun;
+use super::overrun::{Overrun, Refusal};
 use super::tags::Tag;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU8, AtomicU64};
@@ -63,6 +63,7 @@ pub(super) fn fatal(asker: &'static Node, bytes: u64, limited: &'static Node, wh
 #[inline(never)]
 pub(crate) fn refused(asker: &'static Node, size: usize, errno: Errno) {
     SYSTEM_REFUSALS.fetch_add(1, Relaxed);
+    Refusal::set_latest(None);
     notices::emit(Notice::Failure { node: asker, size, over_budget: false });
     let to_stderr = QUIET.load(Relaxed) == 0 && WRITTEN.swap(1, Relaxed) == 0;
     let listener = LISTENER.get();

@@ -167,6 +167,22 @@ pub(super) fn budgeted_bytes(node: &'static Node) -> u64 {
     total.charged_bytes.saturating_sub(nmt)
 }
 
+/// Puts the open transient children of `node` in `found`, if all fit in its capacity. Returns how many
+/// there are.
+pub(crate) fn transient_children(node: &'static Node, found: &mut Vec<(Tag, Usage)>) -> usize {
+    registry::locked(|registry| {
+        let children = || registry.children(node).filter(|child| child.id().is_transient());
+        let count = children().count();
+        if count <= found.capacity() - found.len() {
+            let open = children().filter(|child| child.try_retain());
+            found.extend(
+                open.map(|child| (Tag::adopt(child), add_up(registry, child, &mut |_| {}))),
+            );
+        }
+        count
+    })
+}
+
 /// Takes away every shard's credit for allocations.
 #[cfg(feature = "profile")]
 pub(crate) fn revoke_credit() {

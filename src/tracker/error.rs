@@ -1,6 +1,6 @@
 //! The crate's one error type.
 
-use super::overrun::Overrun;
+use super::overrun::{Overrun, Refusal};
 use crate::os::Errno;
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -86,6 +86,7 @@ impl Error {
     }
 
     pub(crate) fn refused(what: &'static str, errno: Errno) -> Error {
+        Refusal::set_latest(None);
         if errno == Errno::NO_MEMORY && !cfg!(unix) {
             return Error::io(what, io::ErrorKind::OutOfMemory.into());
         }

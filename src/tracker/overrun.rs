@@ -1,8 +1,10 @@
-//! A limit that is passed, and how that is put in words.
+//! A limit that is passed, how that is put in words, and each thread's latest refusal.
 
 use super::nodes::Limit;
-use super::tags::Tag;
+use super::tags::{Tag, WeakTag};
+use crate::os;
 use crate::os::units::Bytes;
+use std::cell::Cell;
 use std::fmt;
 
 /// A limit that is passed, or that a request would have passed.
@@ -35,5 +37,47 @@ impl fmt::Display for Overrun {
             write!(f, " ({gap} {side})")?;
         }
         Ok(())
+    }
+}
+
+impl std::error::Error for Overrun {}
+
+/// A request that a hard limit refused. It keeps no tag open, and has no destructor.
+#[derive(Clone, Copy)]
+pub(crate) struct Refusal {
+    tag: Option<WeakTag>,
+    limit_bytes: u64,
+    charged_bytes: u64,
+    /// How many more bytes were asked for.
+    pub asked: u64,
+}
+
+os::thread_local! {
+    static LATEST: Cell<Option<Refusal>> = const { Cell::new(None) };
+}
+
+impl Refusal {
+    pub(super) fn new(why: &Overrun, asked: u64) -> Refusal {
+        let Overrun { limit_bytes, charged_bytes, .. } = *why;
+        Refusal { tag: why.tag.as_ref().map(WeakTag::new), limit_bytes, charged_bytes, asked }
+    }
+
+    /// The calling thread's. It is `None` if the system has refused a call since.
+    pub(crate) fn latest() -> Option<Refusal> {
+        LATEST.with(Cell::get)
+    }
+
+    pub(crate) fn set_latest(refusal: Option<Refusal>) {
+        LATEST.with(|latest| latest.set(refusal));
+    }
+
+    /// `None` if the limit has ended with its tag. It may take the registry's lock.
+    pub(crate) fn overrun(self) -> Option<Overrun> {
+        let Refusal { limit_bytes, charged_bytes, .. } = self;
+        let tag = match self.tag {
+            Some(tag) => Some(tag.upgrade()?),
+            None => None,
+        };
+        Some(Overrun { tag, limit: Limit::Hard, limit_bytes, charged_bytes })
     }
 }

@@ -5,7 +5,10 @@ mod common;
 
 mod charges;
 mod hard;
+mod limited;
 mod readers;
+mod reclaim;
+mod refusals;
 mod service;
 mod shards;
 mod soft;
@@ -43,4 +46,14 @@ fn try_grow(bytes: &mut Vec<u8>, size: u64) -> bool {
 fn try_block(tag: &Tag, size: u64) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     tag.scope(|| try_grow(&mut bytes, size)).then_some(bytes)
+}
+
+/// Waits for what another thread does.
+#[track_caller]
+fn eventually(holds: impl Fn() -> bool) {
+    let start = std::time::Instant::now();
+    while !holds() {
+        assert!(start.elapsed().as_secs() < 30, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }

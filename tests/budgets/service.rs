@@ -6,7 +6,7 @@ use crate::child::output_of;
 mod example;
 
 #[test]
-fn the_service_refuses_an_oversized_request_logs_peaks_and_keeps_serving() {
+fn the_service_refuses_an_oversized_request_logs_peaks_caches_and_keeps_serving() {
     let output = output_of(|| example::main().unwrap());
     assert!(output.status.success(), "{output:?}");
     let log = String::from_utf8(output.stdout).unwrap();
@@ -23,5 +23,10 @@ fn the_service_refuses_an_oversized_request_logs_peaks_and_keeps_serving() {
         let peak: u64 = peak.strip_suffix(" KiB").unwrap().parse().unwrap();
         assert!(peak.abs_diff(kib) <= 128, "{log}");
     }
+    assert!(log.contains("refused: `tenants/acme/request` holds"), "{log}");
+    let evicted = Vec::from_iter(log.lines().filter(|line| line.contains("evicts")));
+    assert!(matches!(evicted[..], [line] if line.ends_with(" 100000")), "{log}");
+    let cache = log.lines().find(|line| line.ends_with("   cache")).unwrap();
+    assert!(log.contains("reads cached: ") && cache.trim().starts_with("5.3 MiB"), "{log}");
     assert!(log.contains("unknown tenant") && log.contains("    globex\n"), "{log}");
 }

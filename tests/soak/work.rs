@@ -103,17 +103,28 @@ impl World {
         }
     }
 
-    /// Some blocks outlive their transient tag.
+    /// Some blocks outlive their transient tag, and some requests hand them to another owner.
     fn serve_request(&self, index: usize, rng: &mut Rng) {
         let owner = &self.owners[index];
         let request = owner.tag.transient("request").unwrap();
         let stage = request.child("stage").unwrap();
         let _charge = request.charge(rng.u64(..1 << 20));
+        let heir = if rng.bool() { index } else { rng.usize(..TAGS) };
+        let mut survivors = Vec::new();
         for tag in [&request, &stage, &request, &stage] {
             let block = owner.allocate(tag, any_size(rng), rng);
             if rng.u8(..4) == 0 {
-                self.put(Some((index, block)), rng);
+                survivors.push(block);
             }
+        }
+        if heir != index {
+            let heir = &self.owners[heir].tag;
+            let entry = if rng.bool() { heir.transient("entry").unwrap() } else { heir.clone() };
+            request.close_into(&entry).unwrap();
+        }
+        // The tag is still open, so other threads' frees and reallocs race with its close.
+        for block in survivors {
+            self.put(Some((heir, block)), rng);
         }
     }
 

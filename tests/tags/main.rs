@@ -4,8 +4,10 @@
 mod common;
 
 mod futures;
+mod handover;
 mod measure;
 mod names;
+mod open;
 mod pools;
 mod reports;
 mod scopes;

@@ -7,28 +7,6 @@ use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-/// Tags for futures, on any executor.
-///
-/// ```
-/// use nmt::FutureExt;
-///
-/// static HTTP: nmt::Tag = nmt::Tag::new("http");
-/// let task = async { vec![0u8; 4096] }.tagged(&HTTP);
-/// ```
-pub trait FutureExt: Future + Sized {
-    /// Makes `tag` current around every poll of this future, and around its drop.
-    fn tagged(self, tag: &Tag) -> Tagged<Self> {
-        Tagged::new(self, tag.clone())
-    }
-
-    /// Like [`tagged`](FutureExt::tagged), with the tag that is current now.
-    fn in_current_tag(self) -> Tagged<Self> {
-        Tagged::new(self, Tag::current())
-    }
-}
-
-impl<F: Future> FutureExt for F {}
-
 /// Tags for streams.
 #[cfg(feature = "stream")]
 pub trait StreamExt: futures_core::Stream + Sized {
@@ -56,7 +34,7 @@ pub struct Tagged<T> {
 }
 
 impl<T> Tagged<T> {
-    fn new(inner: T, tag: Tag) -> Tagged<T> {
+    pub(crate) fn new(inner: T, tag: Tag) -> Tagged<T> {
         Tagged { inner: ManuallyDrop::new(inner), tag }
     }
 

@@ -11,19 +11,21 @@ mod measure;
 pub use allocator::TagAllocator;
 #[cfg(feature = "stream")]
 pub use future::StreamExt;
-pub use future::{FutureExt, Tagged};
+pub use future::Tagged;
 #[cfg(feature = "tracing")]
 pub use layer::TagLayer;
 pub use measure::{Measurement, measure};
 
-use crate::Tag;
 use crate::heap::{Restore, thread};
+use crate::tracker::budget::{Refusal, last_words};
+use crate::{Overrun, Tag};
 use std::fmt;
 
 /// Keeps a tag current on this thread, and brings back the previous one when it is dropped.
 ///
 /// Do not hold it across an `.await`: other tasks would run under the tag. Use
-/// [`FutureExt::tagged`] there. It is not `Send`, so a multi-threaded executor rejects that:
+/// [`tagged`](crate::FutureExt::tagged) there. It is not `Send`, so a multi-threaded executor
+/// rejects that:
 ///
 /// ```compile_fail,E0277
 /// fn spawn(_: impl Send) {}
@@ -109,6 +111,7 @@ pub fn in_current_tag<R>(f: impl FnOnce() -> R) -> impl FnOnce() -> R {
 /// Runs `f` so that hard limits may refuse its allocations.
 ///
 /// Keep `f` to calls that take a refusal, such as `try_reserve`: `push` and `Box::new` abort.
+/// On Linux, a line on stderr then names the tag and the limit.
 ///
 /// ```
 /// # #[global_allocator] static ALLOC: nmt::Nmt = nmt::Nmt::new();
@@ -123,12 +126,32 @@ pub fn fallible<R>(f: impl FnOnce() -> R) -> R {
     struct Reset(bool);
     impl Drop for Reset {
         fn drop(&mut self) {
+            last_words::dismiss();
             thread().set_fallible(self.0);
         }
     }
     let _reset = Reset(thread().set_fallible(true));
     let _fence = Fence::new();
     f()
+}
+
+/// The hard limit that refused this thread's last refused allocation, commit or charge.
+///
+/// It is `None` if nothing was refused, if the last refusal was the operating system's, or if the
+/// limit was that of a transient tag which has closed since. Calls that succeed do not clear it.
+///
+/// ```
+/// # #[global_allocator] static ALLOC: nmt::Nmt = nmt::Nmt::new();
+/// let tenant = nmt::Tag::named("tenant")?;
+/// tenant.set_budget(nmt::Budget::unlimited().hard(1 << 20));
+///
+/// let mut rows: Vec<u8> = Vec::new();
+/// assert!(tenant.child("sort")?.scope(|| nmt::fallible(|| rows.try_reserve(2 << 20))).is_err());
+/// assert_eq!(nmt::last_refusal().unwrap().tag, Some(tenant));
+/// # Ok::<(), nmt::Error>(())
+/// ```
+pub fn last_refusal() -> Option<Overrun> {
+    Refusal::latest()?.overrun()
 }
 
 /// Until the guard is dropped, this thread allocates under `nmt/readers`, which no budget refuses and

@@ -52,8 +52,9 @@ impl Call {
             budget::enforce_fatal(node, growth as u64, lag);
             return Ok(None);
         }
-        budget::claim(node, growth as u64, lag).map(Some).map_err(|_| {
+        budget::claim(node, growth as u64, lag).map(Some).map_err(|why| {
             events::emit(Notice::Failure { node, size, over_budget: true });
+            budget::last_words::prepare(why);
             Refused
         })
     }

@@ -1,6 +1,6 @@
 //! From the tree of open tags to rows.
 
-use super::{Report, Row, tree_order};
+use super::{Report, Row, Transients, tree_order};
 use crate::readers::inspect::with_margin;
 use crate::tracker::census::{self, Entry};
 use crate::tracker::space::{self, LedgerUse, SPACE};
@@ -166,6 +166,8 @@ fn row(name: &str, tags: &[&Reading]) -> Row {
     let lasting = tags.iter().find(|tag| tag.lasting.is_some());
     let TagFacts { budget, is_unused, refusals, .. } =
         lasting.map_or(TagFacts::default(), |tag| tag.facts);
+    let transient = || tags.iter().filter(|tag| tag.lasting.is_none());
+    let largest = transient().max_by_key(|tag| tag.total.charged_bytes);
     Row {
         name: name.into(),
         own,
@@ -174,5 +176,10 @@ fn row(name: &str, tags: &[&Reading]) -> Row {
         budget,
         has_unused_limit: is_unused && budget != Budget::unlimited(),
         refusals,
+        transients: largest.map(|largest| Transients {
+            open: transient().count() as u64,
+            largest_charged_bytes: largest.total.charged_bytes,
+            largest_budget: largest.facts.budget,
+        }),
     }
 }

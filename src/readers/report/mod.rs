@@ -5,10 +5,12 @@ mod diff;
 #[cfg(feature = "serde")]
 mod serialize;
 mod text;
+mod transients;
 
 pub use diff::{Diff, DiffRow};
 #[cfg(feature = "cli")]
 pub(crate) use text::describe_unused_limits;
+pub use transients::Transients;
 
 use crate::tracker::space::LedgerUse;
 use crate::{Budget, Usage};
@@ -59,6 +61,7 @@ pub struct Row {
     /// How many requests the hard limits of the lasting tag, and of the transient ones below it,
     /// have refused.
     pub(super) refusals: u64,
+    transients: Option<Transients>,
 }
 
 impl Report {
@@ -75,6 +78,11 @@ impl Report {
     /// Every row, by name, each directly before its descendants.
     pub fn rows(&self) -> &[Row] {
         &self.rows
+    }
+
+    /// The limits of the whole process.
+    pub fn budget(&self) -> Budget {
+        self.budget
     }
 
     /// When it was taken.
@@ -122,6 +130,22 @@ impl Row {
     /// With descendants.
     pub fn total(&self) -> Usage {
         self.total
+    }
+
+    /// The limits of the lasting tag with this name.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// How many transient tags with this name are open, and the largest, if there are any.
+    pub fn transients(&self) -> Option<Transients> {
+        self.transients
+    }
+
+    /// The limits to show beside it: the lasting tag's, or else those of the largest transient one.
+    pub(crate) fn shown_budget(&self) -> Budget {
+        let largest = self.transients.filter(|_| self.is_transient());
+        largest.map_or(self.budget, |it| it.largest_budget)
     }
 
     /// Whether only transient tags have this name.

@@ -24,7 +24,7 @@ impl Serialize for Report {
 
 impl Serialize for Row {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Row", 7)?;
+        let mut fields = serializer.serialize_struct("Row", 8)?;
         fields.serialize_field("name", self.name())?;
         fields.serialize_field("transient", &self.is_transient())?;
         fields.serialize_field("own", &self.own)?;
@@ -32,6 +32,7 @@ impl Serialize for Row {
         fields.serialize_field("budget", &self.budget)?;
         fields.serialize_field("refusals", &self.refusals)?;
         fields.serialize_field("unused_limit", &self.has_unused_limit)?;
+        fields.serialize_field("transients", &self.transients)?;
         fields.end()
     }
 }

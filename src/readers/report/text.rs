@@ -1,10 +1,10 @@
 //! A report as a table for people.
 
-use super::{Report, Row};
-use crate::Usage;
+use super::{Report, Row, Transients};
 use crate::front::scope::as_reader;
 use crate::os::units::{Bytes, Count};
 use crate::readers::table::{Table, cell};
+use crate::{Budget, Limit, Usage};
 use std::cmp::Reverse;
 use std::fmt;
 
@@ -45,20 +45,38 @@ struct Layout<'a> {
     table: Table,
     exact: bool,
     external: bool,
+    /// The kinds of limit that have a column.
+    limits: Vec<Limit>,
+    transients: bool,
     shown: Vec<&'a str>,
 }
 
+/// What a line shows beside its figures.
+#[derive(Default)]
+struct Margin {
+    has_peak: bool,
+    budget: Budget,
+    transients: Option<Transients>,
+}
+
 impl Layout<'_> {
-    fn line(&mut self, usage: Usage, has_peak: bool, label: String) {
+    fn line(&mut self, usage: Usage, margin: Margin, label: String) {
         let bytes = |figure| cell(Bytes(figure), self.exact);
         let mut cells = vec![
             bytes(usage.live_bytes),
-            if has_peak { bytes(usage.peak_live_bytes) } else { String::new() },
+            if margin.has_peak { bytes(usage.peak_live_bytes) } else { String::new() },
             cell(Count(usage.live_blocks), self.exact),
             bytes(usage.committed_bytes),
             bytes(usage.reserved_bytes),
         ];
         cells.extend(self.external.then(|| bytes(usage.external_bytes)));
+        if self.transients {
+            let open = margin.transients.map(|it| cell(Count(it.open), self.exact));
+            let largest = margin.transients.map(|it| bytes(it.largest_charged_bytes));
+            cells.extend([open, largest].map(Option::unwrap_or_default));
+        }
+        let limit = |kind: &Limit| margin.budget.limit(*kind).map(bytes).unwrap_or_default();
+        cells.extend(self.limits.iter().map(limit));
         self.table.add(cells, label);
     }
 
@@ -73,14 +91,20 @@ impl Layout<'_> {
         if !hidden.is_empty() {
             let mut rest = Usage::default();
             hidden.iter().for_each(|branch| rest.include(&branch.row.total));
-            self.line(rest, false, format!("{:indent$}({} more)", "", Count(hidden.len() as u64)));
+            self.line(
+                rest,
+                Margin::default(),
+                format!("{:indent$}({} more)", "", Count(hidden.len() as u64)),
+            );
         }
         own.into_iter().for_each(|branch| self.branch(branch, indent));
     }
 
     fn branch(&mut self, branch: &Branch<'_>, indent: usize) {
         let part = branch.row.name.rsplit('/').next().unwrap_or_default();
-        self.line(branch.row.total, true, format!("{:indent$}{part}", ""));
+        let (budget, transients) = (branch.row.shown_budget(), branch.row.transients);
+        let margin = Margin { has_peak: true, budget, transients };
+        self.line(branch.row.total, margin, format!("{:indent$}{part}", ""));
         self.list(&branch.children, indent + 2);
     }
 }
@@ -107,10 +131,18 @@ impl Report {
         largest.sort_by_key(|row| (Reverse(weight(row)), depth(row)));
         let shown = largest.iter().take(MAX_ROWS).map(|row| &*row.name).collect();
         let external = self.total.external_bytes > 0;
-        let columns = ["live", "peak", "blocks", "committed", "reserved", "external"];
-        let table = Table::new(&columns[..5 + usize::from(external)], "tag");
-        let mut layout = Layout { table, exact, external, shown };
-        layout.line(self.total, true, "total".into());
+        let transients = self.rows.iter().any(|row| row.transients.is_some());
+        let budgets = || self.rows.iter().map(Row::shown_budget).chain([self.budget]);
+        let mut limits = Limit::ALL.to_vec();
+        limits.retain(|kind| budgets().any(|budget| budget.limit(*kind).is_some()));
+        let mut columns = vec!["live", "peak", "blocks", "committed", "reserved"];
+        columns.extend(external.then_some("external"));
+        columns.extend(["open", "largest"].into_iter().filter(|_| transients));
+        columns.extend(limits.iter().map(|kind| kind.name()));
+        let table = Table::new(&columns, "tag");
+        let mut layout = Layout { table, exact, external, limits, transients, shown };
+        let margin = Margin { has_peak: true, budget: self.budget, transients: None };
+        layout.line(self.total, margin, "total".into());
         layout.list(&branches(&self.rows, 0), 2);
 
         let (ledger, total) = (self.ledger, self.total);

@@ -1,8 +1,8 @@
 //! What a node's limits act on, and telling subscribers when it crosses one.
 
-use crate::os::Lock;
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
+use crate::os::{Link, Lock};
 use crate::tracker::nodes::{Limit, Node, builtin};
 use crate::tracker::notices::{self, Notice};
 
@@ -12,6 +12,10 @@ pub(crate) static BUDGETS: Lock<()> = Lock::new(());
 
 /// What the kernel counts for the process beyond its charged bytes. It guards no other data.
 pub(in crate::tracker) static OUTSIDE: AtomicU64 = AtomicU64::new(0);
+
+/// Is told when any limit comes to be passed, inside the allocator and under its locks. It must not
+/// allocate or wait.
+pub(crate) static ON_PASSING: Link<fn(Limit)> = Link::none();
 
 #[inline]
 pub(in crate::tracker) fn outside(node: &Node) -> u64 {
@@ -62,6 +66,9 @@ fn announce_changes(node: &'static Node) {
         for limit in Limit::ALL.into_iter().filter(|kind| changed >> *kind as u8 & 1 == 1) {
             let (limit_bytes, over) = (node.limits.of(limit), passed >> limit as u8 & 1 == 1);
             notices::emit(Notice::Budget { node, limit, limit_bytes, charged_bytes, over });
+            if let Some(tell) = ON_PASSING.get().filter(|_| over) {
+                tell(limit);
+            }
         }
     }
 }

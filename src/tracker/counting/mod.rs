@@ -5,3 +5,4 @@ mod publish;
 pub(crate) mod shard;
 
 pub(crate) use publish::apply;
+pub(super) use publish::transfer;

@@ -15,6 +15,32 @@ pub(crate) fn apply(id: TagId, change: &Counts) {
     publish(locked.node(), change.into());
 }
 
+/// Moves `held` from the gauges of one open tag of the program's to those of another.
+///
+/// Their common ancestors stay as they are, and so see neither a peak nor a crossing.
+pub(in crate::tracker) fn transfer(from: &'static Node, to: &'static Node, held: Movement) {
+    let apart = |node: &'static Node, other: &'static Node| {
+        node.lineage().take_while(move |node| !node.contains(other))
+    };
+    let (live, other, committed) = (held.live, held.other, held.committed.wrapping_add(held.lent));
+    // The two sides may share a group, whose peak must not count the bytes twice.
+    for node in apart(from, to) {
+        shift(node, live.wrapping_neg(), other.wrapping_neg(), committed.wrapping_neg());
+    }
+    apart(to, from).for_each(|node| shift(node, live, other, committed));
+}
+
+#[inline]
+fn shift(node: &'static Node, live: u64, other: u64, committed: u64) {
+    node.gauges.shift(live, other, committed);
+    if let Some(group) = node.group.get() {
+        group.gauges.shift(live, other, committed);
+    }
+    if live | other != 0 {
+        crossings::watch(node);
+    }
+}
+
 /// Moves the gauges of `node`, which is open, and of its ancestors.
 pub(super) fn publish(node: &'static Node, movement: Movement) {
     let Movement { live, other, committed, lent } = movement;
@@ -23,13 +49,7 @@ pub(super) fn publish(node: &'static Node, movement: Movement) {
     for node in node.lineage().take_while(|node| !node.is(process)) {
         // What is lent comes from `nmt/heap`, so it does not change the total of `nmt`.
         let committed = if node.is(nmt) { committed } else { committed.wrapping_add(lent) };
-        node.gauges.shift(live, other, committed);
-        if let Some(group) = node.group.get() {
-            group.gauges.shift(live, other, committed);
-        }
-        if live | other != 0 {
-            crossings::watch(node);
-        }
+        shift(node, live, other, committed);
     }
     builtin::HEAP.gauges.shift(0, 0, lent.wrapping_neg());
     if is_nmt {

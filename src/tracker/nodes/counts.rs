@@ -143,6 +143,23 @@ impl Counts {
         self.allocated_bytes.wrapping_sub(self.freed_bytes)
     }
 
+    /// Splits them into the cumulative counts, with nothing live, and what is still held.
+    ///
+    /// The held blocks are written as negative frees, so that they add to nobody's allocations.
+    pub(crate) fn split_off_survivors(self) -> (Counts, Counts) {
+        let (bytes, blocks) = (self.allocated_bytes, self.allocations);
+        let history = Counts {
+            allocated_bytes: bytes,
+            allocations: blocks,
+            freed_bytes: bytes,
+            frees: blocks,
+            ..Counts::ZERO
+        };
+        let mut survivors = self;
+        survivors += &-history;
+        (history, survivors)
+    }
+
     /// Zero exactly when no block, span or range carries the tag's id.
     pub(crate) fn weight(&self) -> u64 {
         let blocks = self.allocations.wrapping_sub(self.frees);
@@ -158,7 +175,7 @@ impl Counts {
         let sum = |parts: [u64; 3]| parts.into_iter().fold(0, u64::saturating_add);
         Usage {
             live_bytes,
-            live_blocks: self.allocations.saturating_sub(self.frees),
+            live_blocks: not_negative(self.allocations.wrapping_sub(self.frees)),
             allocated_bytes: self.allocated_bytes,
             allocations: self.allocations,
             reserved_bytes: sum([lent, self.own_reserved, self.mapped_reserved]),

@@ -1,8 +1,8 @@
 //! From an id to the open tag that it counts for.
 //!
 //! A transient id has a slot. When the tag closes, the slot stays behind as a forwarding record
-//! that names the parent and weighs what still carries the id. Each later change adjusts the weight
-//! and goes on to the parent. At zero the id is free again, so no block ever finds a stranger there.
+//! that names the parent or the heir, and weighs what still carries the id. Each later change adjusts
+//! the weight and goes on. At zero the id is free again, so no block ever finds a stranger there.
 
 use super::builtin;
 use super::counts::Counts;
@@ -91,6 +91,8 @@ pub(in crate::tracker) fn close(node: &'static Node) -> Counts {
     slot.node.set(None);
     if counts.weight() == 0 {
         slot.parent.set(TagId::NONE.bits());
+    } else if let Some(heir) = node.heir.get() {
+        slot.parent.set(heir.id().bits());
     }
     counts
 }

@@ -6,7 +6,7 @@ use super::id::TagId;
 use super::limits::Limits;
 use super::shard_counts::ShardCounts;
 use crate::os::atomic::AtomicU64;
-use crate::os::atomic::Ordering::{AcqRel, Relaxed, Release};
+use crate::os::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::os::{Link, Solo};
 use crate::tracker::cells::text::Text;
 use crate::tracker::cells::{List, Listed, Neighbours, zeroable};
@@ -41,12 +41,17 @@ pub(crate) struct Node {
     unused: Solo<u8>,
     /// Under the tag's stripe: it flips with each walk, to tell the shards that await their visit.
     pub(super) parity: Solo<u8>,
+    /// The longest chain of hand-overs between transient tags that leads into this one.
+    pub(in crate::tracker) handovers: Solo<u8>,
     pub parent: Link<Node>,
+    /// Who gets the survivors in place of the parent, with a reference. Any holder of a handle sets it.
+    pub(in crate::tracker) heir: Link<Node>,
     /// Only a transient tag has one.
     pub group: Link<Node>,
     /// The whole name, unless the tag is built in. A transient tag borrows its group's.
     pub(in crate::tracker) name: Link<Text>,
-    /// Any thread counts here a transient tag's handles, shards and children, or a group's members.
+    /// Any thread counts here a transient tag's handles, shards, children and the tags whose heir it
+    /// is, or a group's members.
     references: AtomicU64,
     /// Under the tag's stripe: the figures that are in no shard, and the shards.
     pub(super) unsharded: CountsCell,
@@ -57,7 +62,7 @@ pub(crate) struct Node {
     pub(in crate::tracker) next_in_bucket: Link<Node>,
     /// The hash under which it can be found, or zero.
     pub(in crate::tracker) hash: Solo<u64>,
-    /// Room for the list of the largest holders to add up a row. It is zero between lists.
+    /// Room for a walk to note something, such as a row's sum. It is zero between walks.
     pub(in crate::tracker) scratch: Solo<u64>,
 }
 
@@ -70,7 +75,9 @@ zeroable!(Node {
     depth,
     unused,
     parity,
+    handovers,
     parent,
+    heir,
     group,
     name,
     references,
@@ -100,7 +107,9 @@ impl Node {
             depth: Solo::<u8>::new(depth),
             unused: Solo::<u8>::new(0),
             parity: Solo::<u8>::new(0),
+            handovers: Solo::<u8>::new(0),
             parent,
+            heir: Link::none(),
             group: Link::none(),
             name: Link::none(),
             references: AtomicU64::new(0),
@@ -131,6 +140,8 @@ impl Node {
         self.id.set(id.bits());
         self.depth.set(parent.depth() + 1);
         self.parent.set(Some(parent));
+        self.handovers.set(0);
+        self.heir.set(None);
         self.group.set(group);
         self.name.set(group.and_then(|group| group.name.get()));
         // Nobody else can reach the node yet.
@@ -211,6 +222,11 @@ impl Node {
         std::iter::successors(Some(self), |node| node.parent.get())
     }
 
+    /// Whether `other` is this node or below it.
+    pub(crate) fn contains(&self, other: &'static Node) -> bool {
+        other.lineage().any(|node| node.is(self))
+    }
+
     /// Adds a reference to a transient tag of which the caller has one.
     pub(in crate::tracker) fn retain(&self) {
         // The caller's reference already orders this with the close.
@@ -220,7 +236,8 @@ impl Node {
     /// Adds a reference, unless the last one is gone and the tag is about to close.
     pub(in crate::tracker) fn try_retain(&self) -> bool {
         // The lock under which the node was found, the registry's or a stripe, orders the close.
-        self.references.fetch_update(Relaxed, Relaxed, |n| (n > 0).then_some(n + 1)).is_ok()
+        // `Acquire` pairs with `release`, so that whoever finds no reference sees the final heir.
+        self.references.fetch_update(Acquire, Acquire, |n| (n > 0).then_some(n + 1)).is_ok()
     }
 
     /// Drops a reference, and says whether it was the last.
@@ -229,10 +246,17 @@ impl Node {
         self.references.fetch_sub(1, AcqRel) == 1
     }
 
-    /// This node with a new reference, or the nearest ancestor that is not about to close.
+    /// This node with a new reference, or if it is about to close, the tag that gets its memory.
     pub(in crate::tracker) fn retain_nearest(&'static self) -> &'static Node {
-        // A lasting ancestor needs no reference, so there always is one.
-        self.lineage().find(|node| !node.id().is_transient() || node.try_retain()).unwrap_or(self)
+        let mut node = self;
+        // The next node is read only after the failure, when the heir can no longer change.
+        while node.id().is_transient()
+            && !node.try_retain()
+            && let Some(next) = node.heir.get().or(node.parent.get())
+        {
+            node = next;
+        }
+        node
     }
 }
 

@@ -19,7 +19,7 @@ static_assertions::const_assert!(SLOTS_PER_PAGE.is_multiple_of(STRIPES));
 pub(super) struct Slot {
     /// The tag, while it is open.
     pub node: Link<Node>,
-    /// The parent's id.
+    /// The parent's id, or from the close on that of the heir, if there is one.
     pub parent: Solo<u32>,
     /// After the close: how much still carries the id, as [`Counts::weight`](super::Counts) has it.
     pub weight: Solo<u64>,

@@ -128,6 +128,11 @@ impl LockedNode {
         self.node.unsharded.add(change);
     }
 
+    /// Adds the counts of a tag that has closed, in one step for a reader in another process.
+    pub(in crate::tracker) fn inherit(&mut self, counts: &Counts) {
+        self.node.moving_counts(|| self.node.unsharded.add(counts));
+    }
+
     /// The node's own figures, if it has no shards.
     pub(in crate::tracker) fn counts_without_shards(&self) -> Option<Counts> {
         self.node.shards.first().is_none().then(|| self.node.unsharded.get())

@@ -6,6 +6,7 @@ use super::table::Table;
 use crate::os::Lock;
 use crate::tracker::cells::text::SharedText;
 use crate::tracker::cells::{Branch, List};
+use crate::tracker::counting::transfer;
 use crate::tracker::nodes::slots::{self, Page};
 use crate::tracker::nodes::stripe::SoleWalker;
 use crate::tracker::nodes::{Node, Role, TagId, builtin, directory};
@@ -136,19 +137,10 @@ pub(in crate::tracker) fn transient(
 }
 
 /// Drops a reference to a transient tag. It may take the registry's lock and any later one.
-pub(super) fn release(mut node: &'static Node) {
-    if !node.release() {
-        return;
+pub(super) fn release(node: &'static Node) {
+    if node.release() {
+        locked(|registry| registry.close_onwards(node));
     }
-    locked(|registry| {
-        while let Some(parent) = node.parent.get() {
-            registry.close(node, parent);
-            if !(parent.id().is_transient() && parent.release()) {
-                break;
-            }
-            node = parent;
-        }
-    });
 }
 
 /// Purges a bounded amount of the tracker's unused metadata, and says whether more is left. Call it
@@ -289,16 +281,40 @@ impl Registry {
         None
     }
 
+    /// Closes a tag that has no references, and then each that only it kept open. The limit on
+    /// hand-overs in a row bounds the recursion.
+    fn close_onwards(&mut self, mut node: &'static Node) {
+        let was_last = |node: &&'static Node| node.id().is_transient() && node.release();
+        while let Some(parent) = node.parent.get() {
+            let heir = node.heir.get();
+            self.close(node, parent);
+            if let Some(heir) = heir.filter(was_last) {
+                self.close_onwards(heir);
+            }
+            if !was_last(&parent) {
+                break;
+            }
+            node = parent;
+        }
+    }
+
     /// No census can run meanwhile, so none finds the tag's figures in neither place.
     fn close(&mut self, node: &'static Node, parent: &'static Node) {
         node.serial.set(0);
         let counts = directory::close(node);
-        parent.lock().add(&counts);
         parent.children.remove(node);
         node.name.set(None);
         if let Some(group) = node.group.get() {
             group.gauges.withdraw(&node.gauges);
             self.leave_group(group);
+        }
+        if let Some(heir) = node.heir.get() {
+            let (history, survivors) = counts.split_off_survivors();
+            parent.lock().add(&history);
+            heir.lock().inherit(&survivors);
+            transfer(parent, heir, (&survivors).into());
+        } else {
+            parent.lock().add(&counts);
         }
         PASSING.remove(node);
         self.open -= 1;

@@ -72,7 +72,7 @@ impl Tag {
         directory::with_node(id, Tag::nearest)
     }
 
-    /// A handle to a tag that cannot close just now, or to its parent if it is about to.
+    /// A handle to a tag that cannot close just now, or to its heir if it is about to.
     pub(crate) fn nearest(node: &'static Node) -> Tag {
         Tag::adopt(node.retain_nearest())
     }

@@ -3,25 +3,35 @@
 //! The gauges say cheaply that a limit is far away. Before anything is refused or aborted, the
 //! exact figure is read, so a request that fits is never turned down because a gauge lags.
 
-pub(crate) use super::counting::crossings::BUDGETS;
+mod holder;
+pub(crate) mod last_words;
+
+pub(crate) use super::counting::crossings::{BUDGETS, ON_PASSING};
 use super::counting::crossings::{OUTSIDE, announce, charged, outside};
 use super::nodes::{Budget, Limit, Node, builtin};
 use super::overrun::Overrun;
+pub(crate) use super::overrun::Refusal;
 use super::tags::Tag;
 use super::{alarm, census, error, name, space};
 use crate::os;
+use crate::os::atomic::AtomicU8;
 use crate::os::atomic::Ordering::{Acquire, Relaxed, Release};
+pub(crate) use holder::Holder;
 
 /// No machine holds more, and the cap keeps the sum of all claims from wrapping.
 const MAX_CLAIM: u64 = 1 << 50;
 /// How often a request pauses and looks again while only other requests' claims are in its way.
 const REREADINGS: u8 = if cfg!(loom) { 1 } else { 3 };
 
+/// One while the process's budget follows a cgroup. It guards no other data.
+static FOLLOWS_CGROUP: AtomicU8 = AtomicU8::new(0);
+
 /// Makes the process's budget act on `usage`, such as a cgroup's, plus whatever is charged from now
 /// on, and less what nmt's readers hold. `None` goes back to charged bytes alone.
 pub(crate) fn set_outside_usage(usage: Option<u64>) {
     let charged = builtin::PROCESS.gauges.charged() + builtin::NMT.gauges.charged();
     OUTSIDE.store(usage.map_or(0, |usage| usage.saturating_sub(charged)), Relaxed);
+    FOLLOWS_CGROUP.store(usage.is_some().into(), Relaxed);
     announce(&builtin::PROCESS);
     enforce_fatal(&builtin::PROCESS, 0, 0);
 }
@@ -34,6 +44,7 @@ pub(crate) fn outside_usage() -> u64 {
 /// Like `set_outside_usage(None)`, without an event.
 pub(crate) fn forget_outside_usage() {
     OUTSIDE.store(0, Relaxed);
+    FOLLOWS_CGROUP.store(0, Relaxed);
 }
 
 /// Whether `node` or an ancestor has a limit.
@@ -122,7 +133,9 @@ pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim,
                     // A transient tag's refusals outlive it, in the counter of its lasting ancestor.
                     let lasting = node.lineage().find(|node| !node.id().is_transient());
                     lasting.unwrap_or(node).limits.refusals.fetch_add(1, Relaxed);
-                    return Err(overrun(node, Limit::Hard, charged));
+                    let why = overrun(node, Limit::Hard, charged);
+                    Refusal::set_latest(Some(Refusal::new(&why, bytes)));
+                    return Err(why);
                 }
                 rereadings += 1;
                 os::pause();

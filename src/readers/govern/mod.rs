@@ -1,0 +1,13 @@
+//! Acting on limits: ending futures at a hard one, and calling reclaimers at a soft one.
+//!
+//! Nothing here runs, and no thread exists, until a program limits a future or registers a reclaimer.
+
+mod future_ext;
+mod limited;
+mod reclaim;
+mod table;
+mod worker;
+
+pub use future_ext::FutureExt;
+pub use limited::Limited;
+pub use reclaim::{Reclaimer, reclaiming};

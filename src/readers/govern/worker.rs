@@ -1,0 +1,73 @@
+//! The two threads, which sleep until a limit is passed.
+//!
+//! Futures have their own, so that a slow reclaimer does not keep a runaway alive.
+
+use super::table::Table;
+use crate::os::Link;
+use crate::readers::background;
+use crate::tracker::budget::ON_PASSING;
+use crate::{Limit, heap};
+use std::io;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+pub(super) static LIMITS: Worker = Worker::new("nmt-limits");
+pub(super) static RECLAIM: Worker = Worker::new("nmt-reclaim");
+
+pub(super) struct Worker {
+    name: &'static str,
+    /// The fork generation in which the thread was started.
+    started: Table<Option<u64>>,
+    thread: Link<Thread>,
+    /// A reclaimer that parks may use up the thread's token, so that alone would lose a call.
+    is_called: AtomicBool,
+}
+
+impl Worker {
+    const fn new(name: &'static str) -> Worker {
+        let (started, is_called) = (Table::new(None), AtomicBool::new(false));
+        Worker { name, started, thread: Link::none(), is_called }
+    }
+
+    /// Starts the thread, unless this process has it. It runs `step` at once, after each call, and
+    /// after the time that `step` last returned.
+    pub(super) fn start(&'static self, step: fn() -> Option<Duration>) -> io::Result<()> {
+        static TELL: fn(Limit) = |limit| {
+            RECLAIM.call();
+            if limit == Limit::Hard {
+                LIMITS.call();
+            }
+        };
+        let now = Some(heap::generation());
+        if self.started.with(|started| std::mem::replace(started, now)) == now {
+            return Ok(());
+        }
+        ON_PASSING.set(Some(&TELL));
+        let spawned = background::spawn(self.name, move || self.run(step));
+        spawned.map(drop).inspect_err(|_| self.started.with(|started| *started = None))
+    }
+
+    /// Has the thread look again. It neither allocates nor waits.
+    pub(super) fn call(&self) {
+        // Pairs with the swap in `run`: the step sees what led to this call, or this sees the thread.
+        self.is_called.swap(true, AcqRel);
+        self.thread.get().inspect(|thread| thread.unpark());
+    }
+
+    fn run(&self, step: fn() -> Option<Duration>) {
+        self.thread.set(Some(background::patiently(|| Box::leak(Box::new(thread::current())))));
+        loop {
+            // Pairs with the swap in `call`.
+            self.is_called.swap(false, AcqRel);
+            // A waker or a reclaimer's destructor may panic. That has been printed, and ends no service.
+            let rest = std::panic::catch_unwind(step).unwrap_or(Some(Duration::from_secs(1)));
+            match rest {
+                _ if self.is_called.load(Relaxed) => {}
+                Some(rest) => thread::park_timeout(rest),
+                None => thread::park(),
+            }
+        }
+    }
+}
