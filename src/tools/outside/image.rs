@@ -11,6 +11,10 @@ use super::root::Root;
 const LEAST_COST: usize = 64;
 /// The most bytes that are read in one batch, unless one record is larger.
 const BATCH_BYTES: usize = 1 << 20;
+/// A stretch has records that are at most `NEAR` apart, and does not cross a multiple of `STRETCH`.
+const NEAR: usize = 4 << 10;
+const STRETCH: usize = 256 << 10;
+const LEAST_IN_STRETCH: usize = 4;
 const PAUSE: Duration = Duration::from_millis(5);
 const PAUSES: u32 = 40;
 
@@ -105,6 +109,35 @@ impl<'a> Image<'a> {
             }
         }
         is_whole
+    }
+
+    /// Like [`Image::each`], in any order. Records that lie close together are read as one stretch,
+    /// which costs the kernel far less than to look up the page of each.
+    pub fn each_nearby(
+        &self,
+        addresses: &[usize],
+        len: usize,
+        mut visit: impl FnMut(usize, Record),
+    ) {
+        let mut sorted = Vec::from_iter(addresses.iter().copied().zip(0..));
+        sorted.sort_unstable();
+        let (mut bytes, mut alone) = (Vec::new(), Vec::new());
+        for run in sorted
+            .chunk_by(|low, high| high.0 - low.0 <= NEAR && low.0 / STRETCH == high.0 / STRETCH)
+        {
+            let (start, stretch) = (run[0].0, run[run.len() - 1].0 - run[0].0 + len);
+            bytes.resize(bytes.len().max(stretch), 0);
+            let is_worth_it =
+                run.len() >= LEAST_IN_STRETCH && !self.is_frozen() && self.spend(run.len(), len);
+            if is_worth_it && self.memory.read_many(&[start], stretch, &mut bytes) == 1 {
+                run.iter()
+                    .for_each(|(at, index)| visit(*index, Record(&bytes[at - start..][..len])));
+            } else {
+                alone.extend_from_slice(run);
+            }
+        }
+        let (addresses, indices): (Vec<_>, Vec<_>) = alone.into_iter().unzip();
+        self.each(&addresses, len, |index, record| visit(indices[index], record));
     }
 
     /// The pointers that are not null in a table of `count`, each with its index.

@@ -64,6 +64,16 @@ impl Pass {
         true
     }
 
+    /// The counts, if a `later` pass that is finished shows that the tag has been at rest.
+    pub fn at_rest(&self, later: &Pass) -> Option<Own> {
+        let is_same = self.is_whole(later.edits) && later.next == 0 && self.counts == later.counts;
+        is_same.then_some(Own {
+            counts: self.counts,
+            shards: self.shards.len() as u64,
+            is_sure: true,
+        })
+    }
+
     /// Whether it saw every count once, given the node's edits at some later time.
     fn is_whole(&self, edits_later: u32) -> bool {
         self.next == 0 && self.edits == edits_later && self.edits.is_multiple_of(2)
@@ -79,7 +89,7 @@ pub(super) fn finish(image: &Image, mut passes: Vec<&mut Pass>) {
         }
         let addresses = Vec::from_iter(passes.iter().map(|pass| pass.next));
         let mut moved = vec![false; passes.len()];
-        image.each(&addresses, image.root[Key::ShardSize], |index, shard| {
+        image.each_nearby(&addresses, image.root[Key::ShardSize], |index, shard| {
             moved[index] = passes[index].step(image.root, shard);
         });
         let mut moved = moved.into_iter();

@@ -53,6 +53,8 @@ struct Tag {
     children: Vec<usize>,
     pass: Pass,
     own: Own,
+    /// Two passes have found the same counts, which are in `own`.
+    is_at_rest: bool,
 }
 
 impl Tag {
@@ -78,6 +80,7 @@ impl Tag {
             children: Vec::new(),
             pass: Pass::begin(root, node),
             own: Own::default(),
+            is_at_rest: false,
         }
     }
 }
@@ -120,6 +123,7 @@ impl Tags {
         tags.read_names(image);
         tags.link(image);
         shards::finish(image, tags.tags.iter_mut().map(|tag| &mut tag.pass).collect());
+        tags.find_those_at_rest(image);
         tags.count(image, PROCESS);
         Some(tags)
     }
@@ -159,6 +163,28 @@ impl Tags {
         }
     }
 
+    /// Makes a second pass over all tags at once, which spares most of them a closer look.
+    fn find_those_at_rest(&mut self, image: &Image) {
+        if image.is_frozen() {
+            return;
+        }
+        let (addresses, mut passes) =
+            (Vec::from_iter(self.tags.iter().map(|it| it.address)), Vec::new());
+        image.each_nearby(&addresses, image.root[Key::NodeSize], |index, node| {
+            passes.push((index, Pass::begin(image.root, node)));
+        });
+        shards::finish(image, passes.iter_mut().map(|(_, pass)| pass).collect());
+        for (index, later) in passes {
+            // A transient child may yet close, and hand its counts up.
+            let is_steady =
+                self.tags[index].children.iter().all(|it| self.tags[*it].facts.is_lasting);
+            let tag = &mut self.tags[index];
+            if let Some(own) = tag.pass.at_rest(&later).filter(|_| is_steady) {
+                (tag.own, tag.is_at_rest) = (own, true);
+            }
+        }
+    }
+
     /// Reads the own counts of a subtree, children first.
     ///
     /// A tag that closes hands its counts to its parent. So a child counts only if it is still open
@@ -169,7 +195,9 @@ impl Tags {
         children.iter().for_each(|child| self.count(image, *child));
         for _ in 0..TRIES {
             let tag = &mut self.tags[index];
-            tag.own = shards::settle(image, tag.address, &mut tag.pass);
+            if !tag.is_at_rest {
+                tag.own = shards::settle(image, tag.address, &mut tag.pass);
+            }
             if !self.drop_closed(image, &mut children) {
                 break;
             }
