@@ -9,7 +9,7 @@ use crate::tracker::space::{Change, Origin, SPACE};
 
 /// One system call frees at most this much, since the kernel may keep other threads from mapping
 /// memory for as long as it runs.
-const PIECE: usize = 16 << 20;
+const PIECE: usize = 32 << 20;
 
 /// Whole pages that are readable and writable, and that nothing but this value leads to.
 #[must_use = "a run that is dropped is lost for good"]

@@ -43,6 +43,10 @@ impl Block {
         Some(block)
     }
 
+    pub fn address(&self) -> usize {
+        self.start.addr()
+    }
+
     pub fn size(&self) -> usize {
         self.layout.size()
     }

@@ -26,6 +26,8 @@ pub struct Plan {
 
 static ONLY: AtomicI64 = AtomicI64::new(-1);
 static SKIP: AtomicU32 = AtomicU32::new(0);
+/// The errno of a call that is made to fail. With zero it reports success, and does nothing.
+static ANSWER: AtomicI64 = AtomicI64::new(libc::ENOMEM as i64);
 static COUNT: AtomicU32 = AtomicU32::new(0);
 static FAILED: [AtomicU32; CALLS.len()] = [const { AtomicU32::new(0) }; CALLS.len()];
 
@@ -49,6 +51,10 @@ pub fn while_held<R>(call: c_long, slow: impl FnOnce() + Send, meanwhile: impl F
         HOLD.store(NOT_HOLDING, SeqCst);
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+pub fn answer_with(errno: c_int) {
+    ANSWER.store(errno.into(), SeqCst);
 }
 
 pub fn begin(plan: Plan) {
@@ -98,7 +104,7 @@ extern "C" fn on_trap(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     }
     let outcome = if fails(call) {
         FAILED[CALLS.iter().position(|it| it.0 == call).unwrap()].fetch_add(1, SeqCst);
-        -c_long::from(libc::ENOMEM)
+        -ANSWER.load(SeqCst)
     } else {
         // SAFETY: it is the call that the interrupted code was making.
         match unsafe { libc::syscall(call, a, b, c, d, e, f) } {

@@ -165,7 +165,13 @@ scenario! {
 
 scenario! {
     fn room_in_any_arena_is_used_before_the_last_address_space() {
-        let _dense = TAG.scope(|| Block::new(5 * MIB, 8, false, 1));
+        // The arenas with small pages are full, and the next would be as large as they all are.
+        let _sparse = [8 * MIB; 2].map(|size| Block::new(size, 8, false, 1));
+        nmt::set_huge_pages(nmt::HugePages::Always);
+        let mut dense = TAG.scope(|| Block::new(30 * MIB, 8, false, 1)).unwrap();
+        assert!(dense.resize(5 * MIB));
+        nmt::set_huge_pages(nmt::HugePages::Auto);
+        nmt::trim();
         // Each class's first span would rather be in an arena with small pages.
         let first_spans = |index: usize| {
             let _entered = Tag::named(&format!("first/{index}")).unwrap().enter();

@@ -10,6 +10,8 @@ mod block;
 mod forks;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod injection;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod kernels;
 #[cfg(not(target_feature = "crt-static"))]
 mod library;
 mod lifetimes;

@@ -7,12 +7,21 @@ use std::time::Duration;
 /// What the coarse clock says, in nanoseconds, or zero while it runs by itself.
 static STOPPED_AT: AtomicU64 = AtomicU64::new(0);
 
+/// While it is not zero, the precise clock says this many milliseconds, and each look adds one.
+static HURRIED: AtomicU64 = AtomicU64::new(0);
+
 /// Takes the place of the C library's function in this executable.
 #[unsafe(no_mangle)]
 extern "C" fn clock_gettime(clock: libc::clockid_t, time: &mut libc::timespec) -> libc::c_int {
-    let stopped = Duration::from_nanos(STOPPED_AT.load(SeqCst));
-    if clock == libc::CLOCK_MONOTONIC_COARSE && !stopped.is_zero() {
-        (time.tv_sec, time.tv_nsec) = (stopped.as_secs() as _, stopped.subsec_nanos().into());
+    let set = match clock {
+        libc::CLOCK_MONOTONIC_COARSE => Duration::from_nanos(STOPPED_AT.load(SeqCst)),
+        libc::CLOCK_MONOTONIC if HURRIED.load(SeqCst) != 0 => {
+            Duration::from_millis(HURRIED.fetch_add(1, SeqCst))
+        }
+        _ => Duration::ZERO,
+    };
+    if !set.is_zero() {
+        (time.tv_sec, time.tv_nsec) = (set.as_secs() as _, set.subsec_nanos().into());
         return 0;
     }
     // SAFETY: the kernel writes one `timespec`, for which `time` is valid.
@@ -31,4 +40,9 @@ pub fn stop() {
 /// Moves the stopped clock.
 pub fn advance(time: Duration) {
     STOPPED_AT.fetch_add(time.as_nanos() as u64, SeqCst);
+}
+
+/// Makes everything seem to take a millisecond, so that a call of decay has time for one step only.
+pub fn hurry() {
+    HURRIED.store(1, SeqCst);
 }

@@ -5,7 +5,7 @@ use crate::child::alone;
 use crate::{KIB, MIB, SIZES, tag};
 use std::ops::Range;
 
-fn resident_bytes(range: Range<usize>) -> usize {
+pub fn resident_bytes(range: Range<usize>) -> usize {
     let page = nmt::vm::page_size();
     let start = range.start / page * page;
     // An emulator may answer in its host's smaller pages.
@@ -113,6 +113,7 @@ fn trim_splits_the_huge_pages_that_it_frees_in_part() {
             let value = text.lines().find_map(|line| line.strip_prefix(key));
             value.map_or(0, |it| it.trim_end_matches("kB").trim().parse::<usize>().unwrap())
         };
+        nmt::set_huge_pages(nmt::HugePages::Always);
         let mut blocks: Vec<_> = (0..256).map(|_| Block::new(256 * KIB)).collect();
         blocks.iter_mut().for_each(|it| it.fill(0..it.size(), 1));
         let huge_pages = figure("/proc/self/smaps_rollup", "AnonHugePages:") * KIB / (2 * MIB);

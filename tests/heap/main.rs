@@ -14,6 +14,8 @@ mod random;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod clock;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
+mod decay;
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod kernel;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod lifecycle;
@@ -21,6 +23,8 @@ mod lifecycle;
 mod reuse;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(feature = "hardened")))]
 mod spans;
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
+mod touched;
 
 use common::{child, tag};
 

@@ -10,7 +10,7 @@ pub fn committed(name: &str) -> usize {
 }
 
 /// What the heap has committed, whoever it counts for.
-fn heap_committed() -> usize {
+pub fn heap_committed() -> usize {
     nmt::report().total().committed_bytes as usize - committed("nmt/metadata")
 }
 
@@ -101,6 +101,31 @@ fn a_producer_reuses_what_its_consumer_frees() {
         consumer.join().unwrap();
         let usage = tag("queue").usage();
         assert!(usage.live_bytes == 0 && usage.peak_committed_bytes <= 6 << 20, "{usage:?}");
+    });
+}
+
+/// Each trim seizes the heaps of threads that are between two calls, or are refused inside one.
+#[test]
+fn threads_that_are_trimmed_all_the_time_lose_no_block() {
+    alone(|| {
+        let churn = |seed| {
+            let (mut random, mut held) = (fastrand::Rng::with_seed(seed), [const { None }; 2000]);
+            let tags = [tag("untagged"), tag("busy"), tag("busy").transient("request").unwrap()];
+            for _ in 0..60_000 {
+                let size = 8 << random.usize(..12);
+                held[random.usize(..2000)] =
+                    Some(tags[random.usize(..3)].scope(|| Block::new(size)));
+            }
+        };
+        std::thread::scope(|scope| {
+            let workers = [1, 2, 3].map(|seed| scope.spawn(move || churn(seed)));
+            while !workers.iter().all(|worker| worker.is_finished()) {
+                nmt::trim();
+            }
+            workers.into_iter().for_each(|worker| worker.join().unwrap());
+        });
+        nmt::trim();
+        assert_eq!((heap_committed(), nmt::report().total().allocations >= 180_000), (0, true));
     });
 }
 

@@ -39,6 +39,25 @@ fn no_thread_starts_unless_asked_for() {
 }
 
 #[test]
+#[ignore = "needs a kernel with transparent huge pages, and 4 KiB pages"]
+fn huge_pages_are_set() {
+    let program = program(|| {
+        let filled: Vec<_> = (0..30).map(|_| std::hint::black_box(vec![1u8; 1 << 20])).collect();
+        let unused = std::hint::black_box(Vec::<u8>::with_capacity(1 << 30));
+        let smaps = fs::read_to_string("/proc/self/smaps").unwrap();
+        let flags = smaps.split(&format!("{:x}-", unused.as_ptr().addr())).nth(1).unwrap();
+        let flags = flags.lines().find(|line| line.starts_with("VmFlags")).unwrap();
+        eprint!("{} {}", smaps.contains(" hg"), flags.contains(" hg"));
+        drop(filled);
+    });
+    for (value, advised) in
+        [("never", "false false"), ("auto", "true false"), ("Always", "true true")]
+    {
+        assert_eq!(succeeds(program().env("NMT_HUGE_PAGES", value)), advised);
+    }
+}
+
+#[test]
 fn budgets_are_set_for_tags_and_the_process() {
     let program = program(|| {
         let (cache, other) = (Tag::named("db/cache").unwrap(), Tag::named("other").unwrap());

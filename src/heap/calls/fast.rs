@@ -37,10 +37,12 @@ pub(crate) fn free(block: Live, align: usize) {
         return general::free(block, align);
     }
     // The block is about to be linked, and a store alone would fetch it only much later.
-    prefetch(block.address());
+    let address = block.address();
+    prefetch(address);
     match MyHeap::free_at_hand(block, thread().account.get(), || thread().heap.get()) {
         Ok(Due(None)) => {}
-        Ok(Due(Some(span))) => general::review(span),
+        // The address is in the right register already, and the span is not.
+        Ok(Due(Some(_))) => medium::review_span_at(address),
         Err(block) => medium::free(block, thread().heap.get()),
     }
 }

@@ -94,6 +94,15 @@ pub(super) extern "C" fn free(block: Live, heap: MyHeap) {
     }
 }
 
+/// Reviews the span that a block was just freed into, if it is still there.
+#[cold]
+#[inline(never)]
+pub(super) extern "C" fn review_span_at(address: usize) {
+    if let Content::Dedicated(span) | Content::Shared(span) = Content::at(address) {
+        general::review(span);
+    }
+}
+
 #[inline(never)]
 extern "C" fn free_on_new_credit(block: Live, heap: MyHeap) {
     if let Content::Dedicated(_) | Content::Shared(_) = block.content()

@@ -3,7 +3,7 @@
 use super::Heap;
 use super::directory::PAGES;
 use super::heap::NO_HEAP;
-use crate::heap::spans::{ByClass, Class, FreeList, PerClass, Span};
+use crate::heap::spans::{ByClass, Class, Descriptor, FreeList, PerClass, Span};
 use crate::os::{Link, Solo};
 use crate::tracker::shard::Shard;
 use crate::tracker::{Slab, TagId, zeroable};
@@ -62,7 +62,7 @@ zeroable!(Account {
 
 /// The spans that an account allocates from. It changes under the heap's lock.
 pub(super) struct Pool {
-    pub current: PerClass<Solo<u32>>,
+    pub current: PerClass<Link<Descriptor>>,
     pub with_room: PerClass<ByClass>,
     /// How many spans there are in any role.
     pub spans: PerClass<Solo<u32>>,
@@ -143,7 +143,7 @@ impl Account {
 
     #[inline(always)]
     pub(super) fn current(&self, class: Class) -> Option<Span> {
-        Span::numbered(self.pool.get()?.current[class].get())
+        self.pool.get()?.current[class].get().map(Span::from)
     }
 
     #[inline(always)]

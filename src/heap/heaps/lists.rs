@@ -124,7 +124,7 @@ impl Locked {
         self.counts[role as usize] += 1;
         match role {
             Role::Current => {
-                pool.current[class].set(span.number());
+                pool.current[class].set(Some(span.descriptor()));
                 self.heap().dedicated.add(self.is_promoted(span).into());
             }
             Role::Partial => pool.with_room[class].push_front(span),
@@ -145,7 +145,7 @@ impl Locked {
         self.counts[role as usize] -= 1;
         match role {
             Role::Current => {
-                pool.current[class].set(0);
+                pool.current[class].set(None);
                 self.heap().dedicated.sub(self.is_promoted(span).into());
             }
             Role::Partial | Role::Purged => pool.with_room[class].remove(span),

@@ -63,15 +63,13 @@ pub(crate) fn step(heap: &'static Heap, me: Option<MyHeap>, reach: Reach) -> Pro
     let is_over = |span: Span| reach.covers(span.since(), LIFETIME);
     let is_forsaken = locked.idle_since.is_some_and(|since| reach.covers(since, LIFETIME));
     let has = |role| locked.oldest(role).is_some_and(|span| is_forsaken || is_over(span));
-    let roles = [Role::Current, Role::Partial, Role::Full];
-    let role = roles.into_iter().find(|role| has(*role) && (is_forsaken || *role != Role::Full));
-    let Some(role) = role else {
+    if !(has(Role::Current) || has(Role::Partial) || is_forsaken && has(Role::Full)) {
         if !is_forsaken || heap.directory.is_empty() {
             return Progress::Done;
         }
         heap.directory.dismantle(BATCH);
         return Progress::More;
-    };
+    }
     let mut held = match me.filter(|me| me.is(heap)) {
         Some(me) => {
             drop(locked);
@@ -82,11 +80,17 @@ pub(crate) fn step(heap: &'static Heap, me: Option<MyHeap>, reach: Reach) -> Pro
             Err(_) => return Progress::Refused,
         },
     };
-    let moved = match role {
-        Role::Current => release_batch(&mut held, is_over),
-        role => abandon_batch(&mut held, role, |span| is_forsaken || is_over(span)),
-    };
-    if moved > 0 { Progress::More } else { Progress::Done }
+    // Each role gets a share of the step, or a busy thread's current spans would take all the steps.
+    release_batch(&mut held, is_over);
+    let is_unwanted = |span| is_forsaken || is_over(span);
+    let mut moved = abandon_batch(&mut held, Role::Partial, is_unwanted);
+    if is_forsaken {
+        moved += abandon_batch(&mut held, Role::Full, is_unwanted);
+    }
+    let is_left = |role| held.oldest(role).is_some_and(is_over);
+    // If nothing could be moved for lack of metadata, the next step would do no better.
+    let has_more = is_left(Role::Current) || moved > 0 && (is_forsaken || is_left(Role::Partial));
+    if has_more { Progress::More } else { Progress::Done }
 }
 
 /// Gives back the spare spans and the cached runs, which a thread that still cycles soon earns again.
@@ -108,14 +112,17 @@ fn release_batch(held: &mut Held, is_over: impl Fn(Span) -> bool) -> usize {
         bytes += span.class().span_len();
         blocks += held.empty_bin(span);
         held.demote(span);
-        // If it has no room after all, it is found full when its turn comes.
-        held.relist(span, Role::Partial);
+        // If it has room, it is due at once, and goes on to be partial.
+        held.relist(span, Role::Full);
     }
     bytes
 }
 
 /// Abandons the oldest spans in `role` that `is_over` picks, and returns how many.
 pub(super) fn abandon_batch(held: &mut Held, role: Role, is_over: impl Fn(Span) -> bool) -> usize {
+    if !held.oldest(role).is_some_and(&is_over) {
+        return 0;
+    }
     let mut commons = Held::commons();
     let mut abandon_next = || {
         let span = held.oldest(role).filter(|span| is_over(*span))?;

@@ -384,18 +384,15 @@ impl Arena {
         Some(Cut { close, split })
     }
 
-    /// Records that pages which are not free have been discarded, and says whether that could be done.
-    pub(super) fn uncommit(&mut self, extent: Extent) -> bool {
-        let recorded = mapping::note(extent, Change::Uncommit).is_ok();
-        if recorded {
+    /// Records that pages which are not free have been discarded, and now hold `zeroes` or not.
+    pub(super) fn uncommit(&mut self, extent: Extent, zeroes: bool) {
+        if zeroes {
+            self.touched.set(self.pages(extent), false);
+        }
+        // Without metadata for the record they go on counting as committed.
+        if mapping::note(extent, Change::Uncommit).is_ok() {
             self.committed.set(self.pages(extent), false);
         }
-        recorded
-    }
-
-    /// Notes that pages which are about to be given back hold zeroes.
-    pub(super) fn note_zeroed(&mut self, extent: Extent) {
-        self.touched.set(self.pages(extent), false);
     }
 
     pub(super) fn end_purge(&mut self, extent: Extent, closed: bool) {

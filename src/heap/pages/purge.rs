@@ -7,14 +7,18 @@ use super::retention::Retention;
 use super::{SLICE, page_map};
 use crate::os::{self, Extent, Guard, HUGE_PAGE};
 use crate::vm::run::Run;
+use std::cell::LazyCell;
 
 const STEP: usize = 2 * HUGE_PAGE;
 /// One call purges at most this many stretches, however short they are.
 const MAX_STEPS: usize = 32;
 
+/// Whether discarded pages read as zeroes. The kernel is asked once for a series of steps.
+type Zeroes = LazyCell<bool>;
+
 /// Gives back a kept mapping's tail or a stretch of idle pages, and returns how many bytes are no
 /// longer idle. The lock is let go meanwhile.
-fn step(mut books: Guard<'_, Books>, grain: Grain) -> Option<usize> {
+fn step(mut books: Guard<'_, Books>, grain: Grain, zeroes: &Zeroes) -> Option<usize> {
     if let Some(tail) = books.kept.shed(STEP) {
         return Some(release(books, tail));
     }
@@ -25,7 +29,7 @@ fn step(mut books: Guard<'_, Books>, grain: Grain) -> Option<usize> {
     let bytes = before - books.idle_in_arenas();
     drop(books);
     let (extent, closed) = (run.extent(), advise(cut));
-    discard(&mut run, extent, os::discard_zeroes());
+    discard(&mut run, extent, **zeroes);
     books::lock().with_arena_of(extent, |arena| {
         arena.end_purge(extent, closed);
         arena.give_back_purged(run);
@@ -51,15 +55,10 @@ fn advise(cut: Cut) -> bool {
     closed
 }
 
-/// Discards and uncommits as much of `part` as it can, and says whether that was all of it.
-fn discard(run: &mut Run, part: Extent, zeroes: bool) -> bool {
+/// Discards and uncommits as much of `part` as it can.
+fn discard(run: &mut Run, part: Extent, zeroes: bool) {
     if run.discard(part).is_ok() {
-        return books::lock().with_arena_of(part, |arena| {
-            if zeroes {
-                arena.note_zeroed(part);
-            }
-            arena.uncommit(part)
-        });
+        return books::lock().with_arena_of(part, |arena| arena.uncommit(part, zeroes));
     }
     // A locked page fails the whole call, so the halves are tried in turn.
     let middle = (part.start + part.len() / 2) / SLICE * SLICE;
@@ -67,34 +66,35 @@ fn discard(run: &mut Run, part: Extent, zeroes: bool) -> bool {
         discard(run, Extent { end: middle, ..part }, zeroes);
         discard(run, Extent { start: middle, ..part }, zeroes);
     }
-    false
 }
 
-/// Purges pages of a span that no block needs, and says whether they are uncommitted.
-pub(crate) fn hole(hole: &mut Run) -> bool {
+/// Purges pages of a span that no block needs, and returns how many of their bytes are not committed.
+pub(crate) fn hole(hole: &mut Run) -> usize {
     let extent = hole.extent();
-    let begin =
-        |arena: &mut Arena| (arena.committed_bytes(extent) > 0).then(|| arena.begin_purge(extent));
-    let cut = match books::lock().with_arena_of(extent, begin) {
-        Some(Some(cut)) => cut,
-        begun => return begun.is_none(),
-    };
-    let closed = advise(cut);
-    // The span may write here again, so the pages must not pass for zeroes.
-    let uncommitted = discard(hole, extent, false);
-    books::lock().with_arena_of(extent, |arena| arena.end_purge(extent, closed));
-    uncommitted
+    let cut = books::lock().with_arena_of(extent, |arena| {
+        (arena.committed_bytes(extent) > 0).then(|| arena.begin_purge(extent))?
+    });
+    let closed = cut.map(advise);
+    if cut.is_some() {
+        // The span may write here again, so the pages must not pass for zeroes.
+        discard(hole, extent, false);
+    }
+    books::lock().with_arena_of(extent, |arena| {
+        closed.inspect(|closed| arena.end_purge(extent, *closed));
+        extent.len() - arena.committed_bytes(extent)
+    })
 }
 
 /// Purges up to about `most` bytes of what `goal` asks for.
 fn purge_for(most: usize, grain: Grain, goal: impl FnOnce(&Books) -> usize) {
     let mut books = books::lock();
     let (goal, mut purged) = (goal(&books).min(most), 0);
+    let zeroes = Zeroes::new(os::discard_zeroes);
     for _ in 0..MAX_STEPS {
         if purged >= goal {
             break;
         }
-        let bytes = step(books, grain);
+        let bytes = step(books, grain, &zeroes);
         books = books::lock();
         let Some(bytes) = bytes else { break };
         books.retention.note_purge(bytes);
@@ -142,13 +142,8 @@ pub(crate) fn end_epochs(epochs: u32) {
 
 /// Gives back some of what has been idle for too long, and says whether more may be left.
 pub(crate) fn decay_step() -> bool {
-    let books = books::lock();
-    let purged = if books.retention.has_expired() {
-        step(books, Grain::Fine)
-    } else {
-        drop(books);
-        None
-    };
+    let expired = Some(books::lock()).filter(|books| books.retention.has_expired());
+    let purged = expired.and_then(|it| step(it, Grain::Fine, &Zeroes::new(os::discard_zeroes)));
     let Some(bytes) = purged else { return release_unused_arena() };
     let mut books = books::lock();
     let level = books.level();
@@ -166,8 +161,9 @@ pub(crate) fn trim() {
     }
     // What other threads free meanwhile must not keep this going for ever.
     let mut left = books::lock().level().idle;
+    let zeroes = Zeroes::new(os::discard_zeroes);
     while left > 0
-        && let Some(bytes) = step(books::lock(), Grain::Fine)
+        && let Some(bytes) = step(books::lock(), Grain::Fine, &zeroes)
     {
         left = left.saturating_sub(bytes);
     }

@@ -10,6 +10,7 @@
 
 use super::label::{LabelCell, Stride};
 use crate::heap::pages::SLICE;
+use crate::os;
 use crate::tracker::{Zeroable, zeroable};
 use std::alloc::Layout;
 use std::ops::Index;
@@ -39,9 +40,15 @@ pub(crate) type AnyClass = Classed<false>;
 impl<const SMALL: bool> Classed<SMALL> {
     #[inline(always)]
     pub(crate) fn of(layout: Layout) -> Option<Self> {
+        // Every class is a multiple of the usual alignments, which therefore need no rounding.
+        if layout.align() <= size_at(0) && layout.size() <= MAX_SMALL {
+            return Some(Classed { class: TABLES.small[layout.size()], size: layout.size() });
+        }
+        os::rarely();
         let last = last_byte(layout);
         let class = if last < MAX_SMALL {
-            TABLES.small[last]
+            // Without this step the compiler would merge the two loads, which lengthens the one above.
+            Class::from_bits(TABLES.small[last + 1].0)
         } else if !SMALL && last < MAX_SIZE && layout.align() <= SLICE {
             Class::holding(last)
         } else {
@@ -107,17 +114,17 @@ static SHAPES: PerClass<Shape> = {
 /// What the fast paths look up. It is one static, so that one register reaches both tables.
 #[repr(C)]
 struct Tables {
-    /// By the offset of the last byte. A coarser table would cost the fast path a shift.
-    small: [Class; MAX_SMALL],
+    /// By size. A coarser table would cost the fast path a shift.
+    small: [Class; MAX_SMALL + 1],
     strides: PerClass<Stride>,
 }
 
 static TABLES: Tables = {
-    let (mut small, mut strides) = ([Class(0); MAX_SMALL], [Stride::for_size(1); COUNT]);
+    let (mut small, mut strides) = ([Class(0); MAX_SMALL + 1], [Stride::for_size(1); COUNT]);
     let mut last_byte = 0;
     while last_byte < MAX_SMALL {
-        small[last_byte] = Class::holding(last_byte);
-        let index = small[last_byte].0 as usize;
+        small[last_byte + 1] = Class::holding(last_byte);
+        let index = small[last_byte + 1].0 as usize;
         strides[index] = Stride::for_size(size_at(index));
         last_byte += 1;
     }

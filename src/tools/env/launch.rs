@@ -31,6 +31,9 @@ pub(super) fn start() -> bool {
     }
     as_reader(|| {
         let settings = Settings::read();
+        if let Some(setting) = settings.huge_pages {
+            crate::set_huge_pages(setting);
+        }
         let is_profiling = settings.profile_mean.is_some_and(start_profile);
         let (shares, budgets) = gather_budgets(&settings);
         let sampler = start_sampler(&settings, shares);

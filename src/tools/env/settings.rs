@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::budgets::{self, LimitSetting};
 use super::units;
-use crate::Limit;
 use crate::tools::sampler::{INTERVALS, MIN_BYTES, warn};
+use crate::{HugePages, Limit};
 
 const DEFAULT_PROFILE_MEAN: usize = 512 << 10;
 const BUDGETS: [(&str, Limit); 3] = [
@@ -18,6 +18,7 @@ const BUDGETS: [(&str, Limit); 3] = [
 
 pub(super) struct Settings {
     pub report: Option<ReportStyle>,
+    pub huge_pages: Option<HugePages>,
     pub record: Option<PathBuf>,
     pub record_size: Option<u64>,
     pub record_keep: Option<usize>,
@@ -46,6 +47,15 @@ impl Settings {
                     }
                 })
                 .flatten(),
+            huge_pages: variables.parse(
+                "NMT_HUGE_PAGES",
+                "auto, always or never",
+                |text| match text.to_ascii_lowercase().as_str() {
+                    "auto" => Some(HugePages::Auto),
+                    "always" => Some(HugePages::Always),
+                    text => (text == "never" || is_off(text)).then_some(HugePages::Never),
+                },
+            ),
             record: variables.path("NMT_RECORD"),
             record_size: variables.parse(
                 "NMT_RECORD_SIZE",

@@ -5,7 +5,7 @@
 //! credit; when that runs out, [`Shard::renew`] publishes the net change to the tag's gauges.
 
 use super::publish::publish;
-use crate::os::{Link, Solo};
+use crate::os::{Link, Solo, require};
 use crate::tracker::cells::zeroable;
 use crate::tracker::nodes::{Counts, Movement, Node, ShardCounts, TagId, Turn, Urgency};
 
@@ -70,13 +70,25 @@ impl Shard {
     /// Starts to count the allocation of a block with a size class, unless that needs more credit.
     #[inline(always)]
     pub(crate) fn begin_allocation(&self, size: usize) -> Option<Turn<'_>> {
-        self.counts.allocated.begin(size)
+        let turn = self.counts.allocated.propose(size);
+        let recent = turn.recent;
+        require!(recent <= self: Shard.counts.allocated.limit, {
+            turn.cancel();
+            return None;
+        });
+        Some(turn)
     }
 
     /// Starts to count the free of a block with a size class, unless that needs more credit.
     #[inline(always)]
     pub(crate) fn begin_free(&self, size: usize) -> Option<Turn<'_>> {
-        self.counts.freed.begin(size)
+        let turn = self.counts.freed.propose(size);
+        let recent = turn.recent;
+        require!(recent <= self: Shard.counts.freed.limit, {
+            turn.cancel();
+            return None;
+        });
+        Some(turn)
     }
 
     /// Takes away the credit for allocations and for frees, from any thread.

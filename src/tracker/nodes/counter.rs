@@ -4,7 +4,7 @@
 //! packed into one word, `bytes × BYTE + blocks`, and folded into plain totals long before either
 //! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
 
-use crate::os::{Solo, add_scaled_and_one, light_barrier, require};
+use crate::os::{Solo, add_scaled_and_one, light_barrier};
 use crate::tracker::cells::zeroable;
 
 const BYTE: u64 = 1 << 30;
@@ -66,19 +66,16 @@ impl Counter {
         add_scaled_and_one::<{ BYTE as i32 }>(self.recent.get(), size as u64)
     }
 
-    /// Starts to count a block of a size class, unless that needs more credit.
+    /// Announces a turn for a block of a size class. It must be cancelled at once unless its `recent`
+    /// is then found to be at most `limit`.
     #[inline(always)]
-    pub(in crate::tracker) fn begin(&self, size: usize) -> Option<Turn<'_>> {
+    pub(in crate::tracker) fn propose(&self, size: usize) -> Turn<'_> {
         let recent = self.with_block(size);
         self.intent.set(recent);
         // Pairs with the heavy barrier between `revoke` and `is_at_rest`: either that thread sees the
         // intent, or this one sees that the credit is gone.
         light_barrier();
-        require!(recent <= self: Counter.limit, {
-            self.intent.release(0);
-            return None;
-        });
-        Some(Turn { counter: self, recent })
+        Turn { counter: self, recent }
     }
 
     /// Whether there is no credit, and no turn is under way.
@@ -170,7 +167,7 @@ impl Counter {
 #[must_use = "a turn that never ends keeps its heap from being trimmed"]
 pub(crate) struct Turn<'a> {
     counter: &'a Counter,
-    recent: u64,
+    pub(in crate::tracker) recent: u64,
 }
 
 impl Turn<'_> {
@@ -203,7 +200,7 @@ mod tests {
     fn the_credit_is_exact_to_the_byte() {
         let counter = Counter::new();
         let admits = |size| {
-            let fits = counter.begin(size).map(Turn::cancel).is_some();
+            let fits = counter.with_block(size) <= counter.limit.get();
             assert_eq!(counter.has_credit_for(size), fits);
             fits
         };
@@ -222,11 +219,11 @@ mod tests {
         for end in [Turn::commit, Turn::cancel] {
             counter.grant(100);
             assert!(!counter.is_at_rest());
-            let turn = counter.begin(1).unwrap();
+            let turn = counter.propose(1);
             counter.revoke();
             assert!(!counter.is_at_rest());
             end(turn);
-            assert!(counter.begin(1).is_none() && counter.is_at_rest());
+            assert!(counter.is_at_rest());
         }
     }
 

@@ -46,7 +46,7 @@ pub enum ResetReason {
     ThreadExit,
     /// The thread called [`trim`](crate::trim).
     Trim,
-    /// It held spans for as many pairs of a tag and a size as it may, and others were waiting.
+    /// No event has this reason, since spans that go unused make way by decay.
     Crowded,
     /// The operating system refused memory.
     OutOfMemory,

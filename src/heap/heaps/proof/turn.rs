@@ -45,12 +45,8 @@ impl MyAccount {
     ) -> Option<Live> {
         let turn = self.shard.begin_allocation(size.size())?;
         // SAFETY: the turn gives this thread the bin, whose head is still `head` and of that class.
-        let block = unsafe {
-            Live::from_free(
-                source.bins[size.class()].own().pop_head(head, size.size()),
-                size.size(),
-            )
-        };
+        let block =
+            unsafe { Live::from_free(source.bins[size.class()].own().pop_head(head), size.size()) };
         if is_shared {
             // SAFETY: the block is in a shared span of a small class, which is one slice.
             self.label_shared(
@@ -71,14 +67,14 @@ impl MyAccount {
     /// Like `pop`, when the bin is empty and this thread has freed blocks into the dedicated span.
     #[inline(always)]
     pub(crate) fn restock(self, size: Small) -> Option<Live> {
-        let turn = self.shard.begin_allocation(size.size())?;
+        let (span, bin) = (self.current(size.class())?, &self.bins[size.class()]);
+        let turn = bin.peek().is_none().then(|| self.shard.begin_allocation(size.size()))??;
         // SAFETY: the turn gives this thread the account's bin and its current span.
-        let block = self.current(size.class()).and_then(|span| unsafe {
-            let mut bin = self.bins[size.class()].own();
-            (bin.peek().is_none() && OwnSpan::new(span).refill_locally(&mut bin))
-                .then(|| bin.pop())?
-        });
-        let Some(block) = block else {
+        let block = unsafe {
+            let mut bin = bin.own();
+            OwnSpan::new(span).refill_locally(&mut bin).then(|| bin.pop())
+        };
+        let Some(block) = block.flatten() else {
             turn.cancel();
             return None;
         };
@@ -90,6 +86,10 @@ impl MyAccount {
     /// Takes and counts a block of any class, unless the current span is exhausted or the credit is.
     #[inline(always)]
     pub(crate) fn take(self, size: AnyClass) -> Option<Live> {
+        // Even a turn that fails writes to the account, and all threads share the sentinels.
+        if self.is_credited.get() == 0 {
+            return None;
+        }
         let (class, turn) = (size.class(), self.shard.begin_allocation(size.size())?);
         let source = self.source(class);
         // SAFETY: the source is an account of this heap, so the turn gives this thread its bin and span.

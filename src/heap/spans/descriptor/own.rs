@@ -181,11 +181,12 @@ impl OwnSpan<'_> {
         for pages in holes::stretches(!plan.needed) {
             let hole = Extent::at(base + pages.start * holes::PAGE, pages.len() * holes::PAGE);
             let hole = hole.within(span.extent()).narrowed(os::page_size());
+            if hole.is_empty() {
+                continue;
+            }
             // SAFETY: these pages of the span hold only unlinked blocks, their labels, and the unused
             // ends of free ones, which no other thread uses. The run is dropped right after the call.
-            if !hole.is_empty() && purge::hole(&mut unsafe { Run::from_extent(hole) }) {
-                purged += hole.len();
-            }
+            purged += purge::hole(&mut unsafe { Run::from_extent(hole) });
         }
         span.0.purged_pages.set((purged / holes::PAGE) as u8);
     }

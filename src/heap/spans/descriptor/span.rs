@@ -23,14 +23,25 @@ pub(crate) struct Home {
     pub account: usize,
 }
 
+impl From<&'static Descriptor> for Span {
+    #[inline(always)]
+    fn from(descriptor: &'static Descriptor) -> Span {
+        Span(descriptor)
+    }
+}
+
 impl Span {
+    pub(crate) fn descriptor(self) -> &'static Descriptor {
+        self.0
+    }
+
     /// A short name for the span, which is never zero.
-    pub(crate) fn number(self) -> u32 {
+    pub(in crate::heap::spans) fn number(self) -> u32 {
         self.0.start.get()
     }
 
     #[inline]
-    pub(crate) fn numbered(number: u32) -> Option<Span> {
+    pub(in crate::heap::spans) fn numbered(number: u32) -> Option<Span> {
         page_map::find(number as usize * SLICE).filter(|_| number != 0).map(Span)
     }
 
