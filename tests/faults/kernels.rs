@@ -124,7 +124,7 @@ scenario! {
             set_limit(Resource::As, None);
             assert!(shrunk && block.address() == address, "{size}");
         }
-        assert_eq!(TAG.usage().live_bytes as usize, sizes.iter().map(|it| it.1).sum());
+        assert_eq!(TAG.usage().live_bytes as usize, sizes.iter().map(|it| it.1).sum::<usize>());
         assert!(TAG.usage().committed_bytes < 5 * MIB as u64);
         assert!(blocks.iter_mut().all(|block| block.resize(5000)));
         drop(blocks);
