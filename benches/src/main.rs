@@ -7,6 +7,7 @@ mod contender;
 mod counts;
 mod method;
 mod options;
+mod programs;
 mod race;
 mod scenarios;
 mod shapes;
@@ -37,6 +38,7 @@ fn run() -> Result<()> {
     let options = Options::parse()?;
     match options.command {
         Command::Race => race(&options),
+        Command::Programs => programs(&options),
         Command::Scenarios => scenarios::command(&options),
         Command::Shapes => shapes::command(&options),
         Command::Counts => counts::command(),
@@ -67,6 +69,13 @@ fn race(options: &Options) -> Result<()> {
     print!("\n{page}");
     save(options, "race.md", &page)?;
     save(options, "race.svg", &chart::render(&results))
+}
+
+fn programs(options: &Options) -> Result<()> {
+    let (results, verdicts) = programs::race(options)?;
+    let page = format!("{}\n{}", table::render(&results), verdict::render(&verdicts));
+    print!("\n{page}");
+    save(options, "programs.md", &page)
 }
 
 fn list() -> Result<()> {

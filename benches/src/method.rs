@@ -28,17 +28,31 @@ pub struct Run {
 impl Method {
     /// Runs each binary on its workload.
     pub fn run<'a>(self, jobs: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<Vec<Run>> {
+        let command = |(binary, name)| {
+            let mut command = Command::new(binary);
+            command.arg(name);
+            command
+        };
+        self.run_with(jobs.map(command), |command| self.time(command))
+    }
+
+    /// Has `time` run each command, of which only the program and the arguments count.
+    pub fn run_with(
+        self,
+        commands: impl Iterator<Item = Command>,
+        time: impl Fn(&mut Command) -> Result<Run> + Sync,
+    ) -> Result<Vec<Run>> {
         if !self.shared_core {
-            return jobs.map(|(binary, name)| self.time(Command::new(binary).arg(name))).collect();
+            return commands.map(|mut command| time(&mut command)).collect();
         }
-        let core = &first_core()?;
+        let (core, time) = (&first_core()?, &time);
         thread::scope(|scope| {
-            let start = |(binary, name): (&'a Path, &'a str)| {
-                scope.spawn(move || {
-                    self.time(Command::new("taskset").args(["-c", core]).arg(binary).arg(name))
-                })
+            let start = |command: Command| {
+                let mut pinned = Command::new("taskset");
+                pinned.args(["-c", core]).arg(command.get_program()).args(command.get_args());
+                scope.spawn(move || time(&mut pinned))
             };
-            let running: Vec<_> = jobs.map(start).collect();
+            let running: Vec<_> = commands.map(start).collect();
             running.into_iter().map(|run| run.join().expect("timing does not panic")).collect()
         })
     }

@@ -14,6 +14,7 @@ cargo run --release --manifest-path benches/Cargo.toml -- [COMMAND] [OPTIONS] [N
 
 Commands:
   race        (default) race the allocators on the named workloads, or on all
+  programs    race preloaded libraries under python, sqlite, git, compile and redis, or those named
   scenarios   measure nmt in the named scenarios, or in all
   shapes      compare nmt, mimalloc and glibc in the named service shapes or kinds, or in all
   counts      count the fast paths' instructions; fails if one is past its recorded limit
@@ -36,6 +37,7 @@ To run one shape on nmt alone:
 #[derive(Clone, Copy)]
 pub enum Command {
     Race,
+    Programs,
     Scenarios,
     Shapes,
     Counts,
@@ -95,6 +97,7 @@ impl Options {
                 }
                 Value(word) => match word.string()?.as_str() {
                     "race" => options.command = Command::Race,
+                    "programs" => options.command = Command::Programs,
                     "scenarios" => options.command = Command::Scenarios,
                     "shapes" => options.command = Command::Shapes,
                     "counts" => options.command = Command::Counts,

@@ -60,7 +60,7 @@ impl Metric {
 /// The timed runs of one workload, by contender.
 pub struct Heat {
     pub workload: Workload,
-    runs: Vec<(Contender, Vec<Run>)>,
+    pub runs: Vec<(Contender, Vec<Run>)>,
 }
 
 impl Heat {
