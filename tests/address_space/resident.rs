@@ -159,6 +159,9 @@ fn owners_within_one_mapping_get_exactly_their_own_pages() {
     });
 }
 
+// Without glibc's arena in between, the kernel merges the mapping with nmt's heap, which grows while
+// it is measured. The last piece is not counted but takes the rest, so it falls short by that much.
+#[cfg(not(feature = "malloc"))]
 #[test]
 fn a_vast_mapping_with_little_in_it_is_divided_exactly() {
     alone(|| {

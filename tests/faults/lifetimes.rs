@@ -104,6 +104,8 @@ scenario! {
     }
 }
 
+// glibc allocates to register the destructor, which with `malloc` counts for the tag too.
+#[cfg(not(feature = "malloc"))]
 scenario! {
     fn guards_and_blocks_may_live_in_thread_locals() {
         thread_local!(static HELD: Cell<Option<(nmt::Entered, Block)>> = const { Cell::new(None) });
