@@ -202,6 +202,19 @@ fn a_transient_tag_labels_its_live_blocks_until_it_closes() {
 }
 
 #[test]
+fn blocks_that_are_handed_over_take_the_heirs_label() {
+    alone(|| {
+        profile::start(1).unwrap();
+        let query = tag("db").transient("query").unwrap();
+        let _result = query.scope(|| allocate(BLOCK));
+        query.close_into(&tag("cache")).unwrap();
+        let closed = Profile::take();
+        assert_eq!(closed.totals("db"), [1, BLOCK as u64, 0, 0]);
+        assert_eq!(closed.totals("cache"), [0, 0, 1, BLOCK as u64]);
+    });
+}
+
+#[test]
 fn what_was_allocated_while_stopped_makes_no_sample_after_a_restart() {
     alone(|| {
         const MEAN: usize = 512 << 10;

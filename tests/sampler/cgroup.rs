@@ -177,3 +177,25 @@ fn shares_move_between_a_parents_limit_and_the_cgroups_own_without_an_abort() {
         assert!(trace.contains("\"soft\"") && !trace.contains("\"fatal\""), "{trace}");
     });
 }
+
+#[test]
+fn any_share_that_is_passed_calls_the_reclaimers_for_the_excess() {
+    alone(|| {
+        let root = tempfile::tempdir().unwrap();
+        let cgroup = SampleCgroup::new(root.path());
+        let (cache, (tell, told)) = (Tag::named("cache").unwrap(), std::sync::mpsc::channel());
+        let mut pages = cache.charge(80 * MIB);
+        let _reclaimer = cache.on_pressure(move |bytes| {
+            pages.resize(pages.bytes().saturating_sub(bytes));
+            let _ = tell.send(bytes);
+        });
+        let sampler = cgroup.start(CgroupBudget::new().hard(0.5)).unwrap();
+        assert!(told.try_recv().is_err());
+        cgroup.uses(530 * MIB);
+        sampler.sample_now();
+        let asked = eventually(|| told.try_recv().ok());
+        // The limit leaves out what nmt's readers hold.
+        let readers = nmt::report().tag("nmt").unwrap().peak_charged_bytes;
+        assert!((29 * MIB - readers..31 * MIB).contains(&asked), "{asked}");
+    });
+}

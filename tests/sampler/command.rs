@@ -228,3 +228,25 @@ fn records_of_nonsense_with_right_checksums_break_no_output() {
         nmt::cli::exercise(&file);
     }
 }
+
+#[test]
+fn summary_shows_how_many_transient_tags_are_open_and_the_largest_with_its_limit() {
+    alone(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let sampler = record(folder.path());
+        let _open = [20, 60, 40].map(|mib| {
+            let query = nmt::Tag::named("queries").unwrap().transient("query").unwrap();
+            query.set_budget(nmt::Budget::unlimited().hard((mib + 4) * MIB));
+            query.charge(mib * MIB)
+        });
+        sampler.sample_now();
+        let expected = serde_json::json!([{
+            "tag": "queries/query", "open": 3, "largest_charged_bytes": 60 * MIB,
+            "soft_bytes": null, "hard_bytes": 64 * MIB, "fatal_bytes": null,
+        }]);
+        assert_eq!(summary(folder.path())["transients"], expected);
+        let text = text("summary", folder.path(), &[]);
+        let words = Vec::from_iter(text.split_whitespace()).join(" ");
+        assert!(words.contains(" 3 60.0 MiB - 64.0 MiB - queries/query"), "{text}");
+    });
+}

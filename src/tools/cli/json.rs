@@ -11,7 +11,7 @@ use super::text::{date, steers_the_terminal};
 use super::tree::{self, Subtree};
 use super::view::View;
 use crate::tools::recording::model::{Event, ResidentRow, Value};
-use crate::tools::recording::sample::{BudgetRow, Figure, FigureValues};
+use crate::tools::recording::sample::{BudgetRow, Figure, FigureValues, TransientRow};
 
 fn key(figure: Figure) -> String {
     let key = match figure {
@@ -80,6 +80,18 @@ fn budget(row: &BudgetRow) -> Json {
     })
 }
 
+fn transient(row: &TransientRow) -> Json {
+    let [soft, hard, fatal] = row.limits;
+    json!({
+        "tag": row.tag,
+        "open": row.open,
+        "largest_charged_bytes": row.largest,
+        "soft_bytes": soft,
+        "hard_bytes": hard,
+        "fatal_bytes": fatal,
+    })
+}
+
 /// JSON for a terminal or a file.
 pub(super) fn text(json: &Json) -> String {
     escape(&format!("{json:#}\n"), steers_the_terminal)
@@ -112,6 +124,7 @@ pub(super) fn summary(view: &View) -> String {
     out["highest_rss_bytes"] = Peak::of(view.recording).map(|peak| peak.bytes).into();
     out["unused_limits"] = view.sample.unused_limits.clone().into();
     out["budgets"] = view.sample.budgets.iter().map(budget).collect();
+    out["transients"] = view.sample.transients.iter().map(transient).collect();
     out["total"] = with_peaks(&view.sample.total);
     out["tags"] = tags.into();
     out["resident"] = view.resident().map_or(Json::Null, |table| {

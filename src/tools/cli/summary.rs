@@ -31,6 +31,7 @@ pub(super) fn render(view: &View, style: &Style) -> String {
     let listed = if style.all { usize::MAX } else { LISTED };
     let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
     sections.extend(budgets(view.sample, style.unit, listed));
+    sections.extend(transients(view.sample, style.unit, listed));
     sections.extend(unused_limits(view.sample, listed).map(|text| plain(&text) + "\n"));
     sections.extend(view.resident().map(|table| resident(view, table, style.unit, listed)));
     sections.extend(trouble(view.recording, style.unit));
@@ -77,10 +78,26 @@ fn heading(view: &View, unit: Unit) -> String {
     text + &format!("\n\nAt {} ({}): {figures}\n", elapsed(view.sample.time), view.wall_clock())
 }
 
+fn limit_cells(limits: [Option<u64>; 3], unit: Unit) -> [String; 3] {
+    limits.map(|limit| limit.map_or("-".into(), |bytes| unit.size(bytes)))
+}
+
+fn transients(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
+    let mut table = Table::new(&["open", "largest", "soft", "hard", "fatal"], "transient tags");
+    for row in sample.largest_transients().into_iter().take(listed) {
+        let cells = [row.open.to_string(), unit.size(row.largest)].into_iter();
+        table.add(cells.chain(limit_cells(row.limits, unit)), plain(&row.tag));
+    }
+    if let Some(rest @ 1..) = sample.transients.len().checked_sub(listed) {
+        table.add([""; 5], format!("({rest} more; see --all)"));
+    }
+    (!sample.transients.is_empty()).then(|| table.to_string())
+}
+
 fn budgets(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
     let mut table = Table::new(&["used", "soft", "hard", "fatal", "refusals"], "budget");
     for row in sample.fullest_budgets().into_iter().take(listed) {
-        let limits = row.limits.map(|limit| limit.map_or("-".into(), |bytes| unit.size(bytes)));
+        let limits = limit_cells(row.limits, unit);
         let cells =
             [unit.size(row.used)].into_iter().chain(limits).chain([row.refusals.to_string()]);
         table.add(cells, if row.tag.is_empty() { "(the process)".into() } else { plain(&row.tag) });

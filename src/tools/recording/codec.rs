@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::frame::{HEAD_LEN, Head, Kind, Record, record};
 use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
-use super::sample::{BudgetRow, Figure, FigureValues, Sample, TagRow};
+use super::sample::{BudgetRow, Figure, FigureValues, Sample, TagRow, TransientRow};
 use super::wire::{Decoder, Encoder};
 
 /// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
@@ -65,19 +65,29 @@ pub(crate) fn sample(sample: &Sample) -> Record {
             out.text(&row.name);
             figures(out, &row.own);
         });
-        let Sample { peak_rss, cgroup_working_set, unused_limits, budgets, .. } = sample;
-        let has_lists = !unused_limits.is_empty() || !budgets.is_empty();
+        let Sample { peak_rss, cgroup_working_set, unused_limits, budgets, transients, .. } =
+            sample;
+        let has_budgets = !budgets.is_empty() || !transients.is_empty();
+        let has_lists = !unused_limits.is_empty() || has_budgets;
         if peak_rss.is_some() || cgroup_working_set.is_some() || has_lists {
             out.optional(*peak_rss);
             out.optional(*cgroup_working_set);
             out.list(unused_limits, |out, name| out.text(name));
         }
-        if !budgets.is_empty() {
+        if has_budgets {
             out.list(budgets, |out, row| {
                 out.text(&row.tag);
                 row.limits.iter().for_each(|limit| out.optional(*limit));
                 out.number(row.used);
                 out.number(row.refusals);
+            });
+        }
+        if !transients.is_empty() {
+            out.list(transients, |out, row| {
+                out.text(&row.tag);
+                out.number(row.open);
+                out.number(row.largest);
+                row.limits.iter().for_each(|limit| out.optional(*limit));
             });
         }
     })
@@ -122,6 +132,16 @@ fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
                 limits: [input.optional()?, input.optional()?, input.optional()?],
                 used: input.number()?,
                 refusals: input.number()?,
+            })
+        })?;
+    }
+    if !input.0.is_empty() {
+        sample.transients = input.list(|input| {
+            Some(TransientRow {
+                tag: input.text()?.into(),
+                open: input.number()?,
+                largest: input.number()?,
+                limits: [input.optional()?, input.optional()?, input.optional()?],
             })
         })?;
     }

@@ -108,6 +108,17 @@ pub(crate) struct BudgetRow {
     pub refusals: u64,
 }
 
+/// The open transient tags with one name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct TransientRow {
+    pub tag: String,
+    pub open: u64,
+    /// The charged bytes of the one that has most.
+    pub largest: u64,
+    /// The soft, hard and fatal limits of that one.
+    pub limits: [Option<u64>; 3],
+}
+
 /// A report, with what the kernel said at the same moment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sample {
@@ -124,6 +135,7 @@ pub(crate) struct Sample {
     /// The tags that have a limit, and that the program has never used.
     pub unused_limits: Vec<String>,
     pub budgets: Vec<BudgetRow>,
+    pub transients: Vec<TransientRow>,
 }
 
 impl Sample {
@@ -156,6 +168,13 @@ impl Sample {
         budgets
     }
 
+    /// The rows of transient tags, with those first that have the largest one.
+    pub fn largest_transients(&self) -> Vec<&TransientRow> {
+        let mut rows = Vec::from_iter(&self.transients);
+        rows.sort_by_key(|row| std::cmp::Reverse(row.largest));
+        rows
+    }
+
     /// Keeps the `count` largest subtrees, and sums up the rest in a row `(others)` under each one's
     /// nearest ancestor that is kept. No total changes.
     pub fn largest(&self, count: usize) -> Cow<'_, Sample> {
@@ -174,6 +193,7 @@ impl Sample {
         rows.extend(sums.into_iter().map(|(sum, own)| TagRow { name: sum.name(OTHERS), own }));
         let unused_limits = self.unused_limits.iter().take(count).cloned().collect();
         let budgets = self.fullest_budgets().into_iter().take(count).cloned().collect();
-        Cow::Owned(Sample { rows, unused_limits, budgets, ..*self })
+        let transients = self.largest_transients().into_iter().take(count).cloned().collect();
+        Cow::Owned(Sample { rows, unused_limits, budgets, transients, ..*self })
     }
 }

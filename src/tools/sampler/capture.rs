@@ -8,7 +8,9 @@ use crate::readers::procfs::Process;
 use crate::readers::resident::{Cgroup, Owner, Resident, peak_rss_of, rss_of};
 use crate::tools::recording::heaviest::{Heaviest, OTHERS};
 use crate::tools::recording::model::{ResidentRow, ResidentTable, Start};
-use crate::tools::recording::sample::{self, BudgetRow, Figure, FigureValues, TagRow};
+use crate::tools::recording::sample::{
+    self, BudgetRow, Figure, FigureValues, TagRow, TransientRow,
+};
 use crate::{Budget, Limit, Report, Usage};
 
 /// One moment of a sampler's history.
@@ -125,6 +127,14 @@ pub(crate) fn sample_of(
         used,
         refusals,
     };
+    let transient = |row: &crate::Row| {
+        row.transients().map(|it| TransientRow {
+            tag: row.name().into(),
+            open: it.open,
+            largest: it.largest_charged_bytes,
+            limits: Limit::ALL.map(|kind| it.largest_budget.limit(kind)),
+        })
+    };
     sample::Sample {
         time,
         rss: process.and_then(|process| rss_of(process).ok()),
@@ -136,6 +146,7 @@ pub(crate) fn sample_of(
         cgroup_working_set: cgroup.map(|cgroup| cgroup.limited_working_set_bytes),
         unused_limits: report.unused_limits().map(String::from).collect(),
         budgets: report.budgets().map(budget).collect(),
+        transients: report.rows().iter().filter_map(transient).collect(),
     }
 }
 

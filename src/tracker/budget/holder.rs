@@ -36,7 +36,7 @@ impl<'a> Holder<'a> {
     }
 
     /// Sorts descendants before their ancestors, and is equal only for the same holder.
-    pub(crate) fn inner_first(self) -> impl Ord + use<> {
+    pub(crate) fn inner_first(self) -> (u8, u32) {
         (u8::MAX - self.0.depth(), self.0.id().bits())
     }
 

@@ -39,10 +39,19 @@ struct Remains {
     since: Instant,
 }
 
+/// How far a holder's gauges were from its exact figure.
+#[derive(Clone, Copy)]
+struct Lag {
+    of: (u8, u32),
+    bytes: i64,
+    holds_until: Instant,
+}
+
 struct Futures {
     all: BTreeMap<u64, Arc<Entry>>,
     chosen: BTreeMap<u64, Instant>,
     remains: Vec<Remains>,
+    lag: Option<Lag>,
     /// A future has ended under a cgroup's limit, which counts the freed pages until they are purged.
     wants_trim: bool,
 }
@@ -51,6 +60,7 @@ static FUTURES: Table<Futures> = Table::new(Futures {
     all: BTreeMap::new(),
     chosen: BTreeMap::new(),
     remains: Vec::new(),
+    lag: None,
     wants_trim: false,
 });
 
@@ -62,15 +72,30 @@ fn passed(tag: &Tag) -> impl Iterator<Item = Holder<'_>> {
     })
 }
 
-/// The overrun, if `holder` passes its hard limit even without `leaving` bytes. Gauges lag, so only
-/// the exact figure ends a future.
-fn confirm(holder: Holder<'_>, leaving: u64) -> Option<Overrun> {
-    let passes = |charged: &u64| charged.saturating_sub(leaving) > holder.limit(Limit::Hard);
-    let exact = passes(&holder.charged()).then(|| holder.exactly_charged()).filter(passes)?;
-    Some(holder.overrun(Limit::Hard, exact))
-}
-
 impl Futures {
+    /// The overrun, if `holder` passes its hard limit even without `leaving` bytes. Gauges lag, so they
+    /// alone end no future.
+    fn confirm(&mut self, holder: Holder<'_>, leaving: u64) -> Option<Overrun> {
+        let passes = |charged: &u64| charged.saturating_sub(leaving) > holder.limit(Limit::Hard);
+        let gauge = Some(holder.charged()).filter(passes)?;
+        let (of, now) = (holder.inner_first(), Instant::now());
+        // A census holds up every tag that opens or closes, and thousands of futures may end in a row.
+        // So its finding serves for ten times as long as it took.
+        let known = self.lag.filter(|lag| lag.of == of && now < lag.holds_until);
+        let charged =
+            known.map(|lag| gauge.saturating_add_signed(lag.bytes)).unwrap_or_else(|| {
+                let exact = holder.exactly_charged();
+                // If the gauges moved meanwhile, the difference is no lag.
+                self.lag = (holder.charged() == gauge).then(|| Lag {
+                    of,
+                    bytes: exact.wrapping_sub(gauge) as i64,
+                    holds_until: now + now.elapsed() * 10,
+                });
+                exact
+            });
+        passes(&charged).then(|| holder.overrun(Limit::Hard, charged))
+    }
+
     fn mark(&mut self, entry: &Entry) {
         self.chosen.insert(entry.key, Instant::now());
         entry.is_chosen.store(true, Relaxed);
@@ -105,7 +130,8 @@ impl Futures {
     /// Chooses the future that must end for the limit of `holder`, if one must. Of those that hold the
     /// same, it is the one that is `polled`, or else the newest.
     fn choose(&mut self, holder: Holder<'_>, polled: Option<u64>) -> Option<(Arc<Entry>, Overrun)> {
-        let overrun = confirm(holder, self.leaving(holder)?)?;
+        let leaving = self.leaving(holder)?;
+        let overrun = self.confirm(holder, leaving)?;
         let candidates = self.all.values().filter(|it| !it.is_chosen.load(Relaxed));
         let largest = candidates
             .filter(|it| holder.contains(&it.tag))
@@ -125,7 +151,7 @@ impl Futures {
         self.unmark(entry);
         passed(&entry.tag).find_map(|holder| {
             if holder.is(Holder::of(&entry.tag)) {
-                return confirm(holder, 0).inspect(|_| self.mark(entry));
+                return self.confirm(holder, 0).inspect(|_| self.mark(entry));
             }
             let (chosen, overrun) = self.choose(holder, Some(entry.key))?;
             if chosen.key == entry.key {

@@ -1,5 +1,7 @@
 //! Draws `nmt top`.
 
+use std::collections::HashMap;
+
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::{Color, Style, Stylize};
@@ -8,13 +10,14 @@ use ratatui::widgets::{Paragraph, Row, Table};
 
 use super::state::{COLUMNS, Column, Line, Top};
 use super::trend::POINTS;
+use crate::Limit;
 use crate::readers::table;
 use crate::tools::cli::summary::{kernel_figures, unused_limits};
 use crate::tools::cli::text::{Unit, elapsed, plain};
 use crate::tools::cli::view::State;
 use crate::tools::cli::view::View;
 use crate::tools::cli::{details, owners};
-use crate::tools::recording::sample::Figure;
+use crate::tools::recording::sample::{Figure, Sample};
 
 const KEYS: &str = "q quit  ↑↓ move  ←→ fold  t c g p m l b sort  w trend window  space pause";
 /// Columns are dropped from the right until names have this much room.
@@ -35,7 +38,8 @@ pub(super) fn draw(frame: &mut Frame, view: &View, lines: &[Line], top: &mut Top
         Layout::vertical(heights).areas(frame.area());
     frame.render_widget(owners, owners_area);
     frame.render_widget(Paragraph::new(heading), heading_area);
-    frame.render_stateful_widget(table(lines, top, table_area.width), table_area, &mut top.table);
+    let table = table(lines, &notes(view.sample, top.unit), top, table_area.width);
+    frame.render_stateful_widget(table, table_area, &mut top.table);
     frame.render_widget(KEYS.dim(), keys_area);
 }
 
@@ -50,10 +54,12 @@ fn heading(view: &View, top: &Top) -> Vec<Text<'static>> {
     let times = format!("  at {}  trends over {}", elapsed(sample.time), elapsed(top.span));
     let [charged, committed] =
         [Figure::Charged, Figure::Committed].map(|figure| unit.size(sample.total[figure]));
+    let process = sample.budgets.iter().find(|row| row.tag.is_empty());
+    let limits = process.map(|row| format!("; limits: {}", limits(row.limits, unit).join(", ")));
     let mut lines = vec![
         Text::from(vec![plain(&view.process()).bold(), "  ".into(), state, times.into()]),
         kernel_figures(sample, unit).into(),
-        format!("charged {charged}, committed {committed}").into(),
+        format!("charged {charged}, committed {committed}{}", limits.unwrap_or_default()).into(),
     ];
     lines.extend(unused_limits(sample, 3).map(|text| plain(&text).yellow().into()));
     let failure = view
@@ -91,7 +97,24 @@ fn owners(view: &View, top: &Top, height: usize) -> Option<(Paragraph<'static>, 
     Some((Paragraph::new(lines), rows.len() as u16 + 1))
 }
 
-fn table(lines: &[Line], top: &Top, width: u16) -> Table<'static> {
+fn limits(limits: [Option<u64>; 3], unit: Unit) -> Vec<String> {
+    let kinds = Limit::ALL.into_iter().zip(limits);
+    kinds
+        .filter_map(|(kind, bytes)| Some(format!("{} {}", kind.name(), unit.size(bytes?))))
+        .collect()
+}
+
+/// What follows a tag's name: how many are open and the largest, and the limits.
+fn notes(sample: &Sample, unit: Unit) -> HashMap<&str, String> {
+    let transient = sample.transients.iter().map(|row| {
+        let figures = vec![format!("{} open, largest {}", row.open, unit.size(row.largest))];
+        (&*row.tag, [figures, limits(row.limits, unit)].concat().join(", "))
+    });
+    let lasting = sample.budgets.iter().map(|row| (&*row.tag, limits(row.limits, unit).join(", ")));
+    transient.chain(lasting).collect()
+}
+
+fn table(lines: &[Line], notes: &HashMap<&str, String>, top: &Top, width: u16) -> Table<'static> {
     let figure_width = if matches!(top.unit, Unit::Bytes | Unit::Kibi) { 15 } else { 11 };
     let width_of = |column| {
         if column == Column::Growth { figure_width + 1 + POINTS as u16 } else { figure_width }
@@ -125,9 +148,13 @@ fn table(lines: &[Line], top: &Top, width: u16) -> Table<'static> {
         _ => Constraint::Length(width_of(column)),
     });
     let rows = lines.iter().map(|line| {
-        Row::new(
-            columns.iter().map(|&(.., column)| cell(line, column, top.unit, figure_width.into())),
-        )
+        Row::new(columns.iter().map(|&(.., column)| {
+            let mut text = cell(line, column, top.unit, figure_width.into());
+            if let Some(note) = notes.get(&*line.name).filter(|_| column == Column::Name) {
+                text.push_span(format!("  {note}").dim());
+            }
+            text
+        }))
     });
     Table::new(rows, widths)
         .header(Row::new(titles).bold())
