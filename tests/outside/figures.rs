@@ -181,3 +181,25 @@ fn many_tags_in_many_threads_add_up() {
     assert_eq!(tag(&summary, "t")["total"]["live_blocks"], 18_000);
     child.assert_reports(&summary);
 }
+
+#[test]
+fn memory_that_was_handed_over_counts_for_its_heir() {
+    let mut child = Served::running(|| {
+        let queries = named("queries");
+        let mut query = queries.transient("query").unwrap();
+        std::mem::forget(query.scope(|| black_box(vec![1u8; 4 * MIB])));
+        for _ in 0..40 {
+            let next = queries.transient("query").unwrap();
+            std::mem::replace(&mut query, next.clone()).close_into(&next).unwrap();
+        }
+        query.close_into(&named("cache")).unwrap();
+        let _open = queries.transient("query").unwrap().charge(1000);
+        serve(|| {});
+    });
+    let summary = child.summary();
+    child.assert_reports(&summary);
+    let cache = &tag(&summary, "cache")["total"];
+    assert_eq!((number(&cache["live_bytes"]), number(&cache["live_blocks"])), (4 * MIB, 1));
+    assert_eq!(summary["transients"][0]["largest_charged_bytes"], 1000);
+    assert!(resident(&summary).get("cache").is_some_and(|bytes| *bytes >= 4 * MIB));
+}

@@ -33,6 +33,7 @@ const UNTAGGED: usize = 1;
 const MAX_TAGS: usize = 1 << 18;
 const MAX_NAME: usize = 1024;
 const MAX_DEPTH: usize = 16;
+const MAX_FORWARDS: usize = 1024;
 
 /// How often a tag is read again because one of its children closed meanwhile.
 const TRIES: usize = 8;
@@ -94,7 +95,7 @@ fn gauges(root: &Root, node: Record) -> Gauges {
 pub(super) struct Tags {
     tags: Vec<Tag>,
     by_id: HashMap<u32, usize>,
-    /// The parent of each transient id, open or closed.
+    /// The parent of each transient id, or the heir of a closed one.
     parents: HashMap<u32, u32>,
     shard_lag: u64,
 }
@@ -261,7 +262,7 @@ impl Tags {
     /// The index of the tag that `id` counts for.
     pub fn heir(&self, id: u32) -> usize {
         let lineage = std::iter::successors(Some(id), |id| self.parents.get(id).copied());
-        lineage.take(MAX_DEPTH).find_map(|id| self.by_id.get(&id).copied()).unwrap_or(UNTAGGED)
+        lineage.take(MAX_FORWARDS).find_map(|id| self.by_id.get(&id).copied()).unwrap_or(UNTAGGED)
     }
 
     /// The names, by index.
