@@ -128,7 +128,11 @@ pub fn install() {
     let load = |offset| op(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let jump = |test, k, yes, no| op(BPF_JMP | test, k, yes, no);
     let halves = |at: *const u8| ((at.addr() >> 32) as u32, at.addr() as u32);
-    let (start, end) = (halves(&raw const __executable_start), halves(&raw const etext));
+    // A static program holds the C library too. The linker puts it after the standard library, and
+    // that after the crates that use it.
+    let is_static = cfg!(target_feature = "crt-static");
+    let end = if is_static { std::process::id as *const u8 } else { &raw const etext };
+    let (start, end) = (halves(&raw const __executable_start), halves(end));
     // Offsets in `seccomp_data`, on a little-endian machine.
     let (number, caller_low, caller_high) = (0, 8, 12);
     // A jump says how many instructions to skip.

@@ -1,5 +1,7 @@
 //! The allocator itself. `Nmt` is not the global allocator here: the tests call it directly, so that
-//! it sees their blocks and no others, and starts only when they start it.
+//! it sees their blocks and no others, and starts only when they start it. The feature
+//! `malloc` would bring it the C library's blocks too.
+#![cfg(not(all(feature = "malloc", target_os = "linux", not(nmt_portable))))]
 
 #[path = "../common/mod.rs"]
 mod common;

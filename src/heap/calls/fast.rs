@@ -2,8 +2,9 @@
 //!
 //! Every path that is not inlined here is `extern "C"`, so that none unwinds.
 
+use super::request::Request;
 use super::{SHORTCUTS, general, medium};
-use crate::heap::heaps::{Due, MyHeap};
+use crate::heap::heaps::{Due, MyAccount, MyHeap};
 use crate::heap::spans::{Live, Small};
 use crate::heap::threads::thread;
 use crate::os::{Extent, prefetch};
@@ -13,9 +14,24 @@ use std::alloc::Layout;
 #[inline(always)]
 pub(crate) fn allocate(layout: Layout) -> *mut u8 {
     let account = thread().account.get();
-    match Small::of(layout).filter(|_| SHORTCUTS).and_then(|size| account.pop(size)) {
+    match Small::of_usual(layout) {
+        Some(size) => pop_or_refill(Some(size), layout.into(), account),
+        None => allocate_unusual(layout.into(), account),
+    }
+}
+
+/// The same once more, out of line, so that the usual layouts need not pay for rounding.
+#[cold]
+#[inline(never)]
+extern "C" fn allocate_unusual(request: Request, account: MyAccount) -> *mut u8 {
+    pop_or_refill(Small::of(request.layout()), request, account)
+}
+
+#[inline(always)]
+fn pop_or_refill(size: Option<Small>, request: Request, account: MyAccount) -> *mut u8 {
+    match size.filter(|_| SHORTCUTS).and_then(|size| account.pop(size)) {
         Some(block) => block.into_ptr(),
-        None => medium::allocate(layout.into(), account),
+        None => medium::allocate(request, account),
     }
 }
 

@@ -10,7 +10,6 @@
 
 use super::label::{LabelCell, Stride};
 use crate::heap::pages::SLICE;
-use crate::os;
 use crate::tracker::{Zeroable, zeroable};
 use std::alloc::Layout;
 use std::ops::Index;
@@ -23,7 +22,7 @@ const MAX_SMALL: usize = 8 << 10;
 /// A size class. Its number is always below `COUNT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub(crate) struct Class(u8);
+pub(crate) struct Class(usize);
 
 /// A block size that has a class, and that class.
 #[derive(Clone, Copy)]
@@ -37,18 +36,21 @@ pub(crate) type Small = Classed<true>;
 /// A size of any class.
 pub(crate) type AnyClass = Classed<false>;
 
+impl Small {
+    /// Like `of`, if the alignment is at most 8. Every class is a multiple of that, so nothing is rounded.
+    #[inline(always)]
+    pub(crate) fn of_usual(layout: Layout) -> Option<Small> {
+        let index = TABLES.small.get(layout.size()).filter(|_| layout.align() <= size_at(0))?;
+        Some(Classed { class: Class((*index).into()), size: layout.size() })
+    }
+}
+
 impl<const SMALL: bool> Classed<SMALL> {
     #[inline(always)]
     pub(crate) fn of(layout: Layout) -> Option<Self> {
-        // Every class is a multiple of the usual alignments, which therefore need no rounding.
-        if layout.align() <= size_at(0) && layout.size() <= MAX_SMALL {
-            return Some(Classed { class: TABLES.small[layout.size()], size: layout.size() });
-        }
-        os::rarely();
         let last = last_byte(layout);
         let class = if last < MAX_SMALL {
-            // Without this step the compiler would merge the two loads, which lengthens the one above.
-            Class::from_bits(TABLES.small[last + 1].0)
+            Class(TABLES.small[last + 1].into())
         } else if !SMALL && last < MAX_SIZE && layout.align() <= SLICE {
             Class::holding(last)
         } else {
@@ -115,16 +117,19 @@ static SHAPES: PerClass<Shape> = {
 #[repr(C)]
 struct Tables {
     /// By size. A coarser table would cost the fast path a shift.
-    small: [Class; MAX_SMALL + 1],
+    small: [u8; MAX_SMALL + 1],
     strides: PerClass<Stride>,
 }
 
 static TABLES: Tables = {
-    let (mut small, mut strides) = ([Class(0); MAX_SMALL + 1], [Stride::for_size(1); COUNT]);
+    let (mut small, mut strides) = ([0; MAX_SMALL + 1], [Stride::for_size(1); COUNT]);
     let mut last_byte = 0;
     while last_byte < MAX_SMALL {
-        small[last_byte + 1] = Class::holding(last_byte);
-        let index = small[last_byte + 1].0 as usize;
+        // The standard library asks for a panic's 56-byte exception with an alignment of 8, but the
+        // unwinder of the musl targets relies on the 16 that malloc gives.
+        let is_shunned = cfg!(target_env = "musl") && last_byte / 8 == 6;
+        let index = Class::holding(if is_shunned { 63 } else { last_byte }).0;
+        small[last_byte + 1] = index as u8;
         strides[index] = Stride::for_size(size_at(index));
         last_byte += 1;
     }
@@ -143,10 +148,10 @@ impl Class {
     const fn holding(last_byte: usize) -> Class {
         assert!(last_byte < MAX_SIZE);
         if last_byte < 64 {
-            return Class((last_byte / 8) as u8);
+            return Class(last_byte / 8);
         }
         let step = last_byte.ilog2() - 2;
-        Class((4 * step as usize - 12 + (last_byte >> step)) as u8)
+        Class(4 * step as usize - 12 + (last_byte >> step))
     }
 
     pub(crate) fn of(layout: Layout) -> Option<Class> {
@@ -154,17 +159,17 @@ impl Class {
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Class> {
-        (0..COUNT as u8).map(Class)
+        (0..COUNT).map(Class)
     }
 
     #[inline(always)]
     pub(super) fn from_bits(bits: u8) -> Class {
-        Class(bits.min(COUNT as u8 - 1))
+        Class(usize::from(bits).min(COUNT - 1))
     }
 
     #[inline(always)]
     pub(crate) fn bits(self) -> u8 {
-        self.0
+        self.0 as u8
     }
 
     #[inline(always)]
@@ -212,8 +217,8 @@ impl<T> Index<Class> for PerClass<T> {
 
     #[inline(always)]
     fn index(&self, class: Class) -> &T {
-        // SAFETY: a `Class` is made only by `holding`, `all` and `from_bits`, which stay below `COUNT`.
-        unsafe { self.0.get_unchecked(usize::from(class.0)) }
+        // SAFETY: a `Class` is made only from `holding`, `all` and `from_bits`, which stay below `COUNT`.
+        unsafe { self.0.get_unchecked(class.0) }
     }
 }
 
@@ -235,7 +240,9 @@ mod tests {
         for align in (0..=16).map(|log| 1 << log) {
             for size in 1..=MAX_SIZE {
                 let class = Class::of(Layout::from_size_align(size, align).unwrap()).unwrap();
-                assert!(usize::from(class.0) < COUNT);
+                assert!(class.0 < COUNT);
+                let usual = Small::of_usual(Layout::from_size_align(size, align).unwrap());
+                assert!(usual.is_none_or(|usual| usual.class() == class));
                 assert!(
                     class.size() >= size && class.size().is_multiple_of(align),
                     "{size} at {align}"
