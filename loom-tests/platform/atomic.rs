@@ -39,6 +39,7 @@ enum Phase {
 impl Word {
     fn phase(self) -> Phase {
         execution::with(|it| {
+            it.step();
             let change = it.atomics.get(&self.address).copied().unwrap_or(0);
             let Some(race) = it.race() else {
                 return Phase::Alone(self.initial.wrapping_add(change));

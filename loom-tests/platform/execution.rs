@@ -1,6 +1,7 @@
 //! One run of a model: its state, and the race in it.
 
 use super::{Footprint, atomic, lock, memory, threads};
+use crate::os::Extent;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -11,6 +12,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// In words.
 const STACK: usize = 1 << 15;
+/// Far more uses of atomics than any execution with a race makes.
+const MAX_STEPS: usize = 1 << 22;
 
 /// What a process would lose at its end.
 #[derive(Default)]
@@ -21,6 +24,8 @@ pub(super) struct Execution {
     pub threads: threads::Locals,
     pub advice: memory::Advice,
     extra_atomics: usize,
+    /// How many more uses of atomics the execution may make, if that is limited.
+    steps_left: Option<usize>,
     pub footprint: Option<Footprint>,
     race: Option<Race>,
 }
@@ -31,6 +36,8 @@ pub(super) struct Race {
     pub locks: Pool<loom::sync::Mutex<()>>,
     pub sleepers: Pool<loom::sync::Condvar>,
     pub contents: Pool<loom::cell::UnsafeCell<()>>,
+    /// What has gone back to the kernel. Each one's index is an address in `contents`.
+    pub discarded: Vec<Extent>,
 }
 
 // Loom's threads are coroutines on the thread that called `check`.
@@ -42,6 +49,12 @@ pub(super) fn with<R>(f: impl FnOnce(&mut Execution) -> R) -> R {
 }
 
 impl Execution {
+    /// Fails a model that loops for ever outside its race, as in a list that has become a circle.
+    pub(super) fn step(&mut self) {
+        let Some(left) = self.steps_left.take() else { return };
+        self.steps_left = Some(left.checked_sub(1).expect("the execution does not end"));
+    }
+
     /// Loom cannot be called while a failed model unwinds, so that ends the race.
     pub(super) fn race(&mut self) -> Option<&mut Race> {
         self.race.as_mut().filter(|_| !std::thread::panicking())
@@ -89,18 +102,18 @@ impl Hasher for AddressHasher {
 /// Runs `model` in each way that loom finds with at most `preemptions` forced switches of thread.
 /// `LOOM_MAX_PREEMPTIONS` overrides the bound.
 pub fn check(preemptions: usize, model: fn()) {
-    let executions = explore(preemptions, model);
+    let executions = explore(preemptions, Some(MAX_STEPS), model);
     println!("{executions} executions");
     assert!(executions > 1, "the model's threads share nothing");
 }
 
 /// Runs a scene that has no race, as a new process would.
 pub fn alone(scene: fn()) {
-    assert_eq!(explore(0, scene), 1, "the scene has a race");
+    assert_eq!(explore(0, None, scene), 1, "the scene has a race");
 }
 
 /// Returns the number of executions.
-fn explore(preemptions: usize, model: fn()) -> usize {
+fn explore(preemptions: usize, max_steps: Option<usize>, model: fn()) -> usize {
     // Every model uses nmt's statics.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -112,6 +125,7 @@ fn explore(preemptions: usize, model: fn()) -> usize {
     let _after_a_failure = Reset;
     builder.check(move || {
         counter.fetch_add(1, Relaxed);
+        with(|it| it.steps_left = max_steps);
         // The first thread's stack is too small.
         spawn(model)();
         drop(Reset);
@@ -156,7 +170,8 @@ fn racing<R>(threads: impl FnOnce() -> R) -> R {
         atomics: Pool::new(384 + with(|it| it.extra_atomics)),
         locks: Pool::new(24),
         sleepers: Pool::new(2),
-        contents: Pool::new(24),
+        contents: Pool::new(32),
+        discarded: Vec::new(),
     };
     assert!(with(|it| it.race.replace(race)).is_none(), "races do not nest");
     let result = threads();

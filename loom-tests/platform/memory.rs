@@ -6,6 +6,7 @@ use crate::os::{Errno, Extent, Protection};
 use rustix::mm::{self, MapFlags, ProtFlags};
 use std::sync::LazyLock;
 
+/// The largest page size that nmt supports, so that the real one divides it.
 const PAGE: usize = 64 << 10;
 const LEN: usize = 1 << 30;
 
@@ -39,15 +40,24 @@ impl Drop for Mappings {
 /// What the kernel has been told about pages.
 #[derive(Default)]
 pub(super) struct Advice {
+    has_small_pages: bool,
     locked_pages: Vec<usize>,
     /// Where huge pages were allowed or forbidden, the latest last.
     huge_pages: Vec<(Extent, bool)>,
 }
 
 fn clear(extent: Extent) {
+    let whole = extent.narrowed(PAGE);
+    let edges = [Extent { end: whole.start, ..extent }, Extent { start: whole.end, ..extent }];
     // SAFETY: it is in `SPACE`, and its user has given up the contents.
-    unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), mm::Advice::LinuxDontNeed) }
-        .expect("the models' memory is not locked");
+    unsafe {
+        edges
+            .map(|it| it.within(extent))
+            .iter()
+            .for_each(|it| it.as_ptr().write_bytes(0, it.len()));
+        mm::madvise(whole.as_ptr().cast(), whole.len(), mm::Advice::LinuxDontNeed)
+    }
+    .expect("the models' memory is not locked");
 }
 
 /// Lets loom try the system calls in each order. Each comes after the last, as under Linux's lock.
@@ -64,6 +74,13 @@ pub fn touch(address: usize) {
     if let Some(contents) = execution::with(|it| Some(it.race()?.contents.at(address))) {
         contents.with_mut(|_| {});
     }
+    let discards: Vec<_> = execution::with(|it| {
+        let Some(race) = it.race() else { return Vec::new() };
+        let discarded = race.discarded.iter().enumerate();
+        let covering = discarded.filter(|(_, it)| (it.start..it.end).contains(&address));
+        covering.map(|(index, _)| race.contents.at(index)).collect()
+    });
+    discards.iter().for_each(|discard| discard.with(|_| {}));
 }
 
 /// Makes each later discard of the page at `address` fail, as `mlock` does.
@@ -71,9 +88,13 @@ pub fn lock_page(address: usize) {
     execution::with(|it| it.advice.locked_pages.push(address));
 }
 
-/// The largest that nmt supports, so that the real size divides it.
+/// Makes pages 4 KiB, the only size with which nmt uses huge ones. It must come first in a scene.
+pub fn use_small_pages() {
+    execution::with(|it| it.advice.has_small_pages = true);
+}
+
 pub(crate) fn page_size() -> usize {
-    PAGE
+    if execution::with(|it| it.advice.has_small_pages) { 4 << 10 } else { PAGE }
 }
 
 pub(crate) fn map(len: usize, align: usize, _: Protection, _: bool) -> Result<Extent, Errno> {
@@ -114,6 +135,13 @@ pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
         it.race().iter().flat_map(|it| it.contents.used.keys().copied()).collect()
     });
     touched.into_iter().filter(holds).for_each(touch);
+    // An address that is first touched later must come after this too.
+    let index = execution::with(|it| {
+        let discarded = &mut it.race()?.discarded;
+        discarded.push(extent);
+        Some(discarded.len() - 1)
+    });
+    index.into_iter().for_each(touch);
     enter_kernel();
     clear(extent);
     Ok(())
@@ -150,7 +178,7 @@ pub(crate) fn discard_zeroes() -> bool {
 
 /// Every page counts as touched, so that an execution does not depend on the real kernel.
 pub(crate) fn resident_pages(extent: Extent) -> usize {
-    extent.len().min(crate::os::HUGE_PAGE) / PAGE
+    extent.len().min(crate::os::HUGE_PAGE) / page_size()
 }
 
 /// A mapping can shrink where it is, and must move to grow.

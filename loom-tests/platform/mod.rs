@@ -16,7 +16,7 @@ mod threads;
 
 pub use execution::{alone, check, expect_more_atomics, race, race3};
 pub use footprint::{Footprint, Tally};
-pub use memory::{allows_huge_pages, lock_page, touch};
+pub use memory::{allows_huge_pages, lock_page, touch, use_small_pages};
 pub use threads::{Thread, exit_thread};
 
 pub(crate) use lock::{Guard, Lock};
@@ -51,7 +51,7 @@ pub(crate) fn write_stderr(text: &str) {
 /// Whether `weaken.py` has asked for this weakening, in a copy of the source that has them all.
 pub(crate) fn is_weakened(number: usize) -> bool {
     static CHOSEN: LazyLock<Option<usize>> =
-        LazyLock::new(|| std::env::var("NMT_WEAKENING").ok()?.parse().ok());
+        LazyLock::new(|| std::env::var("LOOM_WEAKENING").ok()?.parse().ok());
     *CHOSEN == Some(number)
 }
 

@@ -1,10 +1,12 @@
 //! Threads as nmt knows them: their locals, their exit, and sleeping.
 
-use super::atomic::{AtomicU32, Ordering::Relaxed};
+use super::atomic::AtomicU32;
+use super::atomic::Ordering::{AcqRel, Relaxed};
 use super::execution::{self, ByAddress};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr;
 use std::rc::Rc;
 
@@ -120,14 +122,22 @@ pub(crate) fn yield_now() {
 
 pub(crate) fn pause() {}
 
-/// Loom has no asymmetric fence, so both sides are full ones.
-pub(crate) fn light_barrier() {
+/// Loom has no asymmetric fence, and its full ones would order two light barriers too, which hides
+/// faults. So each thread has a word that its own barriers write, and a heavy one writes them all.
+static BARRIERS: [AtomicU32; 16] = [const { AtomicU32::new(0) }; 16];
+
+fn pass_barriers(threads: Range<usize>) {
     if execution::with(|it| it.race().is_some()) {
-        loom::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        BARRIERS[threads].iter().for_each(|word| _ = word.fetch_add(1, AcqRel));
     }
 }
 
+pub(crate) fn light_barrier() {
+    let Thread(thread) = Thread::current();
+    pass_barriers(thread..thread + 1);
+}
+
 pub(crate) fn heavy_barrier() -> bool {
-    light_barrier();
+    pass_barriers(0..execution::with(|it| it.threads.0.len()));
     true
 }

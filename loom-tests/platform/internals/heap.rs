@@ -18,16 +18,20 @@ impl Heap {
         Heap(holder.run(|| thread().home()).expect("the thread has a heap").get())
     }
 
-    /// Takes one step of a trim, and says whether it took anything. The spares go first in any case.
-    /// Then come the current spans, the partial ones, and an idle heap's full spans and accounts.
+    /// Takes one step of a trim, and says whether the heap's thread let it.
     pub fn sweep(self) -> bool {
-        sweep::step(self.0, None, Reach::Everything) == Progress::More
+        sweep::step(self.0, None, Reach::Everything) != Progress::Refused
     }
 
-    /// Takes one step of decay before any span has expired, which takes only the spares and the cache.
-    pub fn retire_spares(self) {
-        assert!(sweep::step(self.0, None, Reach::Expired) == Progress::Done);
+    /// The same for decay. It takes the spares, and moves each expired span on by one role.
+    pub fn decay(self) -> bool {
+        sweep::step(self.0, None, Reach::Expired) != Progress::Refused
     }
+}
+
+/// Lets every span expire in the role that it has now.
+pub fn expire_spans() {
+    sweep::end_epochs(u32::MAX);
 }
 
 /// Purges the holes of one span in the commons, and says whether there was one.

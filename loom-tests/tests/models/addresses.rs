@@ -52,7 +52,7 @@ fn a_huge_free_against_a_huge_allocation() {
     assert!(REUSED.load(Relaxed), "no execution reused the address");
 }
 
-/// Fails if `mapping::relocate` lets go of the space lock for the system call.
+/// Fails if `Run::relocate` moves the mapping before it records.
 #[test]
 fn a_remap_against_a_huge_allocation() {
     static REUSED: AtomicBool = AtomicBool::new(false);

@@ -25,7 +25,7 @@ fn room_for_one_goes_to_only_one() {
     });
 }
 
-/// Fails if `Claim::try_take` claims room before it has checked that the request fits.
+/// Fails if `Claim::try_take` claims room for a request that does not fit.
 #[test]
 fn an_oversized_request_harms_no_other() {
     check(3, || {
@@ -37,7 +37,7 @@ fn an_oversized_request_harms_no_other() {
 
 /// The larger request fits the inner limit and not the outer one. The smaller fits both.
 ///
-/// Fails if `Claim::try_take` claims room under one limit before it has checked the next.
+/// Fails if `Claim::try_take` claims room for a request that does not fit.
 #[test]
 fn a_request_that_an_outer_limit_refuses_harms_no_other() {
     check(3, || {
@@ -84,7 +84,7 @@ fn crossings(f: impl FnOnce()) -> Vec<(String, bool)> {
 
 /// The subscriber hears of both crossings in their order, or of neither.
 ///
-/// Fails if `budget::announce_changes` goes without its lock or does not look again, or if
+/// Fails if `crossings::announce_changes` goes without its lock or does not look again, or if
 /// `announced` is `Relaxed`.
 #[test]
 fn crossing_a_limit_in_both_directions() {

@@ -88,7 +88,7 @@ fn recovering_from_an_overflow() {
 
 /// The subscriber is falling asleep as an event comes, and again as it is closed.
 ///
-/// Fails if `Seat::next` reads the bell after it has let go of the queues' lock.
+/// Fails if `Place::next` reads the bell after it has let go of the inboxes' lock.
 #[test]
 fn waking_a_subscriber() {
     check(4, || {
@@ -106,7 +106,7 @@ fn waking_a_subscriber() {
 
 /// Were events let in after the close, a handler that causes them would keep the drop waiting.
 ///
-/// Fails if `queue::offer` does not look at `closing`.
+/// Fails if `inbox::offer` does not look at `closing`.
 #[test]
 fn a_close_against_a_recovery() {
     check(3, || {

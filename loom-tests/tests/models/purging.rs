@@ -2,7 +2,7 @@
 
 use crate::scene::{Block, WIDE, assert_committed, assert_heap_empties, settled_threads, untagged};
 use nmt_loom::model::internals::purge_idle_pages;
-use nmt_loom::model::{allows_huge_pages, check, race};
+use nmt_loom::model::{allows_huge_pages, check, race, use_small_pages};
 use nmt_loom::{HugePages, set_huge_pages, vm};
 
 /// A size that gets a run of its own.
@@ -11,7 +11,7 @@ const HUGE_PAGE: usize = 2 << 20;
 
 /// The taker gets the idle pages before the purge, or after it, or other pages.
 ///
-/// Fails if `books::lock` takes no lock.
+/// Fails if `purge::step` discards pages that are back in the books.
 #[test]
 fn a_purge_against_a_take() {
     check(2, || {
@@ -45,9 +45,11 @@ fn releasing_an_arena_against_a_take() {
 #[test]
 fn a_purge_against_opening_a_window() {
     check(2, || {
+        use_small_pages();
         set_huge_pages(HugePages::Always);
         let [taker] = settled_threads(&untagged());
         let [kept, freed] = taker.run(|| Block::many(LARGE));
+        assert!(allows_huge_pages(kept.address), "the window starts open");
         purge_idle_pages();
         assert!(!allows_huge_pages(kept.address), "a purge has closed the window");
         taker.run(|| freed.free());

@@ -48,9 +48,8 @@ fn a_remote_free_against_trim() {
         let [last, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));
         owner.run(|| [second, third, fourth].map(Block::free));
         let heap = Heap::of(owner);
-        assert!(heap.sweep(), "the current span is let go first");
         let trim = || {
-            heap.sweep();
+            assert!(heap.sweep());
             purge_idle_pages();
         };
         race(|| freer.run(|| last.free()), trim);
@@ -111,7 +110,7 @@ fn a_trim_against_the_reuse_of_a_spare() {
         });
         assert_eq!(untagged().usage().committed_bytes, 3 * 4 * QUARTER as u64, "no spare is kept");
         let heap = Heap::of(owner);
-        let ((), taken) = race(|| heap.retire_spares(), || owner.run(|| Block::new(QUARTER)));
+        let (_, taken) = race(|| heap.decay(), || owner.run(|| Block::new(QUARTER)));
         assert_heap_empties(kept.into_iter().flatten().chain([taken]), &[owner]);
     });
 }

@@ -1,11 +1,12 @@
 //! Reading a tag's figures while threads count in its shards, and recycle them.
 
 use crate::scene::{Block, QUARTER, live, tag};
+use nmt_loom::model::internals::{give_credit, spend_credit};
 use nmt_loom::model::{Thread, check, race};
 
 /// A reader never sees a free without its allocation.
 ///
-/// Fails if the store in `Counter::advance` or the first load in `Counter::read` is `Relaxed`.
+/// Fails if the store in `Turn::commit` or the first load in `Counter::read` is `Relaxed`.
 #[test]
 fn counting_against_a_reader() {
     check(2, || {
@@ -25,7 +26,13 @@ fn counting_against_a_reader() {
 fn folding_against_a_reader() {
     check(2, || {
         let (cache, worker) = (tag("cache"), Thread::start());
-        let _kept = worker.run(|| cache.scope(|| Block::many::<4>(QUARTER)));
+        let take_on_credit = || {
+            give_credit();
+            let blocks = Block::many::<4>(QUARTER);
+            spend_credit();
+            blocks
+        };
+        let _kept = worker.run(|| cache.scope(take_on_credit));
         let (_kept, (bytes, blocks)) =
             race(|| worker.run(|| cache.scope(|| Block::new(QUARTER))), || live(&cache));
         let quarters = bytes / QUARTER as u64;

@@ -4,6 +4,12 @@ use crate::scene::{Block, QUARTER, assert_heap_empties, live, settled_threads, t
 use nmt_loom::model::internals::Heap;
 use nmt_loom::model::{Thread, check, exit_thread, expect_more_atomics, race};
 
+/// Checks that the trim which emptied the heap has not taken the thread's for idle, and dismantled it.
+fn assert_still_counts(thread: Thread) {
+    let _block = thread.run(|| Block::new(QUARTER));
+    assert_eq!(live(&untagged()), (QUARTER as u64, 1), "the thread has lost its account");
+}
+
 /// The newcomer gets the heap only once its last holder is done with it.
 ///
 /// Fails if `MyHeap::release` gives the heap to the roster before it lets go of the spans.
@@ -19,6 +25,7 @@ fn an_exit_against_a_new_thread() {
         let ((), taken) = race(|| leaver.run(leave), || newcomer.run(|| Block::new(QUARTER)));
         assert_eq!(live(&untagged()), (2 * QUARTER as u64, 2));
         assert_heap_empties([kept, taken], &[newcomer]);
+        assert_still_counts(newcomer);
     });
 }
 
@@ -82,6 +89,7 @@ fn a_call_after_the_exit_against_a_new_thread() {
             race(|| leaver.run(|| Block::new(QUARTER)), || newcomer.run(|| Block::new(QUARTER)));
         assert_eq!(live(&untagged()), (3 * QUARTER as u64, 3));
         assert_heap_empties([kept, late, taken], &[newcomer]);
+        assert_still_counts(newcomer);
     });
 }
 

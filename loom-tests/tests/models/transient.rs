@@ -23,7 +23,7 @@ fn assert_ids_are_clean(server: &Tag, survivor: Option<Block>) {
 
 /// The free counts for the tag or for its heir, once.
 ///
-/// Fails if `directory::close` or `directory::apply` goes without the tag's stripe.
+/// Fails if `directory::close` or `directory::forward` goes without the tag's stripe.
 #[test]
 fn a_close_against_a_late_remote_free() {
     check(3, || {
@@ -54,7 +54,7 @@ fn nested_closes_against_a_late_remote_free() {
 
 /// Exactly one of them frees the id.
 ///
-/// Fails if `directory::apply` goes without the heir's stripe.
+/// Fails if `directory::forward` goes without the heir's stripe.
 #[test]
 fn the_last_two_frees_of_a_closed_tag() {
     check(3, || {
@@ -69,7 +69,7 @@ fn the_last_two_frees_of_a_closed_tag() {
 
 /// The figures are never in both the tag and its parent, nor in neither.
 ///
-/// Fails if `registry::release` or `census::usage` goes without the registry's lock.
+/// Fails if `registry::locked` goes without the registry's lock.
 #[test]
 fn a_close_against_a_reader() {
     check(3, || {

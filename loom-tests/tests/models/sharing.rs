@@ -1,0 +1,92 @@
+//! What 64 threads have in common while each cycles its own memory, counted by address.
+//!
+//! They may share the tags' gauges, which peaks and budgets need, and may try their tag's stripe in
+//! order to fold a counter. Run with `--nocapture` for the numbers.
+
+use crate::scene::{Block, QUARTER, settled_threads, tag, untagged};
+use nmt_loom::Tag;
+use nmt_loom::model::internals::gauges_of;
+use nmt_loom::model::{Footprint, Thread, alone};
+use std::collections::{BTreeMap, BTreeSet};
+
+const THREADS: usize = 64;
+const CACHE_LINE: usize = 64;
+/// The rounds after which a thread has earned all that it keeps.
+const WARM_UP: usize = 6;
+const MIB: usize = 1 << 20;
+
+/// The lines that more than one thread uses, given the addresses that each does.
+fn shared_lines<A: Iterator<Item = usize>>(threads: impl Iterator<Item = A>) -> Vec<usize> {
+    let mut users = BTreeMap::<usize, usize>::new();
+    for addresses in threads {
+        let lines: BTreeSet<usize> = addresses.map(|it| it / CACHE_LINE * CACHE_LINE).collect();
+        lines.into_iter().for_each(|line| *users.entry(line).or_default() += 1);
+    }
+    users.into_iter().filter(|(_, count)| *count > 1).map(|(line, _)| line).collect()
+}
+
+/// Lets each thread allocate `bytes` in blocks of `size` and free them, until that is a steady state.
+fn assert_only_gauges_are_shared(tag: &Tag, size: usize, bytes: usize) {
+    assert_steady_state(tag, bytes, &|| cycle(size, bytes));
+}
+
+fn cycle(size: usize, bytes: usize) {
+    let blocks: Vec<Block> = (0..bytes / size).map(|_| Block::new(size)).collect();
+    blocks.into_iter().for_each(Block::free);
+}
+
+/// Each call of `cycle` allocates and frees `bytes`.
+fn assert_steady_state(tag: &Tag, bytes: usize, cycle: &dyn Fn()) {
+    let work = |thread: Thread| thread.run(|| tag.scope(cycle));
+    let round = |thread| Footprint::of(|| work(thread));
+    let (threads, gauges) = (settled_threads::<THREADS>(tag), gauges_of(tag));
+    let is_gauge = |address: &usize| gauges.iter().any(|it| it.contains(address));
+    let shared_apart_from_gauges = |prints: &[Footprint]| {
+        shared_lines(prints.iter().map(|print| {
+            print.locked.keys().chain(print.written.keys()).copied().filter(|it| !is_gauge(it))
+        }))
+    };
+
+    let first = threads.map(round);
+    assert!(!shared_apart_from_gauges(&first).is_empty(), "new pages come from one page heap");
+    (1..WARM_UP).for_each(|_| threads.into_iter().for_each(work));
+    let prints = threads.map(round);
+    let locks = shared_lines(prints.iter().map(|it| it.locked.keys().copied()));
+    assert!(locks.is_empty(), "locks in common: {locks:x?}");
+    let lines = shared_apart_from_gauges(&prints);
+    assert!(lines.is_empty(), "lines in common: {lines:x?}");
+    let tried: BTreeSet<_> = prints.iter().flat_map(|it| it.tried.keys()).collect();
+    assert!(tried.len() <= 1, "more than the tag's stripe is tried: {tried:x?}");
+
+    let lines = shared_lines(prints.iter().map(|it| it.written.keys().copied())).len();
+    let writes = prints.iter().flat_map(|it| &it.written).filter(|(address, _)| is_gauge(address));
+    let writes = writes.map(|(_, count)| count).sum::<usize>() as f64;
+    let per_mib = writes * MIB as f64 / (THREADS * bytes) as f64;
+    println!("{per_mib:.0} writes to {lines} lines of gauges for each MiB allocated and freed");
+}
+
+#[test]
+fn cycling_untagged_spans() {
+    alone(|| assert_only_gauges_are_shared(&untagged(), 1 << 10, MIB / 2));
+}
+
+#[test]
+fn cycling_tagged_spans() {
+    alone(|| assert_only_gauges_are_shared(&tag("server/cache"), 1 << 10, MIB / 2));
+}
+
+/// That is more than a heap keeps in spare spans, so the rest goes through its cache of runs.
+#[test]
+fn cycling_many_untagged_spans() {
+    alone(|| assert_only_gauges_are_shared(&untagged(), QUARTER, 4 * MIB));
+}
+
+#[test]
+fn cycling_many_tagged_spans() {
+    alone(|| assert_only_gauges_are_shared(&tag("server/cache"), QUARTER, 4 * MIB));
+}
+
+#[test]
+fn cycling_large_blocks() {
+    alone(|| assert_only_gauges_are_shared(&tag("server/cache"), MIB, 4 * MIB));
+}
