@@ -19,6 +19,32 @@
 //!     drop(pages);
 //! }
 //! ```
+//!
+//! # Where things are
+//!
+//! | To | Use |
+//! |---|---|
+//! | Say whose memory is | [`Tag::scope`], [`Tag::enter`], [`FutureExt::tagged`], [`Tag::transient`], [`Tag::charge`] |
+//! | Read the figures | [`report()`], [`Tag::usage`], [`measure`] |
+//! | Explain RSS | [`resident()`] and its [module](mod@resident) |
+//! | Limit memory | [`Budget`], [`fallible`], [`FutureExt::limited`], [`Tag::on_pressure`], [`reclaiming`] |
+//! | Give memory back | [`trim`], [`set_huge_pages`] |
+//! | Tag mappings | [`vm`] |
+//! | Tell profilers and debuggers | [`events`], [`code`] |
+//! | Keep a history | [`sampler`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `usdt` (default) | static probes for gdb, perf and bpftrace |
+//! | `profile` | the module `profile`: a sampling heap profiler with pprof output |
+//! | `malloc` | replaces `malloc`, so that C and C++ memory counts too |
+//! | `stream`, `tracing`, `allocator-api2` | `StreamExt`, `TagLayer` and `Tag::allocator` |
+//! | `serde` | `Serialize` for reports |
+//! | `hardened` | aborts on double frees and similar faults |
+//! | `gdb` | `code::GdbJit` |
+//! | `cli` | the `nmt` command |
 
 #![deny(unsafe_code)]
 #![cfg_attr(
@@ -102,6 +128,8 @@ mod manual {
     mod events {}
     #[doc = include_str!("../docs/generated-code.md")]
     mod generated_code {}
+    #[doc = include_str!("../docs/memory.md")]
+    mod memory {}
     #[doc = include_str!("../docs/metrics.md")]
     mod metrics {}
     #[doc = include_str!("../docs/profile.md")]

@@ -205,7 +205,7 @@ pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
         sample.inspect(SetAside::forget);
         let credit = call.count(size, old_size, storage::lent(&block).wrapping_sub(old_lent));
         drop(claim);
-        vacated.map(|vacated| call.release(vacated));
+        vacated.into_iter().for_each(|vacated| call.release(vacated));
         let label = storage::label(&block);
         Some(call.conclude(block, label, credit, mean))
     });

@@ -3,7 +3,7 @@
 use super::placement::{self, Placement};
 use super::portable;
 use crate::heap::heaps::{MyAccount, MyHeap, refill};
-use crate::heap::pages::{self, Forecast, Kind, Need, Taken, huge, purge};
+use crate::heap::pages::{self, Cohort, Forecast, Need, Taken, huge, purge};
 use crate::heap::spans::{AnyClass, Content, Label, Live, Released, Span};
 use crate::os::{self, Errno, Extent, NATIVE};
 use crate::vm::run::Run;
@@ -20,12 +20,13 @@ pub(super) struct Order {
 }
 
 impl Order {
-    fn kind(self) -> Kind {
-        Kind::of(self.layout.size(), self.zeroed)
+    fn cohort(self) -> Cohort {
+        Cohort::of(self.layout.size(), self.zeroed)
     }
 
     fn forecast(self) -> Forecast {
-        self.outgrown.map_or(Forecast::Like(self.kind()), |old| Forecast::Grown(self.kind(), old))
+        self.outgrown
+            .map_or(Forecast::Like(self.cohort()), |old| Forecast::Grown(self.cohort(), old))
     }
 
     fn run(self, len: usize) -> Need {
@@ -82,7 +83,7 @@ pub(super) fn place(
             Placement::Large(len) => (take_run(heap, order.run(len))?, false),
             _ => (huge::take(order.mapping(), zeroed)?, true),
         };
-        (Live::from_run(taken.run, layout.size(), is_huge, order.kind(), label), taken.stale)
+        (Live::from_run(taken.run, layout.size(), is_huge, order.cohort(), label), taken.stale)
     };
     if zeroed {
         block.zero(stale);
@@ -108,10 +109,10 @@ pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
             (block, span.class() == class && !order.label.is_sampled())
         }
         (Content::Large(_), Placement::Large(len)) => {
-            block.with_run(order.kind(), |run| resize_run(run, len, order))
+            block.with_run(order.cohort(), |run| resize_run(run, len, order))
         }
         (Content::Huge(_), _) if placement::stays_huge(layout, page) => {
-            block.with_run(order.kind(), |run| huge::resize(run, order.mapping()))
+            block.with_run(order.cohort(), |run| huge::resize(run, order.mapping()))
         }
         _ => (block, false),
     };
@@ -126,9 +127,11 @@ pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
 pub(super) fn shrink_in_place(block: Live, order: Order) -> Live {
     let len = placement::run_len(order.layout.size(), os::page_size());
     let (mut block, _) = match NATIVE.then(|| block.content()) {
-        Some(Content::Large(_)) => block.with_run(order.kind(), |run| resize_run(run, len, order)),
+        Some(Content::Large(_)) => {
+            block.with_run(order.cohort(), |run| resize_run(run, len, order))
+        }
         Some(Content::Huge(_)) => {
-            block.with_run(order.kind(), |run| huge::resize(run, order.mapping()))
+            block.with_run(order.cohort(), |run| huge::resize(run, order.mapping()))
         }
         _ => (block, true),
     };
@@ -162,16 +165,16 @@ pub(super) fn release(block: Live, heap: Option<MyHeap>) -> Option<Span> {
     }
     match block.release() {
         Released::ToSpan(due) => return due,
-        Released::Run(kind, run) => {
-            pages::note_free(kind, run.extent());
+        Released::Run(cohort, run) => {
+            pages::note_free(cohort, run.extent());
             let cached = match heap {
                 Some(heap) => heap.hold().cache.put(run, false),
                 None => Err(run),
             };
             cached.unwrap_or_else(give_back);
         }
-        Released::Mapping(kind, mapping) => {
-            pages::note_free(kind, mapping.extent());
+        Released::Mapping(cohort, mapping) => {
+            pages::note_free(cohort, mapping.extent());
             huge::give_back(mapping);
         }
     }

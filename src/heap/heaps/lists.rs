@@ -4,7 +4,7 @@ use super::account::{Account, Pool, Tenant};
 use super::promotion::BUSY;
 use super::proof::Locked;
 use super::{offers, sweep};
-use crate::heap::pages::{self, Allowance, Kind, RunCache};
+use crate::heap::pages::{self, Allowance, Cohort, RunCache};
 use crate::heap::spans::{ByAge, Class, Role, Span};
 use crate::os::{self, Link};
 use crate::tracker::TagId;
@@ -201,7 +201,7 @@ impl Locked {
             ));
         };
         if !class.is_small() {
-            pages::note_free(Kind::of(class.size(), false), run.extent());
+            pages::note_free(Cohort::of(class.size(), false), run.extent());
         }
         // The cache holds only runs that are wholly committed.
         let cached = if purged == 0 { self.cache.put(run, true) } else { Err(run) };

@@ -4,12 +4,12 @@
 use super::account::{Account, Tenant};
 use super::proof::{Held, MyAccount, MyHeap};
 use super::{commons, offers};
-use crate::heap::pages::{self, Forecast, Kind, Need, SLICE, Taken};
+use crate::heap::pages::{self, Cohort, Forecast, Need, SLICE, Taken};
 use crate::heap::spans::{AnyClass, Class, Label, Live, Role, Span};
 use crate::os::Errno;
 
 /// A block from a span, which is not counted yet.
-pub(crate) struct Fresh {
+pub(crate) struct Uncounted {
     pub block: Live,
     /// Whether it is zeroes after its first word.
     pub is_pristine: bool,
@@ -21,7 +21,7 @@ pub(crate) fn take(
     account: Option<MyAccount>,
     size: AnyClass,
     label: Label,
-) -> Result<Fresh, Errno> {
+) -> Result<Uncounted, Errno> {
     let class = size.class();
     // Only a label of its own can say that a block is a sample.
     let source = match account {
@@ -111,7 +111,7 @@ fn forecast(account: &Account, class: Class) -> Forecast {
         // Linking the blocks alone touches nearly every page.
         Forecast::Filled
     } else {
-        Forecast::Like(Kind::of(class.size(), false))
+        Forecast::Like(Cohort::of(class.size(), false))
     }
 }
 

@@ -1,8 +1,8 @@
-//! Guessing how much of a block will be touched, from the blocks of its kind that came before.
+//! Guessing how much of a block will be touched, from the blocks of its cohort that came before.
 //!
 //! Huge pages make a block that gets filled two to four times faster, and one that is barely used
-//! hundreds of times dearer. So a kind starts on small pages, where the kernel can tell what was
-//! touched. Such a block is a *probe*. Each probe that turns out filled earns its kind an allowance of
+//! hundreds of times dearer. So a cohort starts on small pages, where the kernel can tell what was
+//! touched. Such a block is a *probe*. Each probe that turns out filled earns its cohort an allowance of
 //! fresh huge pages, and when that is spent the next block is a probe again. The allowance bounds what
 //! a wrong guess costs.
 //!
@@ -10,7 +10,7 @@
 
 use crate::os::{Extent, HUGE_PAGE, Solo};
 
-/// A kind's allowance doubles with each filled probe, up to this or eight blocks.
+/// A cohort's allowance doubles with each filled probe, up to this or eight blocks.
 const MAX_ALLOWANCE: usize = 24 << 20;
 /// Blocks that have proved nothing may hold this much memory that earlier blocks left resident.
 const MAX_UNPROVEN: usize = 16 << 20;
@@ -20,24 +20,24 @@ const LOOKS: u8 = 4;
 const GROWN: usize = 4 << 20;
 /// Smaller blocks are not worth a guess, since linking them touches most of their pages.
 const SMALLEST: usize = 8 << 10;
-const KINDS: usize = 64;
+const COHORTS: usize = 64;
 
 /// Blocks whose sizes are within one doubling, and which are all zeroed or all not.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Kind(u8);
+pub(crate) struct Cohort(u8);
 
-impl Kind {
-    pub(crate) fn of(size: usize, zeroed: bool) -> Kind {
-        let doublings = (size / SMALLEST).max(1).ilog2().min(KINDS as u32 / 2 - 1);
-        Kind(2 * doublings as u8 + u8::from(zeroed))
+impl Cohort {
+    pub(crate) fn of(size: usize, zeroed: bool) -> Cohort {
+        let doublings = (size / SMALLEST).max(1).ilog2().min(COHORTS as u32 / 2 - 1);
+        Cohort(2 * doublings as u8 + u8::from(zeroed))
     }
 
     pub(crate) fn bits(self) -> u8 {
         self.0
     }
 
-    pub(crate) fn from_bits(bits: u8) -> Kind {
-        Kind(bits % KINDS as u8)
+    pub(crate) fn from_bits(bits: u8) -> Cohort {
+        Cohort(bits % COHORTS as u8)
     }
 }
 
@@ -47,10 +47,10 @@ pub(crate) enum Forecast {
     Filled,
     /// Perhaps only its start will be touched.
     Started,
-    /// It will be used as the others of its kind were.
-    Like(Kind),
+    /// It will be used as the others of its cohort were.
+    Like(Cohort),
     /// As `Like`, but it takes over from this block, which was too small.
-    Grown(Kind, Extent),
+    Grown(Cohort, Extent),
 }
 
 /// The guess for a run.
@@ -74,7 +74,7 @@ struct History {
 }
 
 pub(super) struct Guesser {
-    kinds: [History; KINDS],
+    cohorts: [History; COHORTS],
     unproven: Solo<usize>,
 }
 
@@ -113,7 +113,7 @@ impl Guesser {
         const fn zero() -> Solo<usize> {
             Solo::<usize>::new(0)
         }
-        let kinds = [const {
+        let cohorts = [const {
             History {
                 allowance: zero(),
                 granted: zero(),
@@ -121,12 +121,12 @@ impl Guesser {
                 probe_len: zero(),
                 looks_left: Solo::<u8>::new(0),
             }
-        }; KINDS];
-        Guesser { kinds, unproven: zero() }
+        }; COHORTS];
+        Guesser { cohorts, unproven: zero() }
     }
 
-    fn history(&self, kind: Kind) -> &History {
-        &self.kinds[usize::from(kind.0)]
+    fn history(&self, cohort: Cohort) -> &History {
+        &self.cohorts[usize::from(cohort.0)]
     }
 
     pub(super) fn guess(&self, forecast: Forecast, residency: Residency) -> Fill {
@@ -136,7 +136,7 @@ impl Guesser {
             Forecast::Grown(_, old) if old.len() >= GROWN && is_filled(old, residency) => {
                 return Fill::Dense;
             }
-            Forecast::Like(kind) | Forecast::Grown(kind, _) => self.history(kind),
+            Forecast::Like(cohort) | Forecast::Grown(cohort, _) => self.history(cohort),
         };
         if history.allowance.get() > 0 || history.looks_left.get() > 0 && history.look(residency) {
             Fill::Dense
@@ -149,8 +149,8 @@ impl Guesser {
 
     /// `block` was placed as `fill` says, and `fresh` bytes of it were not resident.
     pub(super) fn note_taken(&self, forecast: Forecast, fill: Fill, block: Extent, fresh: usize) {
-        let (Forecast::Like(kind) | Forecast::Grown(kind, _)) = forecast else { return };
-        let history = self.history(kind);
+        let (Forecast::Like(cohort) | Forecast::Grown(cohort, _)) = forecast else { return };
+        let history = self.history(cohort);
         if fill == Fill::Dense {
             if fresh > 0 {
                 history.allowance.set(history.allowance.get().saturating_sub(fresh));
@@ -164,9 +164,9 @@ impl Guesser {
         }
     }
 
-    /// A block of `kind` is about to be given back. In a steady state this writes nothing.
-    pub(super) fn note_free(&self, kind: Kind, block: Extent, residency: Residency) {
-        let history = self.history(kind);
+    /// A block of `cohort` is about to be given back. In a steady state this writes nothing.
+    pub(super) fn note_free(&self, cohort: Cohort, block: Extent, residency: Residency) {
+        let history = self.history(cohort);
         if history.looks_left.get() > 0 && history.probe_start.get() == block.start {
             history.look(residency);
             history.looks_left.set(0);
@@ -187,7 +187,7 @@ mod tests {
 
     /// Places `count` blocks in fresh memory, and returns how many bytes went to huge pages.
     fn place(guesser: &Guesser, len: usize, count: usize, residency: Residency) -> usize {
-        let forecast = Forecast::Like(Kind::of(len, false));
+        let forecast = Forecast::Like(Cohort::of(len, false));
         let dense = (1..=count).filter(|index| {
             let fill = guesser.guess(forecast, residency);
             guesser.note_taken(forecast, fill, Extent::at(index * len, len), len);
@@ -207,32 +207,33 @@ mod tests {
     }
 
     #[test]
-    fn one_kind_earns_nothing_for_another() {
+    fn one_cohort_earns_nothing_for_another() {
         let guesser = Guesser::new();
         place(&guesser, 64 * MIB, 2, FULL);
-        for kind in [Kind::of(64 * MIB, true), Kind::of(128 * MIB, false)] {
-            assert_eq!(guesser.guess(Forecast::Like(kind), FULL), Fill::Unproven);
+        for cohort in [Cohort::of(64 * MIB, true), Cohort::of(128 * MIB, false)] {
+            assert_eq!(guesser.guess(Forecast::Like(cohort), FULL), Fill::Unproven);
         }
     }
 
     #[test]
     fn only_a_filled_block_earns_huge_pages_by_growing() {
-        let grown = Forecast::Grown(Kind::of(16 * MIB, false), Extent::at(MIB, 8 * MIB));
+        let grown = Forecast::Grown(Cohort::of(16 * MIB, false), Extent::at(MIB, 8 * MIB));
         assert_eq!(Guesser::new().guess(grown, FULL), Fill::Dense);
         assert_eq!(Guesser::new().guess(grown, ONE_PAGE), Fill::Unproven);
     }
 
     #[test]
     fn unproven_blocks_may_cycle_through_resident_pages_but_not_pile_up_in_them() {
-        let (guesser, kind, block) = (Guesser::new(), Kind::of(MIB, false), Extent::at(MIB, MIB));
+        let (guesser, cohort, block) =
+            (Guesser::new(), Cohort::of(MIB, false), Extent::at(MIB, MIB));
         let reuse = || {
-            let fill = guesser.guess(Forecast::Like(kind), ONE_PAGE);
-            guesser.note_taken(Forecast::Like(kind), fill, block, 0);
+            let fill = guesser.guess(Forecast::Like(cohort), ONE_PAGE);
+            guesser.note_taken(Forecast::Like(cohort), fill, block, 0);
             fill == Fill::Unproven
         };
         for _ in 0..100 {
             assert!(reuse());
-            guesser.note_free(kind, block, ONE_PAGE);
+            guesser.note_free(cohort, block, ONE_PAGE);
         }
         assert_eq!((0..100).take_while(|_| reuse()).count() * MIB, MAX_UNPROVEN);
     }

@@ -19,7 +19,7 @@ mod supply;
 
 pub(super) use books::{arena_from, locks, reserved};
 pub(super) use cache::{Allowance, RunCache};
-pub(super) use fill::{Forecast, Kind};
+pub(super) use fill::{Cohort, Forecast};
 pub use huge_pages::{HugePages, set_huge_pages};
 pub(super) use supply::{Need, Taken, extend, give_back, note_free, recommit, take};
 

@@ -1,5 +1,5 @@
 //! How much idle memory is kept, and when a heap has grown enough for huge pages. This is policy
-//! alone: it makes no system call. docs/performance.md gives the rules as users see them.
+//! alone: it makes no system call. docs/memory.md gives the rules as users see them.
 
 const BASE: usize = 16 << 20;
 /// What decay leaves.

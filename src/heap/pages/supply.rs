@@ -6,7 +6,7 @@
 
 use super::arena::{self, Among, Arena, Commit, Effort, Fit, Opening, Zone};
 use super::books::{self, Books};
-use super::fill::{Fill, Forecast, GUESSER, Kind};
+use super::fill::{Cohort, Fill, Forecast, GUESSER};
 use super::index::Pick;
 use super::{SLICE, huge_pages, page_map, purge};
 use crate::os::{self, Errno, Extent, HUGE_PAGE};
@@ -202,7 +202,7 @@ pub(crate) fn give_back(run: Run) {
     books.note_level();
 }
 
-/// Lets later blocks of `kind` learn from one that is about to be freed. It takes no lock.
-pub(crate) fn note_free(kind: Kind, block: Extent) {
-    GUESSER.note_free(kind, block, &residency);
+/// Lets later blocks of `cohort` learn from one that is about to be freed. It takes no lock.
+pub(crate) fn note_free(cohort: Cohort, block: Extent) {
+    GUESSER.note_free(cohort, block, &residency);
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::{Content, Descriptor, FreeBlock, Label, LabelCell, Single, Span};
-use crate::heap::pages::{Kind, page_map};
+use crate::heap::pages::{Cohort, page_map};
 use crate::os::{self, Extent};
 use crate::vm::run::Run;
 use std::ptr::NonNull;
@@ -36,9 +36,15 @@ impl Live {
     }
 
     /// Makes a large or huge block of a run whose descriptor exists.
-    pub(crate) fn from_run(run: Run, size: usize, is_huge: bool, kind: Kind, label: Label) -> Live {
+    pub(crate) fn from_run(
+        run: Run,
+        size: usize,
+        is_huge: bool,
+        cohort: Cohort,
+        label: Label,
+    ) -> Live {
         let extent = run.into_extent();
-        Single::open(extent, is_huge, kind).label().set(label);
+        Single::open(extent, is_huge, cohort).label().set(label);
         // SAFETY: the run was given up just now, is described, and is at least that long.
         unsafe { Live::from_raw(extent.as_ptr(), size.min(extent.len())) }
     }
@@ -145,8 +151,8 @@ impl Live {
                 let label = span.is_shared().then(|| span.label_at(self.address()));
                 Released::ToSpan(span.free_remote(self.into_free(label)).then_some(span))
             },
-            Content::Large(single) => Released::Run(single.kind(), self.close(single)),
-            Content::Huge(single) => Released::Mapping(single.kind(), self.close(single)),
+            Content::Large(single) => Released::Run(single.cohort(), self.close(single)),
+            Content::Huge(single) => Released::Mapping(single.cohort(), self.close(single)),
             Content::Free => self.not_in_use(),
         }
     }
@@ -158,8 +164,12 @@ impl Live {
         unsafe { Run::from_extent(extent) }
     }
 
-    /// Lets `change` resize or move the pages of a large or huge block, which is then of `kind`.
-    pub(crate) fn with_run<R>(self, kind: Kind, change: impl FnOnce(&mut Run) -> R) -> (Live, R) {
+    /// Lets `change` resize or move the pages of a large or huge block, which is then of `cohort`.
+    pub(crate) fn with_run<R>(
+        self,
+        cohort: Cohort,
+        change: impl FnOnce(&mut Run) -> R,
+    ) -> (Live, R) {
         let (size, label) = (self.size, self.label().get());
         // The descriptor goes first: once a mapping has moved, its old address may be somebody else's.
         let (mut run, is_huge) = match self.content() {
@@ -168,7 +178,7 @@ impl Live {
             _ => self.not_in_use(),
         };
         let result = change(&mut run);
-        (Live::from_run(run, size, is_huge, kind, label), result)
+        (Live::from_run(run, size, is_huge, cohort, label), result)
     }
 
     /// Writes zeroes to as much of `part` as lies in the block.
@@ -192,6 +202,6 @@ impl Live {
 /// What is left to do once a block has been given up.
 pub(crate) enum Released {
     ToSpan(Option<Span>),
-    Run(Kind, Run),
-    Mapping(Kind, Run),
+    Run(Cohort, Run),
+    Mapping(Cohort, Run),
 }

@@ -1,13 +1,13 @@
 //! Asking the budgets before a commit.
 
-use super::turn::Turn;
+use super::range_lock::RangeLock;
 use crate::os::{Errno, Extent};
 use crate::tracker::budget::{self, Claim};
 use crate::tracker::space::SPACE;
 use crate::tracker::{Error, Tag};
 
 /// A commit that adds to several tags claims room for one after the other, so two of them could each
-/// be refused for the other's first claim. They take turns on these addresses, which no region has.
+/// be refused for the other's first claim. They lock these addresses, which no region has.
 const SEVERAL_TAGS: Extent = Extent::at(0, 1);
 
 /// Room under the hard limits of each tag that a commit adds to. The claim goes before its tag.
@@ -19,7 +19,7 @@ pub(super) struct Admission {
 impl Admission {
     pub(super) fn to_commit(mut rest: Extent) -> Result<Admission, Error> {
         let (first, second) = (next_run(&mut rest), next_run(&mut rest));
-        let _turn = second.is_some().then(|| Turn::take(SEVERAL_TAGS));
+        let _lock = second.is_some().then(|| RangeLock::take(SEVERAL_TAGS));
         let mut admission = Admission { first: None, others: Vec::new() };
         let later = std::iter::from_fn(|| next_run(&mut rest));
         for (tag, bytes) in first.into_iter().chain(second).chain(later) {

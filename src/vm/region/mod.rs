@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 mod admission;
-mod turn;
+mod range_lock;
 
 use super::mapping::{self, Fresh, Purpose};
 use crate::os::{self, Errno, Extent, Protection};
@@ -11,9 +11,9 @@ use crate::tracker::observer;
 use crate::tracker::space::{Change, Origin, Promise, SPACE};
 use crate::tracker::{Error, ErrorKind, Tag};
 use admission::Admission;
+use range_lock::RangeLock;
 use std::fmt::Display;
 use std::ops::Range;
-use turn::Turn;
 
 /// A reservation of address space under a tag, for arenas, buffer pools and generated code.
 ///
@@ -80,11 +80,11 @@ impl Region {
     /// # Errors
     /// If the range is invalid, or the system refuses.
     pub fn uncommit(&mut self, range: Range<usize>) -> Result<(), Error> {
-        let revoke = |turn: &Turn| {
+        let revoke = |lock: &RangeLock| {
             // SAFETY: the pages are this region's, which is borrowed exclusively.
-            unsafe { os::revoke(turn.extent()) }?;
+            unsafe { os::revoke(lock.extent()) }?;
             // The pages are gone whatever this says, and `commit` repeats it.
-            let _ = os::use_huge_pages(turn.extent(), false);
+            let _ = os::use_huge_pages(lock.extent(), false);
             Ok(())
         };
         change_pages(self.locate(range)?, Change::Uncommit, revoke)
@@ -100,14 +100,14 @@ impl Region {
     /// If the range is invalid, or the system refuses, as it does for locked memory. A part of the
     /// range may then have been zeroed all the same.
     pub unsafe fn discard(&self, range: Range<usize>) -> Result<(), Error> {
-        let discard = |turn: &Turn| {
+        let discard = |lock: &RangeLock| {
             let zeroes = os::discard_zeroes();
             // SAFETY: `locate` found the pages in this region, and nothing refers to them or touches
             // them before the next commit.
             unsafe {
-                os::discard(turn.extent())?;
+                os::discard(lock.extent())?;
                 // Some emulators keep the contents, which that commit would bring back.
-                if zeroes { Ok(()) } else { os::revoke(turn.extent()) }
+                if zeroes { Ok(()) } else { os::revoke(lock.extent()) }
             }
         };
         change_pages(self.locate(range)?, Change::Uncommit, discard)
@@ -131,7 +131,7 @@ impl Region {
     pub fn protect(&self, range: Range<usize>, protection: Protection) -> Result<(), Error> {
         let extent = self.locate(range.clone())?;
         let outcome = {
-            let _turn = Turn::take(extent);
+            let _lock = RangeLock::take(extent);
             // SAFETY: the pages are this region's, which lends only raw pointers to them.
             first_hole(extent).is_none().then(|| unsafe { os::protect(extent, protection) })
         };
@@ -211,13 +211,13 @@ fn holes(extent: Extent) -> impl Iterator<Item = Extent> {
 }
 
 /// Makes the uncommitted pages of a part of a region accessible: all of them, or none.
-fn open_holes(turn: &Turn) -> Result<(), Errno> {
-    for hole in holes(turn.extent()) {
+fn open_holes(lock: &RangeLock) -> Result<(), Errno> {
+    for hole in holes(lock.extent()) {
         // A sandbox may refuse the advice. The pages serve all the same.
         let _ = os::use_huge_pages(hole, false);
-        // SAFETY: the pages are uncommitted, and stay so during the turn, so nothing refers to them.
+        // SAFETY: the pages are uncommitted, and stay so while they are locked, so nothing refers to them.
         if let Err(errno) = unsafe { os::protect(hole, Protection::ReadWrite) } {
-            for hole in holes(Extent { end: hole.end, ..turn.extent() }) {
+            for hole in holes(Extent { end: hole.end, ..lock.extent() }) {
                 // SAFETY: these are uncommitted too. If this fails, they are as after `discard`.
                 let _ = unsafe { os::protect(hole, Protection::None) };
             }
@@ -231,11 +231,11 @@ fn open_holes(turn: &Turn) -> Result<(), Errno> {
 fn change_pages(
     extent: Extent,
     change: Change,
-    call: impl FnOnce(&Turn) -> Result<(), Errno>,
+    call: impl FnOnce(&RangeLock) -> Result<(), Errno>,
 ) -> Result<(), Errno> {
     if !extent.is_empty() {
-        let (turn, promise) = (Turn::take(extent), Promise::make()?);
-        call(&turn)?;
+        let (lock, promise) = (RangeLock::take(extent), Promise::make()?);
+        call(&lock)?;
         promise.record(extent, change);
     }
     Ok(())

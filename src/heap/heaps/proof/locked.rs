@@ -7,7 +7,7 @@ use crate::heap::heaps::Heap;
 use crate::heap::heaps::account::{Account, Tenant};
 use crate::heap::heaps::commons::COMMONS;
 use crate::heap::heaps::lists::Lists;
-use crate::heap::heaps::refill::Fresh;
+use crate::heap::heaps::refill::Uncounted;
 use crate::heap::pages::{Taken, purge};
 use crate::heap::spans::{AnyClass, Class, Home, Label, Live, LockedSpan, OwnSpan, Span};
 use crate::os::{self, Guard};
@@ -233,7 +233,7 @@ impl Held {
         source: MyAccount,
         size: AnyClass,
         label: Label,
-    ) -> Option<Fresh> {
+    ) -> Option<Uncounted> {
         let span = source.current(size.class())?;
         let own = self.own(span);
         // SAFETY: as in `fill_bin`.
@@ -243,7 +243,7 @@ impl Held {
         if span.is_shared() {
             block.label().set(label);
         }
-        Some(Fresh { block, is_pristine: own.is_pristine() })
+        Some(Uncounted { block, is_pristine: own.is_pristine() })
     }
 }
 

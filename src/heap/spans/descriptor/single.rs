@@ -3,18 +3,18 @@
 //! Such a block is at least a slice long, so no other starts in the same slice.
 
 use super::{Descriptor, FREE, HUGE, LARGE};
-use crate::heap::pages::{Kind, SLICE, page_map};
+use crate::heap::pages::{Cohort, SLICE, page_map};
 use crate::heap::spans::LabelCell;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::{self, Extent};
 
-/// `used` is the block's offset in the slice, `remote` its length, and `class` its [`Kind`]. Whoever
+/// `used` is the block's offset in the slice, `remote` its length, and `class` its [`Cohort`]. Whoever
 /// holds the block writes them, and whatever hands the block over orders that.
 #[derive(Clone, Copy)]
 pub(crate) struct Single(pub(super) &'static Descriptor);
 
 impl Single {
-    pub(in crate::heap::spans) fn open(extent: Extent, is_huge: bool, kind: Kind) -> Single {
+    pub(in crate::heap::spans) fn open(extent: Extent, is_huge: bool, cohort: Cohort) -> Single {
         let found = page_map::find::<Descriptor>(extent.start).filter(|_| extent.len() >= SLICE);
         let Some(descriptor) = found else {
             os::die(format_args!("internal error: a block has no descriptor of its own"));
@@ -22,7 +22,7 @@ impl Single {
         descriptor.start.set((extent.start / SLICE) as u32);
         descriptor.used.set((extent.start % SLICE) as u16);
         descriptor.remote.store(extent.len() as u64, Relaxed);
-        descriptor.class.set(kind.bits());
+        descriptor.class.set(cohort.bits());
         descriptor.set_state(if is_huge { HUGE } else { LARGE });
         Single(descriptor)
     }
@@ -37,8 +37,8 @@ impl Single {
         Extent::at(start, self.0.remote.load(Relaxed) as usize % (1 << os::ADDRESS_BITS))
     }
 
-    pub(crate) fn kind(self) -> Kind {
-        Kind::from_bits(self.0.class.get())
+    pub(crate) fn cohort(self) -> Cohort {
+        Cohort::from_bits(self.0.class.get())
     }
 
     pub(crate) fn label(self) -> &'static LabelCell {

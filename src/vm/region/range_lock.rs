@@ -1,0 +1,107 @@
+//! Keeping a system call and its record together, without holding the space lock during the call.
+//!
+//! A call on a region locks its addresses, and only calls that overlap it wait. `fork`
+//! waits for all of those locks, so that the child's records agree with its mappings.
+
+#![allow(unsafe_code)]
+
+use crate::os::atomic::AtomicU32;
+use crate::os::atomic::Ordering::Relaxed;
+use crate::os::{self, Extent, ForkHooks, Guard, Lock};
+
+/// A further call waits until one of these ends.
+const MAX_RANGES: usize = 64;
+
+struct Ranges {
+    taken: [Extent; MAX_RANGES],
+    count: usize,
+    /// No range is locked while a thread is about to fork.
+    forks: u32,
+    sleepers: u32,
+}
+
+/// The lock is a leaf.
+static RANGES: Lock<Ranges> =
+    Lock::new(Ranges { taken: [Extent::EMPTY; MAX_RANGES], count: 0, forks: 0, sleepers: 0 });
+/// What waiters sleep on. It changes under `RANGES`, which orders the data.
+static BELL: AtomicU32 = AtomicU32::new(0);
+
+/// The sole right to change the pages of an extent. It comes before every lock in their order.
+pub(super) struct RangeLock(Extent);
+
+impl RangeLock {
+    pub(super) fn take(extent: Extent) -> RangeLock {
+        let mut ranges = wait_until(|ranges| {
+            let is_apart = |other: &Extent| other.within(extent).is_empty();
+            ranges.forks == 0
+                && ranges.count < MAX_RANGES
+                && ranges.taken[..ranges.count].iter().all(is_apart)
+        });
+        let place = ranges.count;
+        ranges.taken[place] = extent;
+        ranges.count += 1;
+        RangeLock(extent)
+    }
+
+    pub(super) fn extent(&self) -> Extent {
+        self.0
+    }
+}
+
+impl Drop for RangeLock {
+    fn drop(&mut self) {
+        let ranges = &mut *RANGES.lock();
+        if let Some(place) = ranges.taken[..ranges.count].iter().position(|it| *it == self.0) {
+            ranges.count -= 1;
+            ranges.taken.swap(place, ranges.count);
+        }
+        ranges.wake_all();
+    }
+}
+
+impl Ranges {
+    fn wake_all(&mut self) {
+        if self.sleepers > 0 {
+            BELL.fetch_add(1, Relaxed);
+            // No new sleeper can take an earlier one's wake-up, since the lock is still held.
+            (0..std::mem::take(&mut self.sleepers)).for_each(|_| os::wake_one(&BELL));
+        }
+    }
+}
+
+fn wait_until(is_ready: impl Fn(&Ranges) -> bool) -> Guard<'static, Ranges> {
+    loop {
+        let mut ranges = RANGES.lock();
+        if is_ready(&ranges) {
+            return ranges;
+        }
+        ranges.sleepers += 1;
+        let silent = BELL.load(Relaxed);
+        drop(ranges);
+        os::wait(&BELL, silent);
+    }
+}
+
+/// It runs just after the heap's constructor, so these hooks run outside those that take its locks.
+#[used]
+#[cfg_attr(all(target_os = "linux", not(loom)), unsafe(link_section = ".init_array.00102"))]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn constructor() {
+        os::on_fork(ForkHooks { prepare, parent: resume::<false>, child: resume::<true> });
+    }
+    constructor
+};
+
+extern "C" fn prepare() {
+    RANGES.lock().forks += 1;
+    drop(wait_until(|ranges| ranges.count == 0));
+    RANGES.hold_for_fork();
+}
+
+extern "C" fn resume<const IN_CHILD: bool>() {
+    // SAFETY: the C library calls this after `prepare`, which took the lock on the same thread.
+    unsafe { RANGES.release_after_fork() };
+    let mut ranges = RANGES.lock();
+    ranges.forks = if IN_CHILD { 0 } else { ranges.forks - 1 };
+    ranges.wake_all();
+}
