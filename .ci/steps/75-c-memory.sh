@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# nmt's malloc under real libraries, and real programs under the preload library.
+# Lane: tests
+set -euo pipefail
+
+# Debian packages: binutils g++ libpython3.11-testsuite libsnappy-dev libsqlite3-dev libzstd-dev
+# Debian packages: pkg-config python3 redis-server sqlite3
+
+# The run with all features has `hardened`, which bypasses the fast paths.
+cargo test --features malloc,profile --test malloc --test soak
+
+# The tests below use the command, and a program that has nmt without its malloc.
+cargo build --example index
+cargo build --all-features --bin nmt
+
+cd preload
+cargo fmt --check --package nmt-preload --package nmt-proof
+cargo clippy --locked --workspace --all-targets -- -D warnings
+cargo build --locked --release --workspace --lib --examples
+cargo test --locked --release --workspace -- --test-threads 2
