@@ -55,8 +55,12 @@ impl Owned {
     }
 
     pub fn fill(&mut self, byte: u8) {
+        self.fill_up_to(usize::MAX, byte);
+    }
+
+    pub fn fill_up_to(&mut self, len: usize, byte: u8) {
         // SAFETY: all of the usable size may be written.
-        unsafe { self.0.write_bytes(byte, self.usable()) }
+        unsafe { self.0.write_bytes(byte, len.min(self.usable())) }
     }
 
     /// Whether the first `len` bytes, which were written or zeroed, are all `byte`.

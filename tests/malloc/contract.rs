@@ -118,7 +118,8 @@ fn free_keeps_errno() {
 
 #[test]
 fn trim_and_mallinfo_follow_the_heap() {
-    child::alone(|| {
+    // The figures are the process's, so no thread of the harness may be left.
+    let status = crate::common::process::forked(|| {
         let before = c::mallinfo2();
         let mut blocks: [_; 4000] = std::array::from_fn(|_| Owned::new(KIB));
         blocks.iter_mut().for_each(|block| block.fill(1));
@@ -129,6 +130,7 @@ fn trim_and_mallinfo_follow_the_heap() {
         assert_eq!([c::malloc_trim(0), c::malloc_trim(0)], [1, 0]);
         assert!(c::mallinfo2().arena < full.arena - 3 * MIB);
     });
+    assert_eq!(status, 0);
 }
 
 #[test]

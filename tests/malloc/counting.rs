@@ -2,6 +2,7 @@
 
 use crate::c::{self, Owned, with_errno};
 use crate::common::{child, process, tag};
+use crate::script::{Machine, OPERATION};
 use crate::{KIB, MIB, SIZES};
 use nmt::{Budget, Tag};
 use std::ptr::null_mut;
@@ -71,6 +72,17 @@ fn a_hard_limit_refuses_only_inside_fallible() {
     assert_eq!(with_errno(|| nmt::fallible(|| block.resize(2 * MIB))), (false, libc::ENOMEM));
     assert!(block.resize(2 * MIB));
     assert_eq!(with_errno(|| nmt::fallible(|| c::malloc(8))), (null_mut(), libc::ENOMEM));
+}
+
+#[test]
+fn random_calls_on_changing_threads_keep_contents_and_figures() {
+    let (mut machine, mut rng) = (Machine::new(&tag("c/random")), fastrand::Rng::with_seed(1));
+    for _ in 0..30 {
+        let mut script = [0; 1000 * OPERATION];
+        rng.fill(&mut script);
+        std::thread::scope(|scope| scope.spawn(|| machine.run(&script)).join().unwrap());
+    }
+    machine.empty();
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod c;
 mod contract;
 mod counting;
 mod library;
+mod script;
 
 #[global_allocator]
 static ALLOC: nmt::Nmt = nmt::Nmt::new();

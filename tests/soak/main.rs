@@ -6,6 +6,8 @@
 
 #[path = "../faults/block.rs"]
 mod block;
+#[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+mod c_calls;
 #[path = "../common/sums.rs"]
 mod sums;
 mod watchers;
@@ -54,6 +56,8 @@ fn phase(world: &World, deadline: Instant, rng: &mut Rng) {
     let work = |mut rng: Rng| {
         while !done.load(Relaxed) {
             world.run(STEPS_PER_ROUND, &mut rng);
+            #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+            c_calls::run(&mut rng);
             gate.wait();
             gate.wait();
         }
@@ -88,6 +92,8 @@ fn soak(length: Duration, mut rng: Rng) {
         watchers.stop();
         let loaded = rss();
         world.empty();
+        #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+        c_calls::empty();
         nmt::trim();
 
         let report = nmt::report();
@@ -116,6 +122,8 @@ fn main() {
     if is_query || cfg!(any(not(target_os = "linux"), nmt_portable)) {
         return eprintln!("the soak runs on the Linux back end, unless tests are only listed");
     }
+    #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+    c_calls::prepare();
     // Otherwise the other threads would wait for the failed one for ever.
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
