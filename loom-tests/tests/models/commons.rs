@@ -1,8 +1,11 @@
 //! A span goes to the commons, has its holes purged and is adopted, while its blocks are freed.
 
-use crate::scene::{Block, WIDE, assert_committed, assert_heap_empties, settled_threads, untagged};
+use crate::scene::{
+    Block, QUARTER, WIDE, assert_committed, assert_heap_empties, settled_threads, untagged,
+};
 use nmt_loom::model::internals::{Heap, expire_spans, purge_holes};
-use nmt_loom::model::{check, race};
+use nmt_loom::model::{Footprint, alone, check, exit_thread, lock_page, race};
+use nmt_loom::vm::page_size;
 
 /// The first two blocks of a partial span whose other two were freed, and the heap that has it.
 fn partial_span() -> (Heap, [Block; 2]) {
@@ -103,5 +106,33 @@ fn adopting_a_purged_span_against_its_last_free() {
         assert_committed(&taken);
         assert_eq!(committed_blocks(), 4);
         assert_heap_empties([taken], &[heir]);
+    });
+}
+
+/// The rest of the hole is uncommitted, so it must be committed again before it is used.
+#[test]
+fn a_hole_with_a_locked_page_is_counted_exactly() {
+    alone(|| {
+        let [heir] = settled_threads(&untagged());
+        let kept = abandoned_span();
+        lock_page(kept[1].address + WIDE);
+        assert!(purge_holes());
+        let purged = untagged().usage().committed_bytes;
+        let refill = heir.run(|| Block::many::<2>(WIDE));
+        refill.iter().for_each(assert_committed);
+        assert_eq!((purged, committed_blocks()), ((2 * WIDE + page_size()) as u64, 4));
+    });
+}
+
+/// Otherwise one allocation would adopt them all, and take longer the more threads have ended.
+#[test]
+fn spans_without_room_are_not_adopted() {
+    alone(|| {
+        let ([heir], leavers) = (settled_threads(&untagged()), settled_threads::<64>(&untagged()));
+        let _kept = leavers.map(|leaver| leaver.run(|| Block::many::<4>(QUARTER)));
+        leavers.iter().for_each(|leaver| leaver.run(exit_thread));
+        nmt_loom::trim();
+        let holds = Footprint::of(|| _ = heir.run(|| Block::new(QUARTER))).locked;
+        assert!(holds.values().sum::<usize>() < leavers.len() / 2, "{holds:x?}");
     });
 }

@@ -4,9 +4,9 @@
 //! order to fold a counter. Run with `--nocapture` for the numbers.
 
 use crate::scene::{Block, QUARTER, settled_threads, tag, untagged};
-use nmt_loom::Tag;
 use nmt_loom::model::internals::gauges_of;
 use nmt_loom::model::{Footprint, Thread, alone};
+use nmt_loom::{Tag, fallible};
 use std::collections::{BTreeMap, BTreeSet};
 
 const THREADS: usize = 64;
@@ -89,4 +89,10 @@ fn cycling_many_tagged_spans() {
 #[test]
 fn cycling_large_blocks() {
     alone(|| assert_only_gauges_are_shared(&tag("server/cache"), MIB, 4 * MIB));
+}
+
+/// These threads all have the same sentinel in place of their account.
+#[test]
+fn cycling_spans_off_the_fast_paths() {
+    alone(|| assert_steady_state(&untagged(), MIB / 2, &|| fallible(|| cycle(4 << 10, MIB / 2))));
 }
