@@ -10,6 +10,7 @@ mod bootstrap;
 mod budgets;
 mod commons;
 mod events;
+mod handover;
 mod lock;
 mod purging;
 mod remote_free;
