@@ -104,7 +104,11 @@ fn reclaiming_frees_the_shortfall_under_the_limit_that_refused() {
     assert!(reserve(&query, 10 * MIB).is_err() && reserve(&db, 101 * MIB).is_err());
     assert_eq!(nmt::last_refusal().unwrap().tag, Some(db.clone()));
     let mut calls = 0;
-    assert!(nmt::reclaiming(|| Err::<(), _>(calls += 1)).is_err());
+    let fail = || {
+        calls += 1;
+        Err::<(), _>("no memory was asked for")
+    };
+    assert!(nmt::reclaiming(fail).is_err());
     assert_eq!((calls, cache.mib()), (1, 50));
 
     assert!(reserve(&db, 60 * MIB).is_err());
