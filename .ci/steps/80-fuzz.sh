@@ -10,5 +10,6 @@ rustfmt --check --edition 2024 fuzz_targets/*.rs
 for source in fuzz_targets/*.rs; do
     target=$(basename "$source" .rs)
     # Given files, libFuzzer runs each once. An empty corpus is an error.
-    cargo run --quiet --bin "$target" -- "corpus/$target"/*
+    features=$([[ $target != malloc ]] || echo malloc)
+    cargo run --quiet --features "$features" --bin "$target" -- "corpus/$target"/*
 done
