@@ -28,16 +28,19 @@ pub(crate) mod model;
 
 #[cfg(feature = "profile")]
 pub(crate) use calls::sampling;
+#[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
+pub(crate) use calls::whole;
 pub(crate) use calls::{ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};
 pub(crate) use fork::generation;
+#[cfg(all(feature = "malloc", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
+pub(crate) use fork::watch_forks;
 pub use pages::{HugePages, set_huge_pages};
 pub(crate) use spans::Live;
 pub(crate) use survey::{holding_at, survey};
 pub(crate) use threads::{Meter, Restore, thread};
 pub(crate) use upkeep::decay;
 pub use upkeep::trim;
-#[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
-pub(crate) use {calls::whole, fork::watch_forks};
 
 crate::tracker::layout! {
     .and(pages::page_map::LAYOUT)

@@ -4,6 +4,7 @@
 //! `SOAK_SECONDS=1800 cargo test --release --all-features --test soak` is a long run, and `SOAK_SEED`
 //! varies it. There is no test harness, since its threads would move the baseline.
 
+#[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../faults/block.rs"]
 mod block;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]

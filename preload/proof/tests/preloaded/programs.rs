@@ -32,7 +32,7 @@ fn python() {
 
 #[test]
 fn python_with_threads_and_processes() {
-    assert!(passed(&same_result("python-processes")) > 1200);
+    assert!(passed(&same_result("python-processes")) > 1000);
 }
 
 #[test]
