@@ -4,6 +4,7 @@ use super::roster::{self, Demand};
 use crate::front::scope::fallible;
 use crate::tracker::budget::{Holder, Refusal};
 use crate::{Overrun, heap};
+use std::cell::Cell;
 
 /// From this try on, at least twice as much is freed as the time before. A closure that is refused
 /// again and again is taking many small steps, or losing the room to other threads.
@@ -58,14 +59,23 @@ struct Retries {
     /// What the reclaimers were last asked for.
     wanted: u64,
     has_found_room: bool,
+    /// What was charged at the refusal before.
+    charged: Option<u64>,
 }
 
 /// The figure to which a holder must come down.
-struct Goal<'a>(Holder<'a>, u64);
+struct Goal<'a> {
+    holder: Holder<'a>,
+    bytes: u64,
+    /// Other threads may have freed the bytes, and may have taken them again since.
+    was_reached: Cell<bool>,
+}
 
 impl Demand for Goal<'_> {
     fn excess(&self) -> u64 {
-        self.0.exactly_charged().saturating_sub(self.1)
+        let excess = self.holder.exactly_charged().saturating_sub(self.bytes);
+        self.was_reached.set(self.was_reached.get() || excess == 0);
+        excess
     }
 }
 
@@ -82,6 +92,8 @@ impl Retries {
         let holder = Holder::behind(&overrun);
         let now = holder.exactly_charged();
         let mut wanted = now.saturating_sub(allowed);
+        // A closure that undoes its own work is refused at the same figure each time.
+        let may_fit = self.charged.replace(charged_bytes) != Some(charged_bytes) && wanted == 0;
         if wanted == 0 {
             // Another thread has made room, or the closure has freed what it took before the refusal.
             // Only a try can tell. In the second case it is short of the same bytes again.
@@ -94,13 +106,15 @@ impl Retries {
             wanted = wanted.max(self.wanted.saturating_mul(2));
         }
         self.wanted = wanted;
-        let (mut goal, mut has_freed) = (Goal(holder, now.saturating_sub(wanted)), false);
+        let mut goal =
+            Goal { holder, bytes: now.saturating_sub(wanted), was_reached: false.into() };
+        let mut has_freed = false;
         while roster::round(holder, &mut goal) {
             has_freed = true;
         }
         if has_freed && holder.follows_cgroup() {
             heap::trim();
         }
-        has_freed || holder.exactly_charged() < now
+        has_freed || may_fit || goal.was_reached.get() || holder.exactly_charged() < now
     }
 }
