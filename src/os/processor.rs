@@ -13,6 +13,21 @@ pub(crate) fn prefetch(_address: usize) {
     }
 }
 
+/// Like [`prefetch`], for the last of the `len` bytes from `start`.
+#[inline(always)]
+pub(crate) fn prefetch_last(_start: usize, _len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and never faults.
+    unsafe {
+        std::arch::asm!(
+            "prefetchw [{} + {} - 1]",
+            in(reg) _start,
+            in(reg) _len,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+}
+
 /// `sum + value × FACTOR + 1`, which must not overflow.
 #[inline(always)]
 pub(crate) fn add_scaled_and_one<const FACTOR: i32>(sum: u64, value: u64) -> u64 {

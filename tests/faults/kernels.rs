@@ -9,7 +9,6 @@ use rustix::process::Resource;
 use std::hint::black_box;
 
 static TAG: Tag = Tag::new("kernel");
-static OTHER: Tag = Tag::new("other");
 
 const ALL_ADVICE: Plan = Plan { only: Some(libc::SYS_madvise), skip: 0, count: u32::MAX };
 
@@ -110,25 +109,26 @@ scenario! {
 scenario! {
     fn a_shrink_succeeds_without_any_memory() {
         let sizes = [(100 * MIB, 4 * MIB), (100 * MIB, 10), (20 * MIB, 100), (100 * KIB, 3000), (3000, 100)];
-        let mut blocks = sizes.map(|(size, _)| TAG.scope(|| Block::new(size, 8, false, 7)).unwrap());
+        // Transient tags never get spans of their own, so these two compete for the same ones.
+        let [tag, filling] = ["shrinking", "filling"].map(|name| TAG.transient(name).unwrap());
+        let mut blocks = sizes.map(|(size, _)| tag.scope(|| Block::new(size, 8, false, 7)).unwrap());
         let mut filler = Vec::with_capacity(100_000);
         nmt::set_oom_summary(false);
-        drop(OTHER.enter());
         for (block, (_, size)) in blocks.iter_mut().zip(sizes) {
             set_limit(Resource::As, Some(process::mapped_bytes() as u64));
             // What the shrink before this one has freed must not help it.
             for size in [64 * KIB, size] {
-                filler.extend(std::iter::from_fn(|| OTHER.scope(|| Block::new(size, 8, false, 1))));
+                filler.extend(std::iter::from_fn(|| filling.scope(|| Block::new(size, 8, false, 1))));
             }
             let (address, shrunk) = (block.address(), block.resize(size));
             set_limit(Resource::As, None);
             assert!(shrunk && block.address() == address, "{size}");
         }
-        assert_eq!(TAG.usage().live_bytes as usize, sizes.iter().map(|it| it.1).sum::<usize>());
-        assert!(TAG.usage().committed_bytes < 5 * MIB as u64);
+        assert_eq!(tag.usage().live_bytes as usize, sizes.iter().map(|it| it.1).sum::<usize>());
+        assert!(tag.usage().committed_bytes < 5 * MIB as u64);
         assert!(blocks.iter_mut().all(|block| block.resize(5000)));
         drop(blocks);
-        assert_eq!(TAG.usage().live_bytes, 0);
+        assert_eq!(tag.usage().live_bytes, 0);
         sums::check_at_rest(&nmt::report());
     }
 }

@@ -42,6 +42,8 @@ fn buffers_that_are_barely_used_cost_little_even_after_filled_ones() {
     alone(|| {
         let page = nmt::vm::page_size();
         for size in [100 * KIB, 300 * KIB, MIB, 9 * MIB] {
+            // Pages that the last size left resident would be used again, which costs nothing new.
+            nmt::trim();
             let _filled = buffers(40 * MIB / size, size, size);
             let count = (400 * MIB / size).min(1500);
             let barely_used = buffers(count, size, 100);

@@ -7,7 +7,7 @@ use super::{SHORTCUTS, general, medium};
 use crate::heap::heaps::{Due, MyAccount, MyHeap};
 use crate::heap::spans::{Live, Small};
 use crate::heap::threads::thread;
-use crate::os::{Extent, prefetch};
+use crate::os::Extent;
 use std::alloc::Layout;
 
 /// Returns null if there is no memory.
@@ -52,9 +52,7 @@ pub(crate) fn free(block: Live, align: usize) {
     if !SHORTCUTS {
         return general::free(block, align);
     }
-    // The block is about to be linked, and a store alone would fetch it only much later.
     let address = block.address();
-    prefetch(address);
     match MyHeap::free_at_hand(block, thread().account.get(), || thread().heap.get()) {
         Ok(Due(None)) => {}
         // The address is in the right register already, and the span is not.

@@ -12,6 +12,9 @@ use crate::os::{Extent, HUGE_PAGE, Solo};
 
 /// A cohort's allowance doubles with each filled probe, up to this or eight blocks.
 const MAX_ALLOWANCE: usize = 24 << 20;
+/// A filled probe also speaks for the cohorts that start at up to four times its size, within these bounds.
+const MIN_BORROWED: usize = 4 << 20;
+const MAX_BORROWED: usize = 32 << 20;
 /// Blocks that have proved nothing may hold this much memory that earlier blocks left resident.
 const MAX_UNPROVEN: usize = 16 << 20;
 /// A probe is looked at this often before another replaces it, since its owner may be slow to fill it.
@@ -95,16 +98,9 @@ fn is_filled(block: Extent, residency: Residency) -> bool {
 }
 
 impl History {
-    /// Judges the probe, and says whether it was filled.
-    fn look(&self, residency: Residency) -> bool {
-        let probe = Extent::at(self.probe_start.get(), self.probe_len.get());
-        let filled = is_filled(probe, residency);
-        let most = MAX_ALLOWANCE.max(8 * probe.len());
-        let granted = if filled { most.min(2 * self.granted.get().max(probe.len())) } else { 0 };
-        self.granted.set(granted);
-        self.allowance.set(granted);
-        self.looks_left.set(if filled { 0 } else { self.looks_left.get().saturating_sub(1) });
-        filled
+    fn grant(&self, bytes: usize) {
+        self.granted.set(bytes);
+        self.allowance.set(bytes);
     }
 }
 
@@ -129,16 +125,44 @@ impl Guesser {
         &self.cohorts[usize::from(cohort.0)]
     }
 
+    /// Judges a cohort's probe, and says whether it was filled.
+    fn look(&self, cohort: Cohort, residency: Residency) -> bool {
+        let history = self.history(cohort);
+        let probe = Extent::at(history.probe_start.get(), history.probe_len.get());
+        let filled = is_filled(probe, residency);
+        let most = MAX_ALLOWANCE.max(8 * probe.len());
+        history.grant(if filled {
+            most.min(2 * history.granted.get().max(2 * probe.len()))
+        } else {
+            0
+        });
+        history.looks_left.set(if filled { 0 } else { history.looks_left.get().saturating_sub(1) });
+        // Cohorts that have not been probed borrow the evidence, which saves each a slow first block.
+        let trusted = if filled { (4 * probe.len()).clamp(MIN_BORROWED, MAX_BORROWED) } else { 0 };
+        let alike = self.cohorts.iter().skip(usize::from(cohort.0 % 2)).step_by(2);
+        let sizes =
+            (0..).map(|doublings| SMALLEST << doublings).take_while(|size| *size <= trusted);
+        for (other, size) in alike.zip(sizes) {
+            if other.probe_len.get() == 0 && other.granted.get() == 0 {
+                other.grant(4 * size);
+            }
+        }
+        filled
+    }
+
     pub(super) fn guess(&self, forecast: Forecast, residency: Residency) -> Fill {
-        let history = match forecast {
+        let cohort = match forecast {
             Forecast::Filled => return Fill::Dense,
             Forecast::Started => return Fill::Unproven,
             Forecast::Grown(_, old) if old.len() >= GROWN && is_filled(old, residency) => {
                 return Fill::Dense;
             }
-            Forecast::Like(cohort) | Forecast::Grown(cohort, _) => self.history(cohort),
+            Forecast::Like(cohort) | Forecast::Grown(cohort, _) => cohort,
         };
-        if history.allowance.get() > 0 || history.looks_left.get() > 0 && history.look(residency) {
+        let history = self.history(cohort);
+        if history.allowance.get() > 0
+            || history.looks_left.get() > 0 && self.look(cohort, residency)
+        {
             Fill::Dense
         } else if history.granted.get() > 0 || self.unproven.get() < MAX_UNPROVEN {
             Fill::Unproven
@@ -168,8 +192,12 @@ impl Guesser {
     pub(super) fn note_free(&self, cohort: Cohort, block: Extent, residency: Residency) {
         let history = self.history(cohort);
         if history.looks_left.get() > 0 && history.probe_start.get() == block.start {
-            history.look(residency);
+            self.look(cohort, residency);
             history.looks_left.set(0);
+        }
+        // The allowance bounds the blocks that are live at once, so a cohort that cycles is probed once.
+        if history.allowance.get() < history.granted.get() {
+            history.allowance.set(history.granted.get().min(history.allowance.get() + block.len()));
         }
         if self.unproven.get() > 0 {
             self.unproven.set(self.unproven.get().saturating_sub(block.len()));
@@ -207,11 +235,14 @@ mod tests {
     }
 
     #[test]
-    fn one_cohort_earns_nothing_for_another() {
-        let guesser = Guesser::new();
-        place(&guesser, 64 * MIB, 2, FULL);
-        for cohort in [Cohort::of(64 * MIB, true), Cohort::of(128 * MIB, false)] {
-            assert_eq!(guesser.guess(Forecast::Like(cohort), FULL), Fill::Unproven);
+    fn a_filled_probe_speaks_only_for_blocks_that_are_alike_and_not_much_larger() {
+        for (len, largest) in [(MIB, 4 * MIB), (64 * MIB, MAX_BORROWED)] {
+            let guesser = Guesser::new();
+            place(&guesser, len, 2, FULL);
+            let guess = |len, zeroed| guesser.guess(Forecast::Like(Cohort::of(len, zeroed)), FULL);
+            assert_eq!([guess(len / 8, false), guess(largest, false)], [Fill::Dense; 2]);
+            assert_eq!([guess(len, true), guess(8 * len, false)], [Fill::Unproven; 2]);
+            assert!(place(&guesser, len / 8, 1000, ONE_PAGE) <= len / 2);
         }
     }
 

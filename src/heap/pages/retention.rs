@@ -11,7 +11,7 @@ const LIFETIME: usize = 3;
 /// After this many epochs without a purge, needing memory again is no cycle.
 const MEMORY: u32 = 10;
 /// Runs that will be filled get huge pages once this much has been taken for them.
-const WARM_UP: usize = 4 << 20;
+const WARM_UP: usize = 2 << 20;
 
 /// The page heap's totals.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{Solo, prefetch};
+use crate::os::{Solo, prefetch, prefetch_last};
 use crate::tracker::zeroable;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
@@ -80,18 +80,21 @@ impl OwnList<'_> {
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<FreeBlock> {
         // SAFETY: the head was read just now, and only `self` changes the list.
-        self.peek().map(|head| unsafe { self.pop_head(head) })
+        self.peek().map(|head| unsafe { self.pop_head(head, 1) })
     }
 
+    /// `size` is what the next block is likely to be asked for, too.
+    ///
     /// # Safety
     /// `head` is what `peek` gives.
     #[inline(always)]
-    pub(crate) unsafe fn pop_head(&mut self, head: NonZeroUsize) -> FreeBlock {
+    pub(crate) unsafe fn pop_head(&mut self, head: NonZeroUsize, size: usize) -> FreeBlock {
         // SAFETY: only the list leads to its blocks, and each was linked as it came in.
         let next = unsafe { std::ptr::with_exposed_provenance::<usize>(head.get()).read() };
         self.0.0.set(next);
         // The next block is often cold, or in another core's cache.
         prefetch(next);
+        prefetch_last(next, size);
         FreeBlock(head, PhantomData)
     }
 

@@ -9,6 +9,7 @@
 use super::{MyAccount, MyHeap};
 use crate::heap::heaps::account::Account;
 use crate::heap::spans::{AnyClass, Content, Label, LabelCell, Live, OwnSpan, Small, Span};
+use crate::os::prefetch;
 use std::num::NonZeroUsize;
 
 /// A span that may be due for another role, now that one of its blocks was freed.
@@ -45,8 +46,12 @@ impl MyAccount {
     ) -> Option<Live> {
         let turn = self.shard.begin_allocation(size.size())?;
         // SAFETY: the turn gives this thread the bin, whose head is still `head` and of that class.
-        let block =
-            unsafe { Live::from_free(source.bins[size.class()].own().pop_head(head), size.size()) };
+        let block = unsafe {
+            Live::from_free(
+                source.bins[size.class()].own().pop_head(head, size.size()),
+                size.size(),
+            )
+        };
         if is_shared {
             // SAFETY: the block is in a shared span of a small class, which is one slice.
             self.label_shared(
@@ -163,6 +168,8 @@ impl MyHeap {
             // SAFETY: the span is that of the block's slice, and belongs to this very account.
             unsafe { current.free(block, span, None, true) }
         } else if let Some(span) = descriptor.small_shared_in(heap().address()) {
+            // The block is about to be linked, and can be fetched while its label is.
+            prefetch(block.address());
             // SAFETY: the span is shared, one slice long, and kept from ending by the block.
             let label = unsafe { LabelCell::in_slice(block.address(), span.stride()) };
             let Some(account) = heap().at_hand(label.get()) else { return Err(block) };
@@ -182,16 +189,40 @@ impl MyHeap {
     /// Counts and frees a block of any span, if its account is at hand and has credit.
     #[inline(always)]
     pub(crate) fn free(self, block: Live) -> Result<Due, Live> {
-        let (span, own_label) = match block.content() {
-            Content::Dedicated(span) => (span, None),
+        // The block is about to be linked, and a compare-and-swap would wait for that store.
+        prefetch(block.address());
+        let descriptor = block.descriptor();
+        if let Some(span) = descriptor.small_shared() {
+            // SAFETY: the span is shared, one slice long, and kept from ending by the block.
+            let label = unsafe { LabelCell::in_slice(block.address(), span.stride()) };
+            // SAFETY: the span is that of the block's slice.
+            return unsafe { self.free_in(block, span, Some(label)) };
+        }
+        match descriptor.content() {
+            // SAFETY: the block is in this span.
+            Content::Dedicated(span) => unsafe { self.free_in(block, span, None) },
             // SAFETY: the block starts in this span, and keeps it from ending until it is pushed.
-            Content::Shared(span) => (span, Some(unsafe { span.label_at(block.address()) })),
-            _ => return Err(block),
-        };
-        let Some(account) = self.at_hand(own_label.unwrap_or(span.label()).get()) else {
+            Content::Shared(span) => unsafe {
+                let label = span.label_at(block.address());
+                self.free_in(block, span, Some(label))
+            },
+            _ => Err(block),
+        }
+    }
+
+    /// # Safety
+    /// The block is in `span`. In a shared span, `label` is its label.
+    #[inline(always)]
+    unsafe fn free_in(
+        self,
+        block: Live,
+        span: Span,
+        label: Option<&LabelCell>,
+    ) -> Result<Due, Live> {
+        let Some(account) = self.at_hand(label.unwrap_or(span.label()).get()) else {
             return Err(block);
         };
         // SAFETY: the span is the block's, and the account is this heap's.
-        unsafe { account.free(block, span, own_label, span.heap() == self.address()) }
+        unsafe { account.free(block, span, label, span.heap() == self.address()) }
     }
 }

@@ -143,6 +143,12 @@ impl Descriptor {
         Role::ALL.get(usize::from(number)).copied().unwrap_or(Role::InTransit)
     }
 
+    /// The span that starts here, if it is a shared one of a small class.
+    #[inline(always)]
+    pub(crate) fn small_shared(&'static self) -> Option<Span> {
+        (self.heap.get() & (SHARED | BULKY) == SHARED).then_some(Span(self))
+    }
+
     // Each of the next three is one comparison, for the fast path of a free.
 
     /// The span that starts here, if it is dedicated to the account at that address.
