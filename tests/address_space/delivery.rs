@@ -314,6 +314,8 @@ fn a_panic_ends_only_its_own_subscription() {
 #[test]
 fn delivery_maps_nothing_and_small_blocks_cause_no_events() {
     alone(|| {
+        // Decay has events of its own.
+        crate::clock::stop();
         let (base, owner) = (unused_addresses(), tag("steady"));
         let (sender, others) = mpsc::sync_channel(1000);
         let subscription = events::subscribe(Filter::all(), move |event| match event.kind {

@@ -6,6 +6,9 @@
 mod common;
 
 mod cgroups;
+#[allow(dead_code, reason = "the heap's tests use more of it")]
+#[path = "../heap/clock.rs"]
+mod clock;
 mod code;
 mod delivery;
 mod events;

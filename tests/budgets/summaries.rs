@@ -160,7 +160,7 @@ fn under_an_address_space_limit_every_size_is_refused_cleanly_and_recovers() {
         let mut rounds = Vec::with_capacity(5);
         let most = 100 * MIB + nmt::report().total().reserved_bytes;
         crate::common::process::with_address_space(100 << 20, || {
-            for size in [4000, 40 * MIB, 100 * KIB, MIB, 4000] {
+            for size in [4000, 40 * MIB, 112 * KIB, MIB, 4000] {
                 blocks.extend(std::iter::from_fn(|| try_block(&filler, size)).take(100_000));
                 rounds.push((blocks.len() as u64 * size, filler.usage().live_bytes));
                 blocks.clear();

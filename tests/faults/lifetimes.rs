@@ -5,7 +5,6 @@ use crate::common::process::forked;
 use crate::{SIZES, scenario, sums};
 use libc::c_void;
 use nmt::Tag;
-use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -108,6 +107,7 @@ scenario! {
 #[cfg(not(feature = "malloc"))]
 scenario! {
     fn guards_and_blocks_may_live_in_thread_locals() {
+        use std::cell::Cell;
         thread_local!(static HELD: Cell<Option<(nmt::Entered, Block)>> = const { Cell::new(None) });
         let hold = || {
             let entered = LATE.transient("request").unwrap().enter();

@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", not(nmt_portable), feature = "cli"))]
 
+#[allow(dead_code, reason = "the tests of faults use more of it")]
 #[path = "../faults/block.rs"]
 mod block;
 #[path = "../common/mod.rs"]

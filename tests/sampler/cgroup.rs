@@ -51,13 +51,16 @@ fn the_metrics_give_the_figure_on_which_a_share_acts() {
         cgroup.uses(950 * MIB);
         let _sampler = cgroup.start(CgroupBudget::new().hard(0.9)).unwrap();
         assert!(Tag::named("query").unwrap().try_charge(4096).is_err());
-        let text = nmt::report().prometheus();
+        let report = nmt::report();
+        let text = report.prometheus();
         let value = |series: &str| -> u64 {
             text.lines().find_map(|line| line.strip_prefix(series)).unwrap().parse().unwrap()
         };
         assert_eq!(value(r#"nmt_budget_limit_bytes{subtree="/",limit="hard"} "#), 900 * MIB);
         let used = value(r#"nmt_budget_used_bytes{subtree="/"} "#);
-        assert!(used.abs_diff(950 * MIB) < MIB, "{used}");
+        // No limit counts what nmt's own readers hold.
+        let readers = report.tag("nmt").unwrap().charged_bytes;
+        assert!(used.abs_diff(950 * MIB - readers) < MIB, "{used}");
     });
 }
 

@@ -49,5 +49,15 @@ impl Watchers {
         }
         #[cfg(feature = "profile")]
         nmt::profile::stop();
+        drop(self.subscription);
+        // A recorder does not wait for its thread that takes details, and while that runs the
+        // standard library keeps a copy of its name, which would move the baseline.
+        let is_running = |thread: std::io::Result<std::fs::DirEntry>| {
+            std::fs::read(thread.unwrap().path().join("comm"))
+                .is_ok_and(|it| it == b"nmt-details\n")
+        };
+        while std::fs::read_dir("/proc/self/task").unwrap().any(is_running) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
     }
 }

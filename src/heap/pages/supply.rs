@@ -108,27 +108,28 @@ pub(crate) fn take(need: Need) -> Result<Taken, Errno> {
     let mut books = books::lock();
     let plan = Plan::new(&books, need, fill);
     let mut found = plan.take(&mut books);
-    let (zone, room) = (plan.zone(), plan.fit.room().next_multiple_of(SLICE));
-    // Each arena doubles its zone. If the address space is short, room in the other zone comes next,
-    // and then an arena that is just large enough.
-    let doubling = books.reserved_for(zone).max(2 * room).clamp(MIN_ARENA, arena::MAX_LEN);
-    let mut lengths = [(doubling, zone), (room.max(MIN_ARENA), Zone::Sparse), (room, Zone::Sparse)];
-    if zone == Zone::Dense {
-        lengths[0].0 = doubling.next_multiple_of(2 * HUGE_PAGE);
-    }
-    let mut failure = Errno::NO_MEMORY;
-    for (len, zone) in lengths {
-        if found.is_some() {
-            break;
+    let room = plan.fit.room().next_multiple_of(SLICE);
+    // Each arena doubles its zone.
+    let doubling = books.reserved_for(plan.zone()).max(2 * room).clamp(MIN_ARENA, arena::MAX_LEN);
+    let unit = if plan.zone() == Zone::Dense { 2 * HUGE_PAGE } else { SLICE };
+    let (mut len, mut zone) = (doubling.next_multiple_of(unit), plan.zone());
+    let (mut run, mut stale, commit) = loop {
+        if let Some(found) = found {
+            break found?;
         }
         drop(books);
         let fresh = map_arena(len, zone);
         books = books::lock();
-        let _ = fresh.and_then(|it| books.add_arena(it, zone)).map_err(|errno| failure = errno);
+        let added = fresh.and_then(|it| books.add_arena(it, zone));
+        // If the address space is short, room in the other zone comes next, and then smaller arenas.
         let zones = [zone, Zone::Dense, Zone::Sparse];
         found = zones.into_iter().find_map(|zone| plan.take_in(&mut books, zone, Among::All));
-    }
-    let (mut run, mut stale, commit) = found.ok_or(failure)??;
+        match added {
+            Err(errno) if found.is_none() && len == room => return Err(errno),
+            Err(_) => (len, zone) = (room.max((len / 2).next_multiple_of(SLICE)), Zone::Sparse),
+            Ok(()) => {}
+        }
+    };
     plan.note(&mut books, run.len(), &commit);
     drop(books);
     let mut fresh = commit.fresh.min(run.len());

@@ -181,7 +181,7 @@ fn a_flipped_bit_is_noticed_and_costs_only_its_record() {
 #[test]
 fn newer_kinds_fields_and_figures_are_skipped() {
     let mut records = records(&version_1());
-    let longer = [&records[1][HEAD_LEN..], &[0, 0, 0], b"a newer field"].concat();
+    let longer = [&records[1][HEAD_LEN..], &[0; 5], b"a newer field"].concat();
     records[1] = frame::record(Kind::SAMPLE, Duration::ZERO, &longer).bytes;
     records.insert(2, frame::record(Kind(999), Duration::ZERO, b"a newer kind").bytes);
     let reader = read(&records.concat());
