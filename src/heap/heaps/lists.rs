@@ -90,6 +90,7 @@ impl Credited {
 }
 
 impl Locked {
+    #[inline(always)]
     fn pool(&self, span: Span) -> &'static Pool {
         // An account gets its pool before its first span.
         let pool = self.account(span).pool.get();
@@ -103,7 +104,7 @@ impl Locked {
 
     /// Whether the span counts against the limit on dedicated spans while it is current.
     fn is_promoted(&self, span: Span) -> bool {
-        matches!(self.tenant(span), Tenant::Tag(tag) if tag != TagId::UNTAGGED)
+        !span.is_shared() && span.label().get().tag() != TagId::UNTAGGED
     }
 
     /// Counts a span that has just come to this heap, in transit.
@@ -117,6 +118,7 @@ impl Locked {
     }
 
     /// Gives a span that is in no list a role, and then does whatever is due for it.
+    #[inline(always)]
     pub(super) fn enlist(&mut self, span: Span, role: Role) {
         let (pool, class) = (self.pool(span), span.class());
         self.span(span).set_role(role, sweep::epoch());
@@ -132,13 +134,16 @@ impl Locked {
             Role::Purged => pool.with_room[class].push_back(span),
             Role::Full | Role::Spare | Role::InTransit => {}
         }
-        self.review(span);
+        if role != Role::Current && self.span(span).is_due() {
+            self.review(span);
+        }
         if role == Role::Partial {
             offers::consider(self);
         }
     }
 
     /// Takes a span out of its lists. It keeps its role until it is given another.
+    #[inline(always)]
     fn unlist(&mut self, span: Span) {
         let (pool, class, role) = (self.pool(span), span.class(), span.role());
         self.by_role[role as usize].remove(span);
@@ -161,6 +166,7 @@ impl Locked {
     }
 
     /// Gives a span another role. A current span's bin must be empty.
+    #[inline]
     pub(super) fn relist(&mut self, span: Span, role: Role) {
         self.unlist(span);
         self.enlist(span, role);
@@ -175,6 +181,7 @@ impl Locked {
     }
 
     /// Does whatever is due for one of this heap's spans.
+    #[inline(never)]
     pub(crate) fn review(&mut self, span: Span) {
         if !self.span(span).is_due() {
             return;

@@ -61,6 +61,7 @@ impl Queue {
 }
 
 /// Offers the heap if it has enough to give.
+#[inline]
 pub(super) fn consider(locked: &mut Locked) {
     let (heap, enough) = (locked.heap(), if locked.idle_since.is_some() { 1 } else { PLENTY });
     if !locked.is_offered && locked.count(Role::Partial) >= enough && !std::ptr::eq(heap, &COMMONS)

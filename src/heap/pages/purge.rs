@@ -79,7 +79,9 @@ pub(crate) fn hole(hole: &mut Run) -> usize {
         // The span may write here again, so the pages must not pass for zeroes.
         discard(hole, extent, false);
     }
-    books::lock().with_arena_of(extent, |arena| {
+    let mut books = books::lock();
+    books.retention.note_shrinking();
+    books.with_arena_of(extent, |arena| {
         closed.inspect(|closed| arena.end_purge(extent, *closed));
         extent.len() - arena.committed_bytes(extent)
     })

@@ -103,6 +103,11 @@ impl Retention {
         self.learned = self.learned.saturating_sub(bytes);
         self.lows = self.lows.map(|low| low.saturating_sub(bytes));
         self.peak = self.peak.min(level.in_use + level.idle);
+        self.note_shrinking();
+    }
+
+    /// The heap is giving memory back, so the next huge page has to be earned anew.
+    pub(super) fn note_shrinking(&mut self) {
         self.momentum = 0;
     }
 

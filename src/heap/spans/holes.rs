@@ -40,7 +40,13 @@ impl Shape {
     }
 
     /// How many blocks belong to the parts that have a bit in `parts`.
+    #[inline]
     pub(super) fn count(self, parts: u16) -> usize {
+        if parts == 0 { 0 } else { self.count_some(parts) }
+    }
+
+    #[inline(never)]
+    fn count_some(self, parts: u16) -> usize {
         stretches(parts.into()).map(|parts| self.blocks(parts).len()).sum()
     }
 }

@@ -23,6 +23,7 @@ impl<const CHAIN: usize> SpanList<CHAIN> {
     }
 
     /// Without the lock it is a hint.
+    #[inline]
     pub(crate) fn first(&self) -> Option<Span> {
         Span::numbered(self.0.get())
     }
@@ -39,30 +40,43 @@ impl<const CHAIN: usize> SpanList<CHAIN> {
         })
     }
 
+    #[inline]
     pub(crate) fn push_front(&self, span: Span) {
         self.push_back(span);
         self.0.set(span.number());
     }
 
+    #[inline]
     pub(crate) fn push_back(&self, span: Span) {
-        let (first, last) = (self.first().unwrap_or(span), self.last().unwrap_or(span));
-        Self::join(last, span);
-        Self::join(span, first);
-        self.0.set(first.number());
+        let (number, first) = (span.number(), self.0.get());
+        let Some(head) = Span::numbered(first) else {
+            span.links(CHAIN).iter().for_each(|link| link.set(number));
+            return self.0.set(number);
+        };
+        let last = head.links(CHAIN)[PREVIOUS].get();
+        span.links(CHAIN)[NEXT].set(first);
+        span.links(CHAIN)[PREVIOUS].set(last);
+        head.links(CHAIN)[PREVIOUS].set(number);
+        Self::point(last, NEXT, number);
     }
 
+    #[inline]
     pub(crate) fn remove(&self, span: Span) {
-        let [next, previous] = span.links(CHAIN).each_ref().map(|link| Span::numbered(link.get()));
-        if let (Some(next), Some(previous)) = (next, previous) {
-            Self::join(previous, next);
-            if self.0.get() == span.number() {
-                self.0.set(if next.number() == span.number() { 0 } else { next.number() });
-            }
+        let (next, previous) = (span.links(CHAIN)[NEXT].get(), span.links(CHAIN)[PREVIOUS].get());
+        if next == span.number() {
+            return self.0.set(0);
+        }
+        Self::point(previous, NEXT, next);
+        Self::point(next, PREVIOUS, previous);
+        if self.0.get() == span.number() {
+            self.0.set(next);
         }
     }
 
-    fn join(earlier: Span, later: Span) {
-        earlier.links(CHAIN)[NEXT].set(later.number());
-        later.links(CHAIN)[PREVIOUS].set(earlier.number());
+    #[inline(always)]
+    fn point(from: u32, side: usize, to: u32) {
+        if let Some(span) = Span::numbered(from) {
+            span.links(CHAIN)[side].set(to);
+        }
     }
 }

@@ -7,6 +7,7 @@
 #![allow(unsafe_code)]
 
 use super::{MyAccount, MyHeap};
+use crate::heap::heaps::Heap;
 use crate::heap::heaps::account::Account;
 use crate::heap::spans::{AnyClass, Content, Label, LabelCell, Live, OwnSpan, Small, Span};
 use crate::os::prefetch;
@@ -176,9 +177,14 @@ impl MyHeap {
             // SAFETY: the span is that of the block's slice, and in the same heap as the account.
             unsafe { account.free(block, span, Some(label), true) }
         } else if let Some(span) = descriptor.dedicated_in(heap().address()) {
-            // A thread that has seized the heap may have moved the span since the line above, so the
-            // account is found through the label and not through the span.
-            let Some(account) = heap().at_hand(span.label().get()) else { return Err(block) };
+            // SAFETY: the block keeps the span from ending, so this was the address of an account,
+            // which can be read for ever.
+            let account: &Account = unsafe { &*std::ptr::with_exposed_provenance(span.account()) };
+            // A thread that has seized the heap may have moved the span since it was compared.
+            if account.heap.get().map_or(0, Heap::address) != heap().address() {
+                return Err(block);
+            }
+            let account = MyAccount::new(account);
             // SAFETY: the span is that of the block's slice, and in the same heap as the account.
             unsafe { account.free(block, span, None, true) }
         } else {

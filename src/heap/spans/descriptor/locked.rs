@@ -99,6 +99,7 @@ impl LockedSpan<'_> {
         in_use
     }
 
+    #[inline(always)]
     pub(crate) fn set_role(&self, role: Role, epoch: u8) {
         let (descriptor, shape) = (self.0.0, self.0.shape());
         let in_use = if role == Role::Purged { self.in_use() } else { 0 };

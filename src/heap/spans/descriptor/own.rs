@@ -90,28 +90,26 @@ impl OwnSpan<'_> {
     #[inline(never)]
     fn link_part(&mut self, bin: &mut OwnList) -> bool {
         let (span, shape, mut unlinked) = (self.0, self.0.shape(), self.0.0.unlinked.get());
+        let (size, end) = (shape.class.size(), span.extent().end);
         let mut blocks = 0..0;
         while blocks.is_empty() && unlinked != 0 {
             let part = unlinked.trailing_zeros() as usize;
             (blocks, unlinked) = (shape.blocks(part..part + 1), unlinked & (unlinked - 1));
         }
-        let (size, end) = (shape.class.size(), span.extent().end);
-        let addresses = Extent::at(span.block(blocks.start).start, blocks.len() * size);
-        for (index, address) in blocks.clone().zip((addresses.start..).step_by(size)) {
+        let (base, mut next) = (span.base(), 0);
+        for index in blocks.clone().rev() {
+            let address = base + index * size;
             // SAFETY: the block is the span's, and nobody has it, since its part was unlinked.
             unsafe {
-                FreeBlock::at(address).link(if index + 1 < blocks.end {
-                    address + size
-                } else {
-                    0
-                });
+                FreeBlock::at(address).link(next);
                 if shape.is_shared {
                     LabelCell::of(end, index).set(Label::FREE);
                 }
             }
+            next = address;
         }
         // SAFETY: they were linked just now, and their part is about to lose its bit.
-        unsafe { bin.replace(if blocks.is_empty() { 0 } else { addresses.start }) };
+        unsafe { bin.replace(next) };
         // Pairs with `Span::linked_block`.
         span.0.unlinked.release(unlinked);
         !blocks.is_empty()

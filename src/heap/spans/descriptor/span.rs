@@ -42,7 +42,7 @@ impl Span {
 
     #[inline]
     pub(in crate::heap::spans) fn numbered(number: u32) -> Option<Span> {
-        page_map::find(number as usize * SLICE).filter(|_| number != 0).map(Span)
+        if number == 0 { None } else { page_map::find(number as usize * SLICE).map(Span) }
     }
 
     pub(in crate::heap::spans) fn links(self, chain: usize) -> &'static [Solo<u32>; 2] {
@@ -87,6 +87,7 @@ impl Span {
         Extent::at(self.base(), self.class().span_len())
     }
 
+    #[inline]
     pub(crate) fn role(self) -> Role {
         self.0.role()
     }
