@@ -49,7 +49,7 @@ fn heap_locks(visit: &mut dyn FnMut(&dyn ForkLock)) {
 
 extern "C" fn prepare() {
     upkeep::lock().hold();
-    // The observer is installed under the registry's lock, so whether there is one is settled here.
+    // The observer is installed under the registry's lock, so whether there is one is decided here.
     // Its own lock comes first in the order, which is why the registry's is let go in between.
     REGISTRY.hold_for_fork();
     let observer = OBSERVER.get();

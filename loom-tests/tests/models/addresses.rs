@@ -1,6 +1,6 @@
 //! One thread gives addresses back, and the kernel gives them to another at once.
 
-use crate::scene::{Block, HUGE, live, settled_threads, tag};
+use crate::scene::{Block, HUGE, live, tag, threads_with_heaps};
 use nmt_loom::Tag;
 use nmt_loom::model::{check, race};
 use nmt_loom::vm::{self, Region};
@@ -39,7 +39,7 @@ fn a_huge_free_against_a_huge_allocation() {
     static REUSED: AtomicBool = AtomicBool::new(false);
     check(3, || {
         let (old, new) = (tag("old"), tag("new"));
-        let ([freer], [taker]) = (settled_threads(&old), settled_threads(&new));
+        let ([freer], [taker]) = (threads_with_heaps(&old), threads_with_heaps(&new));
         let block = freer.run(|| old.scope(|| Block::new(HUGE)));
         let start = block.address;
         let ((), next) =
@@ -58,7 +58,7 @@ fn a_remap_against_a_huge_allocation() {
     static REUSED: AtomicBool = AtomicBool::new(false);
     check(2, || {
         let (old, new) = (tag("old"), tag("new"));
-        let ([grower], [taker]) = (settled_threads(&old), settled_threads(&new));
+        let ([grower], [taker]) = (threads_with_heaps(&old), threads_with_heaps(&new));
         let block = grower.run(|| old.scope(|| Block::new(HUGE)));
         let start = block.address;
         let (moved, next) = race(

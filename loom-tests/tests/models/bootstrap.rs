@@ -1,6 +1,6 @@
 //! The hand-over from the bootstrap ledger to the range model, which the first use of metadata makes.
 
-use crate::scene::{Block, QUARTER, assert_heap_empties, settled_threads, tag, untagged};
+use crate::scene::{Block, QUARTER, assert_heap_empties, tag, threads_with_heaps, untagged};
 use nmt_loom::model::internals::ledger_use;
 use nmt_loom::model::{Thread, check, race};
 use nmt_loom::{Budget, Tag, vm};
@@ -88,7 +88,7 @@ fn two_first_calls() {
 #[test]
 fn two_first_allocations() {
     check(2, || {
-        let threads = settled_threads::<2>(&untagged());
+        let threads = threads_with_heaps::<2>(&untagged());
         let first_call = |index: usize| move || threads[index].run(|| Block::new(QUARTER));
         let (one, other) = race(first_call(0), first_call(1));
         assert_eq!(untagged().usage().reserved_bytes, 8 * QUARTER as u64);

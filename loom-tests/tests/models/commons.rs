@@ -1,7 +1,7 @@
 //! A span goes to the commons, has its holes purged and is adopted, while its blocks are freed.
 
 use crate::scene::{
-    Block, QUARTER, WIDE, assert_committed, assert_heap_empties, settled_threads, untagged,
+    Block, QUARTER, WIDE, assert_committed, assert_heap_empties, threads_with_heaps, untagged,
 };
 use nmt_loom::model::internals::{Heap, expire_spans, purge_holes};
 use nmt_loom::model::{Footprint, alone, check, exit_thread, lock_page, race};
@@ -9,7 +9,7 @@ use nmt_loom::vm::page_size;
 
 /// The first two blocks of a partial span whose other two were freed, and the heap that has it.
 fn partial_span() -> (Heap, [Block; 2]) {
-    let [owner] = settled_threads(&untagged());
+    let [owner] = threads_with_heaps(&untagged());
     let [kept @ .., third, fourth] = owner.run(|| Block::many::<4>(WIDE));
     owner.run(|| [third, fourth].map(Block::free));
     let heap = Heap::of(owner);
@@ -35,7 +35,7 @@ fn committed_blocks() -> u64 {
 #[test]
 fn abandoning_against_the_last_remote_free() {
     check(3, || {
-        let [freer] = settled_threads(&untagged());
+        let [freer] = threads_with_heaps(&untagged());
         let (heap, [first, last]) = partial_span();
         freer.run(|| first.free());
         race(|| freer.run(|| last.free()), || heap.sweep());
@@ -50,7 +50,7 @@ fn abandoning_against_the_last_remote_free() {
 #[test]
 fn purging_holes_against_a_remote_free() {
     check(3, || {
-        let [freer] = settled_threads(&untagged());
+        let [freer] = threads_with_heaps(&untagged());
         let [kept, freed] = abandoned_span();
         race(|| freer.run(|| freed.free()), purge_holes);
         purge_holes();
@@ -69,7 +69,7 @@ fn purging_holes_against_a_remote_free() {
 #[test]
 fn purging_holes_against_the_last_remote_free() {
     check(3, || {
-        let [freer] = settled_threads(&untagged());
+        let [freer] = threads_with_heaps(&untagged());
         let [first, last] = abandoned_span();
         freer.run(|| first.free());
         race(|| freer.run(|| last.free()), purge_holes);
@@ -84,7 +84,7 @@ fn purging_holes_against_the_last_remote_free() {
 #[test]
 fn purging_holes_against_adoption() {
     check(2, || {
-        let [heir] = settled_threads(&untagged());
+        let [heir] = threads_with_heaps(&untagged());
         let kept = abandoned_span();
         let (_, taken) = race(purge_holes, || heir.run(|| Block::new(WIDE)));
         assert_committed(&taken);
@@ -98,7 +98,7 @@ fn purging_holes_against_adoption() {
 #[test]
 fn adopting_a_purged_span_against_its_last_free() {
     check(2, || {
-        let [freer, heir] = settled_threads(&untagged());
+        let [freer, heir] = threads_with_heaps(&untagged());
         let [first, last] = abandoned_span();
         freer.run(|| first.free());
         assert!(purge_holes());
@@ -113,7 +113,7 @@ fn adopting_a_purged_span_against_its_last_free() {
 #[test]
 fn a_hole_with_a_locked_page_is_counted_exactly() {
     alone(|| {
-        let [heir] = settled_threads(&untagged());
+        let [heir] = threads_with_heaps(&untagged());
         let kept = abandoned_span();
         lock_page(kept[1].address + WIDE);
         assert!(purge_holes());
@@ -128,7 +128,8 @@ fn a_hole_with_a_locked_page_is_counted_exactly() {
 #[test]
 fn spans_without_room_are_not_adopted() {
     alone(|| {
-        let ([heir], leavers) = (settled_threads(&untagged()), settled_threads::<64>(&untagged()));
+        let ([heir], leavers) =
+            (threads_with_heaps(&untagged()), threads_with_heaps::<64>(&untagged()));
         let _kept = leavers.map(|leaver| leaver.run(|| Block::many::<4>(QUARTER)));
         leavers.iter().for_each(|leaver| leaver.run(exit_thread));
         nmt_loom::trim();

@@ -1,6 +1,6 @@
 //! A subscriber that folds its events ends up with what `vm::ranges` lists.
 
-use crate::scene::{settled_threads, tag};
+use crate::scene::{tag, threads_with_heaps};
 use nmt_loom::events::{Event, EventKind, Filter};
 use nmt_loom::model::internals::{Closer, Subscriber};
 use nmt_loom::model::{check, race};
@@ -65,7 +65,7 @@ fn truth(pool: &Tag) -> Picture {
 fn joining_in_a_storm() {
     check(3, || {
         let pool = pool();
-        let [listener] = settled_threads(&pool);
+        let [listener] = threads_with_heaps(&pool);
         let ((), folded) = race(|| storm(&pool), || listener.run(|| fold(join(&pool, 8))));
         assert_eq!(folded, (truth(&pool), false));
     });
@@ -77,7 +77,7 @@ fn recovering_from_an_overflow() {
     static OVERFLOWED: AtomicBool = AtomicBool::new(false);
     check(3, || {
         let pool = pool();
-        let [listener] = settled_threads(&pool);
+        let [listener] = threads_with_heaps(&pool);
         let joined = listener.run(|| join(&pool, 1));
         let ((), (picture, lost)) = race(|| storm(&pool), || listener.run(|| fold(joined)));
         OVERFLOWED.fetch_or(lost, Relaxed);
@@ -111,7 +111,7 @@ fn waking_a_subscriber() {
 fn a_close_against_a_recovery() {
     check(3, || {
         let pool = pool();
-        let [listener] = settled_threads(&pool);
+        let [listener] = threads_with_heaps(&pool);
         let (subscriber, closer) = listener.run(|| join(&pool, 1));
         storm(&pool);
         let (closed, mut late) = (AtomicBool::new(false), 0);

@@ -1,6 +1,6 @@
 //! A transient tag closes into an heir while its blocks are in use.
 
-use crate::scene::{Block, live, settled_threads, tag};
+use crate::scene::{Block, live, tag, threads_with_heaps};
 use nmt_loom::model::{Thread, check, expect_more_atomics, race};
 use nmt_loom::{Budget, Tag};
 
@@ -29,7 +29,7 @@ fn assert_holds(tag: &Tag, bytes: u64, blocks: u64) {
 fn a_handover_against_a_remote_free() {
     check(3, || {
         let (queries, cache, query, block) = scene();
-        let [freer] = settled_threads(&queries);
+        let [freer] = threads_with_heaps(&queries);
         race(|| query.close_into(&cache).unwrap(), || freer.run(|| block.free()));
         assert_holds(&queries, 0, 0);
         assert_holds(&cache, 0, 0);
@@ -44,7 +44,7 @@ fn a_handover_against_a_remote_free() {
 fn a_handover_against_a_realloc() {
     check(2, || {
         let (queries, cache, query, block) = scene();
-        let [grower] = settled_threads(&queries);
+        let [grower] = threads_with_heaps(&queries);
         let ((), block) =
             race(|| query.close_into(&cache).unwrap(), || grower.run(|| block.resize(104)));
         assert_holds(&queries, 0, 0);
@@ -62,7 +62,7 @@ fn a_handover_against_a_realloc() {
 fn a_handover_against_a_report() {
     check(2, || {
         let (queries, cache, query, _block) = scene();
-        let [reader] = settled_threads(&queries);
+        let [reader] = threads_with_heaps(&queries);
         let read = || {
             let report = nmt_loom::report();
             ["db/queries", "db/cache"].map(|name| report.tag(name).unwrap().live_bytes)

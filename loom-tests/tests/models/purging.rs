@@ -1,6 +1,8 @@
 //! Idle pages go back to the system under no lock, while another thread takes pages.
 
-use crate::scene::{Block, WIDE, assert_committed, assert_heap_empties, settled_threads, untagged};
+use crate::scene::{
+    Block, WIDE, assert_committed, assert_heap_empties, threads_with_heaps, untagged,
+};
 use nmt_loom::model::internals::purge_idle_pages;
 use nmt_loom::model::{allows_huge_pages, check, race, use_small_pages};
 use nmt_loom::{HugePages, set_huge_pages, vm};
@@ -15,7 +17,7 @@ const HUGE_PAGE: usize = 2 << 20;
 #[test]
 fn a_purge_against_a_take() {
     check(2, || {
-        let [taker] = settled_threads(&untagged());
+        let [taker] = threads_with_heaps(&untagged());
         let [kept, freed] = taker.run(|| Block::many(LARGE));
         taker.run(|| freed.free());
         let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(LARGE)));
@@ -30,7 +32,7 @@ fn a_purge_against_a_take() {
 #[test]
 fn releasing_an_arena_against_a_take() {
     check(2, || {
-        let [taker] = settled_threads(&untagged());
+        let [taker] = threads_with_heaps(&untagged());
         taker.run(|| Block::new(LARGE).free());
         let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(LARGE)));
         assert_eq!(vm::lookup(taken.address).expect("the block is known").tag, untagged());
@@ -47,7 +49,7 @@ fn a_purge_against_opening_a_window() {
     check(2, || {
         use_small_pages();
         set_huge_pages(HugePages::Always);
-        let [taker] = settled_threads(&untagged());
+        let [taker] = threads_with_heaps(&untagged());
         let [kept, freed] = taker.run(|| Block::many(LARGE));
         assert!(allows_huge_pages(kept.address), "the window starts open");
         purge_idle_pages();

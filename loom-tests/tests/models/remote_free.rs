@@ -1,6 +1,6 @@
 //! Freeing into another thread's span, while that thread or a third one works on it.
 
-use crate::scene::{Block, QUARTER, assert_heap_empties, settled_threads, untagged};
+use crate::scene::{Block, QUARTER, assert_heap_empties, threads_with_heaps, untagged};
 use nmt_loom::model::internals::{Heap, purge_idle_pages};
 use nmt_loom::model::{check, race};
 
@@ -10,7 +10,7 @@ use nmt_loom::model::{check, race};
 #[test]
 fn a_remote_free_against_collection() {
     check(3, || {
-        let [owner, freer] = settled_threads(&untagged());
+        let [owner, freer] = threads_with_heaps(&untagged());
         let [freed, kept @ ..] = owner.run(|| Block::many::<4>(QUARTER));
         let ((), taken) = race(|| freer.run(|| freed.free()), || owner.run(|| Block::new(QUARTER)));
         assert_heap_empties(kept.into_iter().chain([taken]), &[owner]);
@@ -23,7 +23,7 @@ fn a_remote_free_against_collection() {
 #[test]
 fn two_remote_frees_empty_a_span() {
     check(3, || {
-        let [owner, one, other] = settled_threads(&untagged());
+        let [owner, one, other] = threads_with_heaps(&untagged());
         let [first, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));
         owner.run(|| [third, fourth].map(Block::free));
         let free_and_take = || {
@@ -44,7 +44,7 @@ fn two_remote_frees_empty_a_span() {
 #[test]
 fn a_remote_free_against_trim() {
     check(3, || {
-        let [owner, freer] = settled_threads(&untagged());
+        let [owner, freer] = threads_with_heaps(&untagged());
         let [last, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));
         owner.run(|| [second, third, fourth].map(Block::free));
         let heap = Heap::of(owner);
@@ -63,7 +63,7 @@ fn a_remote_free_against_trim() {
 #[test]
 fn a_local_and_a_remote_free_empty_a_span() {
     check(3, || {
-        let [owner, freer] = settled_threads(&untagged());
+        let [owner, freer] = threads_with_heaps(&untagged());
         let [first, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));
         owner.run(|| [third, fourth].map(Block::free));
         let ((), taken) = race(
@@ -85,7 +85,7 @@ fn a_local_and_a_remote_free_empty_a_span() {
 #[test]
 fn retiring_a_span_against_its_reuse() {
     check(3, || {
-        let [owner, freer] = settled_threads(&untagged());
+        let [owner, freer] = threads_with_heaps(&untagged());
         let [last, second, third, fourth, kept @ ..] = owner.run(|| Block::many::<8>(QUARTER));
         owner.run(|| [second, third, fourth].map(Block::free));
         let ((), taken) = race(|| freer.run(|| last.free()), || owner.run(|| Block::new(QUARTER)));
@@ -99,7 +99,7 @@ fn retiring_a_span_against_its_reuse() {
 #[test]
 fn a_trim_against_the_reuse_of_a_spare() {
     check(3, || {
-        let [owner] = settled_threads(&untagged());
+        let [owner] = threads_with_heaps(&untagged());
         let kept = owner.run(|| {
             let cycle = || {
                 let [first, second, third, fourth, kept @ ..] = Block::many::<8>(QUARTER);
@@ -122,7 +122,7 @@ fn a_trim_against_the_reuse_of_a_spare() {
 #[test]
 fn a_late_reviewer_against_the_next_span_in_its_place() {
     check(2, || {
-        let [owner, late, stranger] = settled_threads(&untagged());
+        let [owner, late, stranger] = threads_with_heaps(&untagged());
         let [first, second, third, fourth, kept] = owner.run(|| Block::many(QUARTER));
         let ((), taken) = race(
             || late.run(|| first.free()),

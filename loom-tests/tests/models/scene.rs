@@ -72,7 +72,7 @@ pub fn untagged() -> Tag {
 }
 
 /// Threads that each have a heap and an account for the lasting `tag`, and hold no span.
-pub fn settled_threads<const N: usize>(tag: &Tag) -> [Thread; N] {
+pub fn threads_with_heaps<const N: usize>(tag: &Tag) -> [Thread; N] {
     std::array::from_fn(|_| {
         let thread = Thread::start();
         thread.run(|| drop(tag.enter()));

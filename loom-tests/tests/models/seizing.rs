@@ -1,6 +1,6 @@
 //! One thread takes spans from another, which uses them without a lock.
 
-use crate::scene::{Block, assert_heap_empties, live, settled_threads, untagged};
+use crate::scene::{Block, assert_heap_empties, live, threads_with_heaps, untagged};
 use nmt_loom::model::internals::{Heap, expire_spans, give_credit, purge_holes, spend_credit};
 use nmt_loom::model::{Thread, check, race};
 use std::sync::atomic::AtomicU8;
@@ -11,7 +11,7 @@ const PAIRED: usize = 2 << 10;
 
 /// A thread with credit and three blocks of one expired span, which has a fourth in the bin.
 fn busy_thread() -> (Thread, Heap, [Block; 3]) {
-    let [owner] = settled_threads(&untagged());
+    let [owner] = threads_with_heaps(&untagged());
     let blocks = owner.run(|| Block::many(PAIRED));
     owner.run(give_credit);
     expire_spans();

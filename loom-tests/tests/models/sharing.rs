@@ -3,7 +3,7 @@
 //! They may share the tags' gauges, which peaks and budgets need, and may try their tag's stripe in
 //! order to fold a counter. Run with `--nocapture` for the numbers.
 
-use crate::scene::{Block, QUARTER, settled_threads, tag, untagged};
+use crate::scene::{Block, QUARTER, tag, threads_with_heaps, untagged};
 use nmt_loom::model::internals::gauges_of;
 use nmt_loom::model::{Footprint, Thread, alone};
 use nmt_loom::{Tag, fallible};
@@ -39,7 +39,7 @@ fn cycle(size: usize, bytes: usize) {
 fn assert_steady_state(tag: &Tag, bytes: usize, cycle: &dyn Fn()) {
     let work = |thread: Thread| thread.run(|| tag.scope(cycle));
     let round = |thread| Footprint::of(|| work(thread));
-    let (threads, gauges) = (settled_threads::<THREADS>(tag), gauges_of(tag));
+    let (threads, gauges) = (threads_with_heaps::<THREADS>(tag), gauges_of(tag));
     let is_gauge = |address: &usize| gauges.iter().any(|it| it.contains(address));
     let shared_apart_from_gauges = |prints: &[Footprint]| {
         shared_lines(prints.iter().map(|print| {

@@ -1,6 +1,6 @@
 //! A thread's exit, and what others then take: its whole heap, or single spans.
 
-use crate::scene::{Block, QUARTER, assert_heap_empties, live, settled_threads, tag, untagged};
+use crate::scene::{Block, QUARTER, assert_heap_empties, live, tag, threads_with_heaps, untagged};
 use nmt_loom::model::internals::Heap;
 use nmt_loom::model::{Thread, check, exit_thread, expect_more_atomics, race};
 
@@ -35,7 +35,7 @@ fn an_exit_against_a_new_thread() {
 #[test]
 fn an_exit_against_the_last_remote_free() {
     check(3, || {
-        let [leaver, freer] = settled_threads(&untagged());
+        let [leaver, freer] = threads_with_heaps(&untagged());
         let [last, freed] = leaver.run(|| Block::many(QUARTER));
         let leave = || {
             freed.free();
@@ -53,7 +53,7 @@ fn an_exit_against_the_last_remote_free() {
 #[test]
 fn adopting_a_span_against_its_last_free() {
     check(3, || {
-        let [leaver, heir, freer] = settled_threads(&untagged());
+        let [leaver, heir, freer] = threads_with_heaps(&untagged());
         let last = leaver.run(|| Block::new(QUARTER));
         leaver.run(exit_thread);
         let ((), taken) = race(|| freer.run(|| last.free()), || heir.run(|| Block::new(QUARTER)));
@@ -67,7 +67,7 @@ fn adopting_a_span_against_its_last_free() {
 #[test]
 fn adopting_a_span_against_adopting_its_heap() {
     check(3, || {
-        let ([leaver, heir], newcomer) = (settled_threads(&untagged()), Thread::start());
+        let ([leaver, heir], newcomer) = (threads_with_heaps(&untagged()), Thread::start());
         let [kept, freed] = leaver.run(|| Block::many(QUARTER));
         leaver.run(exit_thread);
         let ((), taken) =
@@ -100,7 +100,7 @@ fn a_call_after_the_exit_against_a_new_thread() {
 fn dismantling_an_idle_heap_against_a_new_thread() {
     check(2, || {
         let (cache, newcomer) = (tag("cache"), Thread::start());
-        let [leaver] = settled_threads(&cache);
+        let [leaver] = threads_with_heaps(&cache);
         let heap = Heap::of(leaver);
         leaver.run(exit_thread);
         // Dismantling clears the whole directory.

@@ -1,6 +1,6 @@
 //! A transient tag closes while its blocks live on.
 
-use crate::scene::{Block, live, settled_threads, tag};
+use crate::scene::{Block, live, tag, threads_with_heaps};
 use nmt_loom::Tag;
 use nmt_loom::model::{Thread, check, race, touch};
 
@@ -29,7 +29,7 @@ fn a_close_against_a_late_remote_free() {
     check(3, || {
         let server = tag("server");
         let (request, [late]) = request_with(&server);
-        let [freer] = settled_threads(&server);
+        let [freer] = threads_with_heaps(&server);
         race(|| drop(request), || freer.run(|| late.free()));
         assert_eq!(live(&server), (0, 0));
         assert_eq!(server.usage().allocated_bytes, 100);
@@ -45,7 +45,7 @@ fn nested_closes_against_a_late_remote_free() {
     check(3, || {
         let server = tag("server");
         let (request, [late, survivor]) = request_with(&server.transient("session").unwrap());
-        let [freer] = settled_threads(&server);
+        let [freer] = threads_with_heaps(&server);
         race(|| drop(request), || freer.run(|| late.free()));
         assert_eq!(live(&server), (100, 1));
         assert_ids_are_clean(&server, Some(survivor));
@@ -61,7 +61,7 @@ fn the_last_two_frees_of_a_closed_tag() {
         let server = tag("server");
         let (request, [first, second]) = request_with(&server);
         drop(request);
-        let [one, other] = settled_threads(&server);
+        let [one, other] = threads_with_heaps(&server);
         race(|| one.run(|| first.free()), || other.run(|| second.free()));
         assert_ids_are_clean(&server, None);
     });
@@ -107,7 +107,7 @@ fn a_close_comes_after_every_use_of_a_handle() {
         let server = tag("server");
         let request = server.transient("request").unwrap();
         let (other, name) = (request.clone(), request.name().as_ptr().addr());
-        let [reader] = settled_threads(&server);
+        let [reader] = threads_with_heaps(&server);
         let closed = || reader.run(|| nmt_loom::report().tag("server/request").is_none());
         assert!(!closed());
         let read_and_drop = || {

@@ -106,7 +106,7 @@ pub(super) struct Own {
 }
 
 /// Reads the node at `address`. `pass` is its latest finished pass, before and afterwards.
-pub(super) fn settle(image: &Image, address: usize, pass: &mut Pass) -> Own {
+pub(super) fn read_until_stable(image: &Image, address: usize, pass: &mut Pass) -> Own {
     let own = |pass: &Pass, is_sure| Own {
         counts: pass.counts,
         shards: pass.shards.len() as u64,

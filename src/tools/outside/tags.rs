@@ -197,7 +197,7 @@ impl Tags {
         for _ in 0..TRIES {
             let tag = &mut self.tags[index];
             if !tag.is_at_rest {
-                tag.own = shards::settle(image, tag.address, &mut tag.pass);
+                tag.own = shards::read_until_stable(image, tag.address, &mut tag.pass);
             }
             if !self.drop_closed(image, &mut children) {
                 break;

@@ -68,14 +68,18 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> *mut u8 {
     let Some(layout) = filled(size, align) else { return null_mut() };
     let pointer = if zeroed { fast::allocate_zeroed(layout) } else { fast::allocate(layout) };
     // SAFETY: the heap has just returned it for that size.
-    if Class::of(layout).is_some() { pointer } else { unsafe { settle(pointer, layout.size()) } }
+    if Class::of(layout).is_some() {
+        pointer
+    } else {
+        unsafe { count_for_capacity(pointer, layout.size()) }
+    }
 }
 
 /// Makes a block count for its capacity, in the rare case that it got more than its layout foretold.
 ///
 /// # Safety
 /// `pointer` is null, or a block that counts for `size` bytes and that nothing else uses.
-unsafe fn settle(pointer: *mut u8, size: usize) -> *mut u8 {
+unsafe fn count_for_capacity(pointer: *mut u8, size: usize) -> *mut u8 {
     if !pointer.is_null() {
         // SAFETY: it is not null, so it is such a block.
         let block = unsafe { Live::from_raw(pointer, size) };
@@ -199,5 +203,5 @@ pub(crate) fn reallocate(block: Live, size: usize) -> *mut u8 {
         }
     }
     // SAFETY: the heap has just returned it for that size.
-    unsafe { settle(fast::reallocate(block, layout), layout.size()) }
+    unsafe { count_for_capacity(fast::reallocate(block, layout), layout.size()) }
 }

@@ -12,7 +12,7 @@ use libc::{Elf64_Phdr, dl_phdr_info};
 
 use crate::os::Lock;
 
-/// Held during a listing. It is taken before every other lock, so allocating under it is allowed.
+/// Held during a listing. It is taken before the heap's locks, so allocating under it is allowed.
 static LISTING: Lock<()> = Lock::new(());
 
 /// Registers the fork handlers. It runs just after the heap's constructor, and a fork calls the
