@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = nmt::cli::exercise_core(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    nmt::cli::exercise_core(bytes);
+});
