@@ -176,9 +176,10 @@ pub(crate) fn discard_zeroes() -> bool {
     true
 }
 
-/// Every page counts as touched, so that an execution does not depend on the real kernel.
-pub(crate) fn resident_pages(extent: Extent) -> usize {
-    extent.len().min(crate::os::HUGE_PAGE) / page_size()
+/// No page counts as touched. A filled probe would write the guesses of many cohorts, which guard no
+/// data and would only multiply the executions.
+pub(crate) fn resident_pages(_: Extent) -> usize {
+    0
 }
 
 /// A mapping can shrink where it is, and must move to grow.
