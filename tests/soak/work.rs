@@ -108,7 +108,7 @@ impl World {
         let owner = &self.owners[index];
         let request = owner.tag.transient("request").unwrap();
         let stage = request.child("stage").unwrap();
-        let _charge = request.charge(rng.u64(..1 << 20));
+        let charge = request.charge(rng.u64(..1 << 20));
         let heir = if rng.bool() { index } else { rng.usize(..TAGS) };
         let mut survivors = Vec::new();
         for tag in [&request, &stage, &request, &stage] {
@@ -121,8 +121,12 @@ impl World {
             let heir = &self.owners[heir].tag;
             let entry = if rng.bool() { heir.transient("entry").unwrap() } else { heir.clone() };
             request.close_into(&entry).unwrap();
+            // A reallocation counts for the heir only once the tag has closed, and the model could
+            // not tell which side of the close it fell on.
+            drop((charge, stage));
         }
-        // The tag is still open, so other threads' frees and reallocs race with its close.
+        // Without an heir the tag is still open, so other threads' frees and reallocs race with
+        // its close.
         for block in survivors {
             self.put(Some((heir, block)), rng);
         }
