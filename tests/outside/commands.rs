@@ -45,6 +45,8 @@ fn diff_gives_what_grew_in_that_time() {
 fn the_map_covers_the_address_space_with_tags_and_kinds() {
     let child = Served::running(|| {
         nmt::vm::record_reserve(0x1000_0000, MIB, &crate::common::tag("device")).unwrap();
+        // With the feature `malloc`, nothing else would start a C heap.
+        crate::common::c_library_block(4096);
         play();
     });
     child.wait_until_in("S");

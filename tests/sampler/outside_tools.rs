@@ -126,8 +126,7 @@ fn top_follows_sorts_and_folds() {
     let program = program(|| {
         let _first = [hold("zebra/foal", 32 * MIB), hold("antelope", 8 * MIB)];
         // With the feature `malloc`, the C heap would have nothing in it, and so no row.
-        #[cfg(target_env = "gnu")]
-        std::hint::black_box(crate::common::c_library_block(4096));
+        crate::common::c_library_block(4096);
         stand_by();
         let _later = hold("latecomer", 64 * MIB);
         std::thread::sleep(std::time::Duration::from_secs(300));
