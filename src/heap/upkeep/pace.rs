@@ -4,7 +4,8 @@ use std::time::Duration;
 
 /// A thread that has been away for this long is not busy, and can afford slow calls.
 const PAUSE_MS: u32 = 16;
-const LEAST_CREDIT: u32 = 1 << 10;
+/// A burst of 10 KiB must make enough slow calls to spend all the savings.
+const LEAST_CREDIT: u32 = 1 << 7;
 const MOST_CREDIT: u32 = 1 << 16;
 
 /// One call spends about this long on decay.
@@ -39,8 +40,8 @@ mod tests {
     #[test]
     fn a_busy_thread_soon_has_all_its_credit_and_a_slow_one_looks_in_each_burst() {
         let mut credit = next_credit(MOST_CREDIT, PAUSE_MS, false);
-        assert_eq!((credit, next_credit(credit, 0, true)), (1 << 10, 1 << 10));
-        (0..6).for_each(|_| credit = next_credit(credit, 0, false));
+        assert_eq!((credit, next_credit(credit, 0, true)), (1 << 7, 1 << 7));
+        (0..9).for_each(|_| credit = next_credit(credit, 0, false));
         assert_eq!((credit, next_credit(credit, 0, true)), (MOST_CREDIT, MOST_CREDIT));
     }
 
