@@ -27,8 +27,8 @@ pub(super) struct Worker {
 
 impl Worker {
     const fn new(name: &'static str) -> Worker {
-        let (started, is_called) = (Table::new(None), AtomicBool::new(false));
-        Worker { name, started, thread: Link::none(), is_called }
+        let is_called = AtomicBool::new(false);
+        Worker { name, started: Table::new(None), thread: Link::none(), is_called }
     }
 
     /// Starts the thread, unless this process has it. It runs `step` at once, after each call, and
