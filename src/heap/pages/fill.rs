@@ -171,7 +171,7 @@ impl Guesser {
         }
     }
 
-    /// `block` was placed as `fill` says, and `fresh` bytes of it were not resident.
+    /// `block` was placed as `fill` says, which committed `fresh` bytes in and around it.
     pub(super) fn note_taken(&self, forecast: Forecast, fill: Fill, block: Extent, fresh: usize) {
         let (Forecast::Like(cohort) | Forecast::Grown(cohort, _)) = forecast else { return };
         let history = self.history(cohort);

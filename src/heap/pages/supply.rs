@@ -132,7 +132,8 @@ pub(crate) fn take(need: Need) -> Result<Taken, Errno> {
     };
     plan.note(&mut books, run.len(), &commit);
     drop(books);
-    let mut fresh = commit.fresh.min(run.len());
+    // A run pays for all of a huge page that it opens, since later runs find the rest resident.
+    let mut fresh = commit.fresh;
     if fill == Fill::Sparse && !stale.is_empty() && run.discard(stale).is_ok() {
         fresh = run.len();
         stale = if os::discard_zeroes() { Extent::EMPTY } else { stale };
@@ -178,7 +179,7 @@ pub(crate) fn extend(run: &mut Run, need: Need) -> bool {
     plan.note(&mut books, next.len(), &commit);
     drop(books);
     run.append(next);
-    GUESSER.note_taken(need.forecast, fill, run.extent(), commit.fresh.min(need.len));
+    GUESSER.note_taken(need.forecast, fill, run.extent(), commit.fresh);
     follow_up(commit, true);
     true
 }
