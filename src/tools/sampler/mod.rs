@@ -49,11 +49,11 @@ use worker::Worker;
 
 pub use capture::Sample;
 pub use cgroup::CgroupBudget;
-pub use config::{Config, Recorder};
 #[cfg(any(target_os = "linux", feature = "cli"))]
 pub(crate) use config::INTERVALS;
 #[cfg(target_os = "linux")]
 pub(crate) use config::MIN_BYTES;
+pub use config::{Config, Recorder};
 pub(crate) use warning::warn;
 
 /// How long a drop waits for the thread, which may be stuck on a disk.
