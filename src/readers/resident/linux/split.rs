@@ -5,6 +5,9 @@ use super::page_reader::{Count, PageReader};
 
 /// Counting costs time for absent pages too, so a piece longer than this is counted last, if at all.
 const VAST: usize = 1 << 30;
+/// A piece longer than this may get what the others leave of the mapping's figure. That is off by
+/// what they have gained or lost since smaps was read, so a shorter one is counted.
+const BOUNDLESS: usize = 16 << 30;
 
 /// The resident bytes of each of `pieces`, which make up a mapping for which smaps gave `rss`.
 ///
@@ -26,7 +29,8 @@ pub(super) fn resident_bytes(rss: u64, pieces: &[Piece], pages: &mut PageReader)
     for &index in &vast {
         let missing = rss.saturating_sub(found.exclusive);
         // The last piece needs no counting if all that smaps counted elsewhere is known exactly.
-        if missing == 0 || found.doubtful == 0 && Some(&index) == vast.last() {
+        let takes_the_rest = Some(&index) == vast.last() && pieces[index].range.len() > BOUNDLESS;
+        if missing == 0 || found.doubtful == 0 && takes_the_rest {
             counts[index].exclusive = missing;
         } else {
             counts[index] = count(index);
