@@ -67,10 +67,10 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> *mut u8 {
     anchor::set();
     let Some(layout) = filled(size, align) else { return null_mut() };
     let pointer = if zeroed { fast::allocate_zeroed(layout) } else { fast::allocate(layout) };
-    // SAFETY: the heap has just returned it for that size.
     if Class::of(layout).is_some() {
         pointer
     } else {
+        // SAFETY: the heap has just returned it for that size.
         unsafe { count_for_capacity(pointer, layout.size()) }
     }
 }
