@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 
 use crate::contender::Contender;
 use crate::options::{Command, Options};
-use crate::race::Field;
+use crate::race::{Field, Kind};
 
 fn main() -> ExitCode {
     match run() {
@@ -38,6 +38,7 @@ fn run() -> Result<()> {
     let options = Options::parse()?;
     match options.command {
         Command::Race => race(&options),
+        Command::Spots => spots(&options),
         Command::Programs => programs(&options),
         Command::Scenarios => scenarios::command(&options),
         Command::Shapes => shapes::command(&options),
@@ -51,8 +52,8 @@ fn run() -> Result<()> {
 }
 
 fn race(options: &Options) -> Result<()> {
-    let field = Field::build(&options.raced())?;
-    let workloads = field.pick(&options.names)?;
+    let field = Field::build(&options.raced(&Contender::RACED))?;
+    let workloads = field.pick(&options.names, &Kind::RACED)?;
     let results = field.race(workloads, options.method)?;
 
     let mut verdicts = targets::judge(&results);
@@ -71,6 +72,14 @@ fn race(options: &Options) -> Result<()> {
     save(options, "race.svg", &chart::render(&results))
 }
 
+fn spots(options: &Options) -> Result<()> {
+    let field = Field::build(&options.raced(&[Contender::Nmt, Contender::Glibc]))?;
+    let results = field.race(field.pick(&options.names, &[Kind::Spot])?, options.method)?;
+    let page = table::render(&results);
+    print!("\n{page}");
+    save(options, "spots.md", &page)
+}
+
 fn programs(options: &Options) -> Result<()> {
     let (results, verdicts) = programs::race(options)?;
     let page = format!("{}\n{}", table::render(&results), verdict::render(&verdicts));
@@ -79,9 +88,12 @@ fn programs(options: &Options) -> Result<()> {
 }
 
 fn list() -> Result<()> {
-    println!("Workloads:");
-    for workload in Field::build(&[Contender::Mimalloc])?.pick(&[])? {
-        println!("  {:<22}{}", workload.name, workload.about);
+    let field = Field::build(&[Contender::Mimalloc])?;
+    for (title, kinds) in [("Workloads", &Kind::RACED[..]), ("Weak spots", &[Kind::Spot])] {
+        println!("{title}:");
+        for workload in field.of_kinds(kinds) {
+            println!("  {:<22}{}", workload.name, workload.about);
+        }
     }
     for (title, entries) in [("Scenarios", scenarios::list()?), ("Shapes", shapes::list()?)] {
         println!("{title}:");

@@ -14,6 +14,7 @@ cargo run --release --manifest-path benches/Cargo.toml -- [COMMAND] [OPTIONS] [N
 
 Commands:
   race        (default) race the allocators on the named workloads, or on all
+  spots       race nmt, mimalloc and glibc in the named weak spots, or in all
   programs    race preloaded libraries under python, sqlite, git, compile and redis, or those named
   scenarios   measure nmt in the named scenarios, or in all
   shapes      compare nmt, mimalloc and glibc in the named service shapes or kinds, or in all
@@ -37,6 +38,7 @@ To run one shape on nmt alone:
 #[derive(Clone, Copy)]
 pub enum Command {
     Race,
+    Spots,
     Programs,
     Scenarios,
     Shapes,
@@ -60,15 +62,15 @@ impl Options {
         Options::read(lexopt::Parser::from_env()).context("bad arguments; see --help")
     }
 
-    /// The contenders of a race, baseline first.
-    pub fn raced(&self) -> Vec<Contender> {
-        let asked = self.contenders.as_deref().unwrap_or(&Contender::RACED);
+    /// The contenders of a race, baseline first: those that were asked for, or else the usual ones.
+    pub fn raced(&self, usual: &[Contender]) -> Vec<Contender> {
+        let asked = self.contenders.as_deref().unwrap_or(usual);
         let others = asked.iter().copied().filter(|&other| other != Contender::Mimalloc);
         [Contender::Mimalloc].into_iter().chain(others).collect()
     }
 
     pub fn is_full_race(&self) -> bool {
-        self.names.is_empty() && self.raced() == Contender::RACED
+        self.names.is_empty() && self.raced(&Contender::RACED) == Contender::RACED
     }
 
     fn read(mut parser: lexopt::Parser) -> Result<Options> {
@@ -97,6 +99,7 @@ impl Options {
                 }
                 Value(word) => match word.string()?.as_str() {
                     "race" => options.command = Command::Race,
+                    "spots" => options.command = Command::Spots,
                     "programs" => options.command = Command::Programs,
                     "scenarios" => options.command = Command::Scenarios,
                     "shapes" => options.command = Command::Shapes,

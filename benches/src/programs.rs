@@ -42,10 +42,7 @@ fn library(contender: Contender) -> Result<PathBuf> {
 }
 
 pub fn race(options: &Options) -> Result<(Results, Vec<Verdict>)> {
-    let contenders = match options.contenders {
-        Some(_) => options.raced(),
-        None => vec![Mimalloc, Nmt, Glibc, Jemalloc],
-    };
+    let contenders = options.raced(&[Nmt, Glibc, Jemalloc]);
     let libraries = contenders.iter().map(|&it| library(it)).collect::<Result<Vec<_>>>()?;
     let known = |name: &String| PROGRAMS.contains(&name.as_str());
     ensure!(options.names.iter().all(known), "the programs are {}", PROGRAMS.join(", "));
@@ -79,7 +76,7 @@ pub fn race(options: &Options) -> Result<(Results, Vec<Verdict>)> {
     }
 
     let results = Results { contenders, heats, method };
-    let targets = [(Metric::Time, 1.0), (Metric::PeakRss, 0.9)];
+    let targets = [(Metric::Time, 0.97), (Metric::PeakRss, 0.9)];
     let verdicts =
         targets.iter().filter(|_| results.contenders.contains(&Nmt)).map(|&(metric, limit)| {
             let what = format!("{} against mimalloc, geometric mean", metric.title());

@@ -16,7 +16,13 @@ pub enum Kind {
     Synthetic,
     Program,
     Tagged,
+    Spot,
     Scenario,
+}
+
+impl Kind {
+    /// Those whose geometric mean is the race's.
+    pub const RACED: [Kind; 3] = [Kind::Synthetic, Kind::Program, Kind::Tagged];
 }
 
 #[derive(Clone)]
@@ -33,6 +39,7 @@ impl Workload {
             "Synthetic" => Kind::Synthetic,
             "Program" => Kind::Program,
             "Tagged" => Kind::Tagged,
+            "Spot" => Kind::Spot,
             "Scenario" => Kind::Scenario,
             _ => bail!("unknown kind of workload in {line:?}"),
         };
@@ -139,10 +146,10 @@ impl Field {
         Ok(Field { contenders: contenders.to_vec(), binaries, catalog })
     }
 
-    /// The named workloads, or for no names all that are raced.
-    pub fn pick(&self, names: &[String]) -> Result<Vec<Workload>> {
+    /// The named workloads, or for no names all that are of these kinds.
+    pub fn pick(&self, names: &[String], kinds: &[Kind]) -> Result<Vec<Workload>> {
         if names.is_empty() {
-            return Ok(self.of_kinds(&[Kind::Synthetic, Kind::Program, Kind::Tagged]));
+            return Ok(self.of_kinds(kinds));
         }
         let find = |name: &String| {
             let workload = self.catalog.iter().find(|workload| workload.name == *name);

@@ -80,7 +80,7 @@ pub fn run(names: &[&str], method: Method) -> Result<Vec<Verdict>> {
 
 fn barely(method: Method) -> Result<Vec<Verdict>> {
     let field = Field::build(&[Glibc, Nmt])?;
-    let results = field.race(field.pick(&["barely".to_owned()])?, method)?;
+    let results = field.race(field.pick(&["barely".to_owned()], &[])?, method)?;
     let rss = |contender| results.heats[0].median(contender, PeakRss) / MIB;
     Ok(vec![Verdict::at_most("RSS above glibc's", rss(Nmt) - rss(Glibc), 1.0, "MiB")])
 }

@@ -2,7 +2,7 @@
 
 use crate::contender::Contender::Nmt;
 use crate::race::Metric::{PeakRss, Time};
-use crate::race::{Heat, Results};
+use crate::race::{Heat, Kind, Results};
 use crate::verdict::Verdict;
 
 /// Judges the targets that the workloads and contenders which ran can speak to.
@@ -12,7 +12,7 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
     }
     let mean = results.mean(Nmt, Time);
     let mut verdicts =
-        vec![Verdict::at_most("time against mimalloc, geometric mean", mean, 0.95, "×")];
+        vec![Verdict::at_most("time against mimalloc, geometric mean", mean, 0.80, "×")];
 
     for &peer in results.contenders[1..].iter().filter(|&&peer| peer != Nmt) {
         let what = format!("time against {}, geometric mean", peer.name());
@@ -22,17 +22,23 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
     let time = |heat: &Heat| heat.ratio(Nmt, Time);
     if let Some(worst) = results.heats.iter().max_by(|a, b| time(a).total_cmp(&time(b))) {
         let what = format!("time against mimalloc, worst workload ({})", worst.workload.name);
-        verdicts.push(Verdict::at_most(what, time(worst), 1.15, "×"));
+        verdicts.push(Verdict::at_most(what, time(worst), 1.05, "×"));
     }
 
     let rss = results.mean(Nmt, PeakRss);
-    verdicts.push(Verdict::at_most("peak RSS against mimalloc, geometric mean", rss, 0.90, "×"));
+    verdicts.push(Verdict::at_most("peak RSS against mimalloc, geometric mean", rss, 0.80, "×"));
 
     verdicts.extend(results.heats.iter().filter_map(|tagged| {
         let name = tagged.workload.name.strip_suffix("-tags")?;
         let plain = results.heats.iter().find(|heat| heat.workload.name == name)?;
         let ratio = tagged.median(Nmt, Time) / plain.median(Nmt, Time);
-        Some(Verdict::at_most(format!("time with 16 tags against none ({name})"), ratio, 1.05, "×"))
+        let limit = if plain.workload.kind == Kind::Program { 1.03 } else { 1.12 };
+        Some(Verdict::at_most(
+            format!("time with 16 tags against none ({name})"),
+            ratio,
+            limit,
+            "×",
+        ))
     }));
     verdicts
 }

@@ -1,6 +1,6 @@
 //! The list of workloads.
 
-use crate::{NoTags, Tags, json, large, programs, small, threads};
+use crate::{NoTags, Tags, json, large, programs, small, spots, threads};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
@@ -10,6 +10,8 @@ pub enum Kind {
     Program,
     /// The workload with the same name less `-tags`, switching among the contender's tags.
     Tagged,
+    /// A weak spot, raced apart from the others.
+    Spot,
     /// Not raced: a scenario uses it.
     Scenario,
 }
@@ -22,8 +24,8 @@ pub struct Workload {
 }
 
 #[rustfmt::skip]
-pub fn all<T: Tags>() -> [Workload; 23] {
-    use Kind::{Program, Scenario, Synthetic, Tagged};
+pub fn all<T: Tags>() -> [Workload; 28] {
+    use Kind::{Program, Scenario, Spot, Synthetic, Tagged};
     let row = |name, kind, run, about| Workload { name, kind, run, about };
     [
         row("single", Synthetic, small::single, "one small block allocated and freed"),
@@ -48,6 +50,11 @@ pub fn all<T: Tags>() -> [Workload; 23] {
         row("pipeline-tags", Tagged, threads::pipeline::<T>, "pipeline, with the next of 16 tags every 4 blocks"),
         row("json-lines-tags", Tagged, json::lines::<T>, "json-lines, with the next of 16 tags every record"),
         row("map-tags", Tagged, programs::map::<T>, "map, with the next of 16 tags every 4 updates"),
+        row("one-size", Spot, spots::one_size, "1,000 blocks of one size known at run time, freed in order"),
+        row("two-tables", Spot, spots::two_tables, "2 threads replace blocks of 8 B to 1 KiB, each in its own table"),
+        row("heirs", Spot, spots::heirs, "short-lived threads inherit such tables, and replace part of them"),
+        row("btree", Spot, spots::btree, "a BTreeMap of strings and vectors under replacement"),
+        row("two-vecs", Spot, spots::two_vecs, "2 Vecs grow in turn by reserve_exact(1), to 48 MB each"),
         row("barely", Scenario, small::barely, "a few dozen strings"),
     ]
 }

@@ -12,6 +12,7 @@ mod large;
 pub mod process;
 mod programs;
 pub mod small;
+mod spots;
 mod tags;
 mod threads;
 

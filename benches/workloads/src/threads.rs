@@ -12,7 +12,10 @@ use crate::small::{Pool, push_small};
 use crate::tags::{Tags, rotate};
 
 /// Runs `work` on each input, all at once on threads of their own, and sums what they return.
-fn in_parallel<I: Send>(inputs: impl Iterator<Item = I>, work: impl Fn(I) -> u64 + Sync) -> u64 {
+pub fn in_parallel<I: Send>(
+    inputs: impl Iterator<Item = I>,
+    work: impl Fn(I) -> u64 + Sync,
+) -> u64 {
     let work = &work;
     thread::scope(|scope| {
         let threads: Vec<_> = inputs.map(|input| scope.spawn(move || work(input))).collect();

@@ -124,7 +124,7 @@ pub fn survivors() {
 
 pub fn requests() {
     let orders = json::orders(500);
-    request_loop("a JSON request of about 50 blocks", 5_000, |turn| {
+    request_loop("a JSON request of about 50 blocks", 5_000, 1.08, |turn| {
         json::answer(&orders[turn % orders.len()])
     });
     let mut rng = Rng::with_seed(1);
@@ -133,6 +133,7 @@ pub fn requests() {
         request_loop(
             &format!("a request that only allocates {count} blocks"),
             2_000_000 / count,
+            1.2,
             |_| {
                 let bytes = push_small(&mut blocks, count, &mut rng);
                 blocks.clear();
@@ -143,7 +144,7 @@ pub fn requests() {
 }
 
 /// Alternates between untagged and tagged stretches, so that a disturbance falls on both.
-fn request_loop(what: &str, requests: usize, mut serve: impl FnMut(usize) -> u64) {
+fn request_loop(what: &str, requests: usize, limit: f64, mut serve: impl FnMut(usize) -> u64) {
     let mut stretch = |is_tagged: bool| {
         seconds(|| {
             for turn in 0..requests {
@@ -154,7 +155,7 @@ fn request_loop(what: &str, requests: usize, mut serve: impl FnMut(usize) -> u64
         })
     };
     let ratios = (0..21).map(|_| stretch(true) / stretch(false)).collect();
-    at_most(&format!("time tagged against untagged, {what}"), median(ratios), "×", 1.25);
+    at_most(&format!("time tagged against untagged, {what}"), median(ratios), "×", limit);
 }
 
 /// Each thread works under one of 16 tags, and leaves a block for the main thread to free.
