@@ -11,6 +11,7 @@ mod programs;
 mod race;
 mod scenarios;
 mod shapes;
+mod spots;
 mod table;
 mod targets;
 mod verdict;
@@ -38,7 +39,7 @@ fn run() -> Result<()> {
     let options = Options::parse()?;
     match options.command {
         Command::Race => race(&options),
-        Command::Spots => spots(&options),
+        Command::Spots => spots::command(&options),
         Command::Programs => programs(&options),
         Command::Scenarios => scenarios::command(&options),
         Command::Shapes => shapes::command(&options),
@@ -70,14 +71,6 @@ fn race(options: &Options) -> Result<()> {
     print!("\n{page}");
     save(options, "race.md", &page)?;
     save(options, "race.svg", &chart::render(&results))
-}
-
-fn spots(options: &Options) -> Result<()> {
-    let field = Field::build(&options.raced(&[Contender::Nmt, Contender::Glibc]))?;
-    let results = field.race(field.pick(&options.names, &[Kind::Spot])?, options.method)?;
-    let page = table::render(&results);
-    print!("\n{page}");
-    save(options, "spots.md", &page)
 }
 
 fn programs(options: &Options) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::cargo;
 use crate::contender::Contender;
 use crate::method::{Method, Run};
 
-/// Mirrors the `Kind` of the `workloads` crate, which this one is spared from compiling.
+/// Mirrors the `Kind` of the `harness` crate, whose names the binaries print.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Synthetic,

@@ -1,27 +1,8 @@
 //! The list of workloads.
 
+use harness::{Kind, Workload};
+
 use crate::{NoTags, Tags, json, large, programs, small, spots, threads};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Kind {
-    /// A loop that does little but allocate.
-    Synthetic,
-    /// Real crates at work.
-    Program,
-    /// The workload with the same name less `-tags`, switching among the contender's tags.
-    Tagged,
-    /// A weak spot, raced apart from the others.
-    Spot,
-    /// Not raced: a scenario uses it.
-    Scenario,
-}
-
-pub struct Workload {
-    pub name: &'static str,
-    pub kind: Kind,
-    pub run: fn() -> u64,
-    pub about: &'static str,
-}
 
 #[rustfmt::skip]
 pub fn all<T: Tags>() -> [Workload; 28] {

@@ -22,14 +22,14 @@ pub fn one_size() -> u64 {
 }
 
 pub fn two_tables() -> u64 {
-    in_parallel(0..2, |seed| Table::new(10_000, seed).replace(12_000_000))
+    in_parallel(0..2, |seed| Table::new(10_000, seed).replace(6_000_000))
 }
 
 /// Each lane's table is filled by this thread, and then passes from one short thread to the next.
 pub fn heirs() -> u64 {
     let mut tables = [0, 1].map(|seed| Table::new(20_000, seed));
     let generation = |_| in_parallel(tables.iter_mut(), |table| table.replace(10_000));
-    (0..400).map(generation).sum()
+    (0..200).map(generation).sum()
 }
 
 /// Blocks of 8 bytes to 1 KiB, every size as likely as any other.
@@ -60,7 +60,7 @@ impl Table {
 pub fn btree() -> u64 {
     let mut rng = Rng::with_seed(10);
     let mut map = BTreeMap::<String, Vec<u32>>::new();
-    for _ in 0..800_000 {
+    for _ in 0..500_000 {
         let key = format!("user/{}/events", rng.u32(..150_000));
         if rng.u32(..4) == 0 {
             map.remove(&key);
