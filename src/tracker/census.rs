@@ -3,7 +3,7 @@
 //! This is the one definition of how shards and tags add up. The `nmt` command runs it on the tree
 //! of another process.
 
-use super::counting::shard::MAX_LAG;
+use super::counting::MAX_LAG;
 use super::nodes::{Counts, Gauges, Node, Side, TagId, Usage, builtin, not_negative};
 use super::space;
 use super::tags::Tag;
@@ -186,8 +186,13 @@ pub(crate) fn transient_children(node: &'static Node, found: &mut Vec<(Tag, Usag
 /// Takes away every shard's credit for allocations.
 #[cfg(feature = "profile")]
 pub(crate) fn revoke_credit() {
+    revoke_credit_under(&builtin::PROCESS);
+}
+
+/// Takes away the credit for allocations under `node`, which is open. It takes the registry's lock.
+pub(super) fn revoke_credit_under(node: &'static Node) {
     registry::locked(|registry| {
-        take(registry, &builtin::PROCESS, &mut |entry| {
+        take(registry, node, &mut |entry| {
             entry.node.walk_shards(&*registry, |shard| shard.allocated.revoke());
         })
     });

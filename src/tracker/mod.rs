@@ -52,7 +52,7 @@ layout! {
     .and(cells::text::LAYOUT)
     .and(nodes::LAYOUT)
     .and(space::layout::LAYOUT)
-    .with(Key::ShardLag, shard::MAX_LAG as usize)
+    .with(Key::ShardLag, counting::MAX_LAG as usize)
     .with_address(Key::OutsideUsage, &raw const counting::crossings::OUTSIDE, 0)
     .with_address(Key::SystemRefusals, &raw const alarm::SYSTEM_REFUSALS, 0)
 }

@@ -63,10 +63,12 @@ impl Refusal {
     }
 
     /// The calling thread's. It is `None` if the system has refused a call since.
+    #[inline]
     pub(crate) fn latest() -> Option<Refusal> {
         LATEST.with(Cell::get)
     }
 
+    #[inline]
     pub(crate) fn set_latest(refusal: Option<Refusal>) {
         LATEST.with(|latest| latest.set(refusal));
     }

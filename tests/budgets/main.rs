@@ -4,6 +4,7 @@
 mod common;
 
 mod charges;
+mod credit;
 mod hard;
 mod limited;
 mod readers;

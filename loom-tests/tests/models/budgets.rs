@@ -1,10 +1,10 @@
 //! Two threads at one budget.
 
-use crate::scene::tag;
+use crate::scene::{Block, tag, threads_with_heaps};
 use nmt_loom::events::{EventKind, Filter, Topic};
 use nmt_loom::model::internals::Subscriber;
 use nmt_loom::model::{check, race};
-use nmt_loom::{Budget, Tag, vm};
+use nmt_loom::{Budget, Tag, fallible, vm};
 
 fn limited_to(bytes: u64) -> Tag {
     let tenant = tag("tenant");
@@ -64,6 +64,21 @@ fn one_of_two_commits_to_several_tags_is_admitted() {
         });
         let (one, other) = race(|| first.commit(0..2 * page), || second.commit(0..2 * page));
         assert!(one.is_ok() != other.is_ok());
+    });
+}
+
+/// A thread gets credit inside `fallible` just as another takes all the room. It must not use it later.
+///
+/// Fails if `Nearings` is `Relaxed`, or does not count a limit that comes near.
+#[test]
+fn credit_against_a_limit_that_comes_near() {
+    check(2, || {
+        let tenant = limited_to(1 << 20);
+        let [asker] = threads_with_heaps(&tenant);
+        let ask = || asker.run(|| tenant.scope(|| fallible(|| Block::try_new(8))));
+        let _first = asker.run(|| tenant.scope(|| Block::new(8)));
+        let (_second, _charge) = race(ask, || tenant.charge(2 << 20));
+        assert!(ask().is_none());
     });
 }
 

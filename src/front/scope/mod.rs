@@ -122,9 +122,11 @@ pub fn in_current_tag<R>(f: impl FnOnce() -> R) -> impl FnOnce() -> R {
 /// assert!(query.scope(|| nmt::fallible(|| rows.try_reserve(2 << 20))).is_err());
 /// # Ok::<(), nmt::Error>(())
 /// ```
+#[inline]
 pub fn fallible<R>(f: impl FnOnce() -> R) -> R {
     struct Reset(bool);
     impl Drop for Reset {
+        #[inline(always)]
         fn drop(&mut self) {
             last_words::dismiss();
             thread().set_fallible(self.0);

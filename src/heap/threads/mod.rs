@@ -1,10 +1,12 @@
 //! The calling thread's heap and current tag.
 //!
 //! The fast paths read only `account`, `heap` and `lease`. To send a thread down the slow paths
-//! (before its first call, after its exit, inside `fallible` or `measure`), those point at sentinels.
+//! (before its first call, after its exit, inside `measure`, or inside `fallible` near a limit), those
+//! point at sentinels.
 
 #![allow(unsafe_code)]
 
+mod fallible;
 mod lease;
 mod meter;
 mod scope;
@@ -15,6 +17,7 @@ pub(crate) use scope::Restore;
 use super::heaps::{MyAccount, MyHeap, sweep};
 use crate::os;
 use crate::tracker::TagId;
+use crate::tracker::budget::Nearings;
 use crate::tracker::events::{self, Notice, ResetReason};
 use crate::tracker::tags::builtin;
 use lease::Lease;
@@ -34,6 +37,10 @@ pub(crate) struct Thread {
     wanted: Cell<TagId>,
     exited: Cell<bool>,
     fallible: Cell<bool>,
+    /// How often credit that could have been vetted was not. It wraps.
+    times_asked: Cell<u8>,
+    /// When the thread's credit was vetted.
+    vetted: Cell<Nearings>,
     pub(super) meter: Cell<Option<Meter>>,
     /// The state of the profiler's random numbers.
     pub(super) random: Cell<u64>,
@@ -50,6 +57,8 @@ os::thread_local! {
             wanted: Cell::new(TagId::UNTAGGED),
             exited: Cell::new(false),
             fallible: Cell::new(false),
+            times_asked: Cell::new(0),
+            vetted: Cell::new(Nearings::NEVER),
             meter: Cell::new(None),
             random: Cell::new(0),
         }
@@ -79,7 +88,7 @@ impl Thread {
     /// Makes `account` current, and opens or closes the fast paths.
     #[inline]
     fn route(&self, account: MyAccount) {
-        let watched = self.fallible.get() || self.meter.get().is_some();
+        let watched = self.must_ask() || self.meter.get().is_some();
         let open = self.home.get().filter(|_| !watched);
         self.hidden.set(account);
         self.account.set(if open.is_some() { account } else { MyAccount::NONE });
@@ -165,18 +174,6 @@ impl Thread {
         if let Some(heap) = self.home.get() {
             announce_reset(reason, sweep::release_current(heap));
         }
-    }
-
-    #[inline]
-    pub(super) fn is_fallible(&self) -> bool {
-        self.fallible.get()
-    }
-
-    /// Sets whether hard limits may refuse this thread's allocations, and returns what it was.
-    pub(crate) fn set_fallible(&self, fallible: bool) -> bool {
-        let (account, was) = (self.current(), self.fallible.replace(fallible));
-        self.route(account);
-        was
     }
 
     /// Starts or ends a measurement, and returns the one that was running.

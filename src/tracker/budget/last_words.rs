@@ -29,8 +29,15 @@ pub(crate) fn prepare(why: Overrun) {
 }
 
 /// Forgets this thread's refusal, which its caller has survived. Call it under no lock.
-#[inline]
+#[inline(always)]
 pub(crate) fn dismiss() {
+    if KEEPERS.load(Relaxed) != 0 {
+        dismiss_any();
+    }
+}
+
+#[cold]
+fn dismiss_any() {
     if let Some(kept) = KEPT.with(Cell::take) {
         KEEPERS.fetch_sub(1, Relaxed);
         drop(ManuallyDrop::into_inner(kept));

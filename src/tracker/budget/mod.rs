@@ -6,7 +6,7 @@
 mod holder;
 pub(crate) mod last_words;
 
-pub(crate) use super::counting::crossings::{BUDGETS, ON_PASSING};
+pub(crate) use super::counting::crossings::{BUDGETS, Nearings, ON_NEARING, ON_PASSING, is_near};
 use super::counting::crossings::{OUTSIDE, announce, charged, outside};
 use super::nodes::{Budget, Limit, Node, builtin};
 use super::overrun::Overrun;
@@ -65,6 +65,10 @@ fn replace(node: &'static Node, budget: Budget) {
         node.limits.set(budget);
     }
     announce(node);
+    if is_near(node) {
+        // Other threads may be inside `fallible`, with credit from before.
+        census::revoke_credit_under(node);
+    }
 }
 
 fn exactly_charged(node: &'static Node) -> u64 {

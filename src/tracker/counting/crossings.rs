@@ -1,8 +1,9 @@
 //! What a node's limits act on, and telling subscribers when it crosses one.
 
+use super::MAX_LAG;
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
-use crate::os::{Link, Lock};
+use crate::os::{Link, Lock, Solo};
 use crate::tracker::nodes::{Limit, Node, builtin};
 use crate::tracker::notices::{self, Notice};
 
@@ -16,6 +17,36 @@ pub(in crate::tracker) static OUTSIDE: AtomicU64 = AtomicU64::new(0);
 /// Is told when any limit comes to be passed, inside the allocator and under its locks. It must not
 /// allocate or wait.
 pub(crate) static ON_PASSING: Link<fn(Limit)> = Link::none();
+
+/// Is called on the thread that brings a limit near, on the same terms.
+pub(crate) static ON_NEARING: Link<fn()> = Link::none();
+
+/// The bit of `announced` for a hard or fatal limit that one shard's lag could pass.
+const NEAR: u8 = 1 << Limit::ALL.len();
+
+/// It grows under [`BUDGETS`].
+static NEARINGS: Solo<u64> = Solo::<u64>::new(0);
+
+/// How often any limit has come near. While that stays the same, a tag that was far from its limits
+/// still is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Nearings(u64);
+
+impl Nearings {
+    /// Differs from every reading.
+    pub(crate) const NEVER: Nearings = Nearings(u64::MAX);
+
+    #[inline(always)]
+    pub(crate) fn now() -> Nearings {
+        // Pairs with the store in `announce_changes`, so that `is_near` knows of all that are counted.
+        Nearings(NEARINGS.acquire())
+    }
+}
+
+/// Whether a hard or fatal limit of `node` or an ancestor is near.
+pub(crate) fn is_near(node: &'static Node) -> bool {
+    node.lineage().any(|node| node.limits.announced.load(Relaxed) & NEAR != 0)
+}
 
 #[inline]
 pub(in crate::tracker) fn outside(node: &Node) -> u64 {
@@ -36,10 +67,12 @@ pub(super) fn watch(node: &'static Node) {
     }
 }
 
-/// One bit for each limit of `node` that `charged_bytes` is past.
+/// One bit for each limit of `node` that `charged_bytes` is past, and [`NEAR`].
 fn passed(node: &Node, charged_bytes: u64) -> u8 {
     let bit = |kind: Limit| u8::from(charged_bytes > node.limits.of(kind)) << kind as u8;
-    bit(Limit::Soft) | bit(Limit::Hard) | bit(Limit::Fatal)
+    let strictest = node.limits.of(Limit::Hard).min(node.limits.of(Limit::Fatal));
+    let near = if charged_bytes.saturating_add(MAX_LAG) > strictest { NEAR } else { 0 };
+    bit(Limit::Soft) | bit(Limit::Hard) | bit(Limit::Fatal) | near
 }
 
 pub(in crate::tracker) fn announce(node: &'static Node) {
@@ -62,6 +95,11 @@ fn announce_changes(node: &'static Node) {
         let changed = node.limits.announced.swap(passed, AcqRel) ^ passed;
         if changed == 0 {
             return;
+        }
+        if changed & passed & NEAR != 0 {
+            // Pairs with `Nearings::now`.
+            NEARINGS.release(NEARINGS.get() + 1);
+            ON_NEARING.get().inspect(|tell| tell());
         }
         for limit in Limit::ALL.into_iter().filter(|kind| changed >> *kind as u8 & 1 == 1) {
             let (limit_bytes, over) = (node.limits.of(limit), passed >> limit as u8 & 1 == 1);

@@ -6,3 +6,6 @@ pub(crate) mod shard;
 
 pub(crate) use publish::apply;
 pub(super) use publish::transfer;
+
+/// The most by which a shard's published change lags its true one.
+pub(crate) const MAX_LAG: u64 = 64 << 10;

@@ -4,13 +4,11 @@
 //! freed ones first, so it never sees a free without its allocation. The fast paths count against a
 //! credit; when that runs out, [`Shard::renew`] publishes the net change to the tag's gauges.
 
+use super::MAX_LAG;
 use super::publish::publish;
 use crate::os::{Link, Solo, require};
 use crate::tracker::cells::zeroable;
 use crate::tracker::nodes::{Counts, Movement, Node, ShardCounts, TagId, Turn, Urgency};
-
-/// The most by which a shard's published change lags its true one.
-pub(crate) const MAX_LAG: u64 = 64 << 10;
 
 #[repr(C)]
 pub(crate) struct Shard {

@@ -91,7 +91,8 @@ pub(crate) struct Limits {
     /// Those of them that have since been counted or given up. Both totals wrap.
     pub(in crate::tracker) released: AtomicU64,
     pub(in crate::tracker) refusals: AtomicU64,
-    /// One bit for each limit that subscribers were told is passed. It changes under that lock too.
+    /// One bit for each limit that subscribers were told is passed, and one that says whether a
+    /// limit is near. It changes under that lock too.
     pub(in crate::tracker) announced: AtomicU8,
 }
 

@@ -78,6 +78,12 @@ impl MyHeap {
         bytes
     }
 
+    /// Takes the credit from all of the heap's accounts. The caller holds no lock.
+    pub(crate) fn give_up_credit(self) {
+        let mut held = self.hold();
+        while held.credited.evict() {}
+    }
+
     #[inline(always)]
     pub(crate) fn get(self) -> &'static Heap {
         // SAFETY: the pointer was made from a `&'static Heap`.

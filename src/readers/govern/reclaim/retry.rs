@@ -36,12 +36,28 @@ const MAX_TRIES: u32 = 64;
 /// # Errors
 /// The last error of `f`, if no limit caused it, the request is larger than the whole limit, the
 /// reclaimers free nothing more, or `f` has been called 64 times.
+#[inline]
 pub fn reclaiming<T, E>(mut f: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    if Refusal::latest().is_some() {
+        return retry(f, None);
+    }
+    let result = fallible(&mut f);
+    if Refusal::latest().is_none() { result } else { retry(f, Some(result)) }
+}
+
+/// `first` is the result of the first try, if that has been made.
+#[inline(never)]
+fn retry<T, E>(
+    mut f: impl FnMut() -> Result<T, E>,
+    mut first: Option<Result<T, E>>,
+) -> Result<T, E> {
     let mut retries = Retries::default();
     let mut latest = Refusal::latest();
     loop {
-        Refusal::set_latest(None);
-        let result = fallible(&mut f);
+        let result = first.take().unwrap_or_else(|| {
+            Refusal::set_latest(None);
+            fallible(&mut f)
+        });
         let refusal = Refusal::latest();
         let is_final = result.is_ok() || !refusal.is_some_and(|it| retries.make_room(it));
         // Reclaimers may have had refusals of their own. An error without one may be the system's.
