@@ -77,6 +77,17 @@ mod hardened {
         (0..5000).for_each(|_| assert!(!allocate(64).is_null()));
     }
 
+    /// Gives the thread credit and a bin of blocks, so that what follows meets the fast paths.
+    fn busy<R>(misuse: impl FnOnce() -> R) -> R {
+        (0..3000).for_each(|_| free(allocate(64), 64));
+        misuse()
+    }
+
+    /// Where a 64-byte block would be in a part of the span that has not been used.
+    fn unused_place(live: *mut u8) -> *mut u8 {
+        live.map_addr(|it| it / (64 * KIB) * (64 * KIB) + 56 * KIB)
+    }
+
     caught! {
         a_small_block_freed_twice: "double free", free_twice(24);
         a_medium_block_freed_twice: "double free", free_twice(40 * KIB);
@@ -110,5 +121,16 @@ mod hardened {
 
         a_link_to_nowhere: "corrupted free list", overwrite_link(|_| 0x4141_4141_4141_4141);
         a_link_to_a_live_block: "corrupted free list", overwrite_link(|live| live.addr());
+        a_link_into_a_free_block: "corrupted free list", overwrite_link(|live| live.addr() + 136);
+        a_link_to_itself: "corrupted free list", overwrite_link(|live| live.addr() + 64);
+        a_link_to_an_unused_place: "corrupted free list", overwrite_link(|it| unused_place(it).addr());
+
+        a_busy_threads_double_free: "double free", busy(|| free_twice(64));
+        a_busy_threads_inner_pointer: "middle", busy(|| free(blame(allocate(64).wrapping_add(8)), 64));
+        a_busy_threads_wrong_size: "wrong layout", busy(|| free(blame(allocate(64)), 56));
+        a_busy_threads_bad_link: "corrupted free list", busy(|| overwrite_link(|live| live.addr()));
+        a_busy_threads_unused_place: "never allocated", {
+            busy(|| CULPRIT.scope(|| free(blame(unused_place(allocate(64))), 64)));
+        };
     }
 }

@@ -3,7 +3,7 @@
 //! Every path that is not inlined here is `extern "C"`, so that none unwinds.
 
 use super::request::Request;
-use super::{SHORTCUTS, general, medium};
+use super::{SHORTCUTS, general, hardened, medium};
 use crate::heap::heaps::{Due, MyAccount, MyHeap};
 use crate::heap::spans::{Live, Small};
 use crate::heap::threads::thread;
@@ -50,8 +50,23 @@ pub(crate) fn allocate_zeroed(layout: Layout) -> *mut u8 {
 #[inline(always)]
 pub(crate) fn free(block: Live, align: usize) {
     if !SHORTCUTS {
-        return general::free(block, align);
+        general::free(block);
+    } else if hardened::passes_at_once(&block, align) {
+        free_checked(block);
+    } else {
+        check_and_free(block, align);
     }
+}
+
+#[cold]
+#[inline(never)]
+extern "C" fn check_and_free(block: Live, align: usize) {
+    hardened::check(&block, align);
+    free_checked(block);
+}
+
+#[inline(always)]
+fn free_checked(block: Live) {
     let address = block.address();
     match MyHeap::free_at_hand(block, thread().account.get(), || thread().heap.get()) {
         Ok(Due(None)) => {}
@@ -64,5 +79,6 @@ pub(crate) fn free(block: Live, align: usize) {
 /// `layout` has the new size. Returns null if there is no memory, and the block then stays as it is.
 #[inline(always)]
 pub(crate) fn reallocate(block: Live, layout: Layout) -> *mut u8 {
+    hardened::check(&block, layout.align());
     medium::reallocate(block, layout.into(), thread().heap.get())
 }

@@ -118,6 +118,7 @@ impl Call {
         let pace = self.heap.map_or(0, |heap| upkeep::chores(heap, self.tag));
         if let Some(account) = self.account {
             let next_sample = if mean == 0 { u64::MAX } else { sampling::distance(account) };
+            thread().vet(account);
             account.grant(|| account.shard.allow(credit.min(pace).min(next_sample)));
         }
         block.into_ptr()
@@ -164,14 +165,13 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
 }
 
 #[inline(never)]
-pub(super) extern "C" fn free(block: Live, align: usize) {
+pub(super) extern "C" fn free(block: Live) {
     // A free can do without a heap, so it borrows none.
-    free_in(if NATIVE { thread().home_or_new() } else { thread().home() }, block, align);
+    free_in(if NATIVE { thread().home_or_new() } else { thread().home() }, block);
 }
 
 #[inline(always)]
-pub(super) fn free_in(heap: Option<MyHeap>, block: Live, align: usize) {
-    hardened::check(&block, align);
+pub(super) fn free_in(heap: Option<MyHeap>, block: Live) {
     let label = storage::label(&block);
     if label.is_sampled() {
         observer::notify(|it| (it.freed)(block.address()));
@@ -185,7 +185,6 @@ pub(super) fn free_in(heap: Option<MyHeap>, block: Live, align: usize) {
 #[inline(never)]
 pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
     let (layout, size, old_size) = (request.layout(), request.layout().size(), block.size());
-    hardened::check(&block, layout.align());
     let block = thread().with_heap(|heap| {
         let (old_label, old_lent) = (storage::label(&block), storage::lent(&block));
         // The block keeps its id. If that tag has closed, the budgets are its heir's.

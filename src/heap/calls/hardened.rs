@@ -2,7 +2,7 @@
 
 use super::placement::{self, Placement};
 use crate::heap::pages::SLICE;
-use crate::heap::spans::{Content, Label, Live};
+use crate::heap::spans::{Content, Label, Live, Small};
 use crate::heap::threads::thread;
 use crate::os::{self, Solo};
 use crate::tracker::Tag;
@@ -16,15 +16,26 @@ pub(super) fn note_oversized() {
     ANY_OVERSIZED.set(1);
 }
 
+/// Whether this build checks blocks.
+pub(super) const IS_ON: bool = cfg!(feature = "hardened") && os::NATIVE;
+
+/// Whether [`check`] would let the block pass, as far as that can be told without a call.
+#[inline(always)]
+pub(super) fn passes_at_once(block: &Live, align: usize) -> bool {
+    // A block of the layout's class has its alignment too.
+    !IS_ON || Small::class_of(block.size(), align).is_some_and(|class| block.is_in_use_as(class))
+}
+
 /// Aborts unless the block is in use, and was allocated with its size and `align`.
-#[inline]
+#[inline(always)]
 pub(super) fn check(block: &Live, align: usize) {
-    if cfg!(feature = "hardened") && os::NATIVE {
-        check_now(block, align);
+    if !passes_at_once(block, align) {
+        check_fully(block, align);
     }
 }
 
-fn check_now(block: &Live, align: usize) {
+#[inline(never)]
+fn check_fully(block: &Live, align: usize) {
     let (address, content) = (block.address(), Content::at(block.address()));
     let Some((start, label)) = block.look_up() else {
         let what = match content {

@@ -115,8 +115,7 @@ extern "C" fn free_on_new_credit(block: Live, heap: MyHeap) {
             return free(block, heap);
         }
     }
-    // On the native back end a free needs no alignment.
-    general::free(block, 1);
+    general::free(block);
 }
 
 #[inline(never)]

@@ -21,5 +21,5 @@ pub(crate) mod whole;
 pub(crate) use fast::{allocate, allocate_zeroed, free, reallocate};
 pub(crate) use general::ON_REFUSAL;
 
-/// Whether blocks can be handled without the general paths. A hardened build checks each one there.
-const SHORTCUTS: bool = crate::os::NATIVE && !cfg!(feature = "hardened");
+/// Whether blocks can be handled without the general paths.
+const SHORTCUTS: bool = crate::os::NATIVE;

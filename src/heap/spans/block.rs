@@ -24,6 +24,13 @@ impl FreeBlock {
         self.0.get()
     }
 
+    /// What the block points at, once it has been linked.
+    #[inline(always)]
+    pub(super) fn next(&self) -> usize {
+        // SAFETY: as in `link`, and mapped memory is initialised.
+        unsafe { std::ptr::with_exposed_provenance::<usize>(self.address()).read() }
+    }
+
     /// Makes the block point at `next`, which is a free block's address or zero.
     #[inline(always)]
     pub(super) fn link(&self, next: usize) {

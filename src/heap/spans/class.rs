@@ -37,6 +37,13 @@ pub(crate) type Small = Classed<true>;
 pub(crate) type AnyClass = Classed<false>;
 
 impl Small {
+    /// The class of a size and an alignment that may make no layout.
+    #[inline(always)]
+    pub(crate) fn class_of(size: usize, align: usize) -> Option<Class> {
+        let last = size.wrapping_sub(1) | align.wrapping_sub(1);
+        (last < MAX_SMALL).then(|| Class(TABLES.small[last + 1].into()))
+    }
+
     /// Like `of`, if the alignment is at most 8. Every class is a multiple of that, so nothing is rounded.
     #[inline(always)]
     pub(crate) fn of_usual(layout: Layout) -> Option<Small> {

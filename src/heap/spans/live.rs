@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Content, Descriptor, FreeBlock, Label, LabelCell, Single, Span};
+use super::{Class, Content, Descriptor, FreeBlock, Label, LabelCell, Single, Span};
 use crate::heap::pages::{Cohort, page_map};
 use crate::os::{self, Extent};
 use crate::vm::run::Run;
@@ -27,12 +27,20 @@ impl Live {
         Live { pointer: unsafe { NonNull::new_unchecked(pointer) }, size }
     }
 
+    /// A hardened build checks here what the block was linked to.
+    ///
     /// # Safety
-    /// The block's class has room for `size` bytes.
+    /// The block was just taken from a free list, and its class has room for `size` bytes.
     #[inline(always)]
     pub(crate) unsafe fn from_free(block: FreeBlock, size: usize) -> Live {
         // SAFETY: nothing else leads to a `FreeBlock`. The pointer has the arena's provenance.
-        unsafe { Live::from_raw(std::ptr::with_exposed_provenance_mut(block.address()), size) }
+        let live =
+            unsafe { Live::from_raw(std::ptr::with_exposed_provenance_mut(block.address()), size) };
+        if cfg!(feature = "hardened") {
+            // SAFETY: the block is in a span, which it keeps from ending.
+            unsafe { live.descriptor().span().check_link(&block) };
+        }
+        live
     }
 
     /// Makes a large or huge block of a run whose descriptor exists.
@@ -107,6 +115,15 @@ impl Live {
             Content::Large(single) | Content::Huge(single) => single.label(),
             Content::Free => self.not_in_use(),
         }
+    }
+
+    /// Whether a block that is in use starts at the address, in a shared span of the small `class`.
+    #[inline(always)]
+    pub(crate) fn is_in_use_as(&self, class: Class) -> bool {
+        let span = page_map::find(self.address()).and_then(Descriptor::small_shared);
+        // SAFETY: the span is shared. Whether it can end is as in `look_up`.
+        let label = |span: Span| unsafe { span.label_if_block(class, self.address()) };
+        span.filter(|it| it.class() == class).and_then(label).is_some_and(|it| it != Label::FREE)
     }
 
     /// What is known of the address, without trusting that it is a block: the start of the block

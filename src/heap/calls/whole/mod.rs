@@ -6,7 +6,7 @@
 mod anchor;
 
 use super::placement::{self, Placement};
-use super::{SHORTCUTS, fast, general};
+use super::{fast, general, hardened};
 use crate::heap::heaps::{Due, MyHeap};
 use crate::heap::pages::{self, SLICE};
 use crate::heap::spans::{Class, Content, Live, Small, Span};
@@ -44,7 +44,7 @@ fn small(size: usize) -> Option<Small> {
     // The first test spares the layout its own.
     let layout =
         (size <= u32::MAX as usize).then(|| Layout::from_size_align(size, ALIGN).ok())??;
-    Small::of(layout).filter(|_| SHORTCUTS).map(Small::filled)
+    Small::of(layout).map(Small::filled)
 }
 
 /// The layout that fills the place of a block of `size` bytes, unless there can be no such block.
@@ -117,13 +117,16 @@ pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
     let (Some(thread), Some(size)) = (anchor::get(), Content::size_if_span(pointer.addr())) else {
         return Rest::Everything;
     };
-    if !SHORTCUTS || pointer.is_null() {
+    if pointer.is_null() {
         return Rest::Everything;
     }
     prefetch(pointer.addr());
     // SAFETY: the address has a descriptor, which is all that is read unless it is a span's. Then
     // the pointer is a whole block of that span, which counts for the size of its class.
     let block = unsafe { Live::from_raw(pointer, size) };
+    if !hardened::passes_at_once(&block, ALIGN) {
+        return Rest::Everything;
+    }
     match MyHeap::free_at_hand(block, thread.account.get(), || thread.heap.get()) {
         Ok(Due(None)) => Rest::Nothing,
         Ok(Due(Some(span))) => Rest::Review(Review(span)),
@@ -160,7 +163,7 @@ fn expect_outside(address: usize) -> Option<Live> {
 /// An alignment for which the block would have been placed as it is.
 fn alignment_of(block: &Live) -> usize {
     let has_class = || filled(block.size(), ALIGN).and_then(Class::of).is_some();
-    let is_checked_run = !SHORTCUTS && matches!(block.content(), Content::Large(_));
+    let is_checked_run = hardened::IS_ON && matches!(block.content(), Content::Large(_));
     let is_aligned = block.address().is_multiple_of(2 * SLICE);
     if is_checked_run && is_aligned && has_class() { 2 * SLICE } else { ALIGN }
 }
@@ -173,7 +176,8 @@ pub(crate) fn free(block: Live) {
         && FREED_WITHOUT_HEAP.get() < FREES_WITHOUT_HEAP
     {
         FREED_WITHOUT_HEAP.set(FREED_WITHOUT_HEAP.get() + 1);
-        return general::free_in(thread().home(), block, align);
+        hardened::check(&block, align);
+        return general::free_in(thread().home(), block);
     }
     fast::free(block, align);
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod checks;
 mod flow;
 mod locked;
 mod own;

@@ -10,7 +10,6 @@ use crate::heap::spans::holes::{self, BlockSet, PARTS};
 use crate::heap::spans::{FreeBlock, FreeList, Label, LabelCell, OwnList};
 use crate::os::atomic::Ordering::{Acquire, Relaxed};
 use crate::os::{self, Extent};
-use crate::tracker::Tag;
 use crate::vm::run::Run;
 use std::marker::PhantomData;
 
@@ -119,14 +118,9 @@ impl OwnSpan<'_> {
     #[inline(always)]
     pub(crate) fn pop(&self, list: &mut OwnList) -> Option<FreeBlock> {
         let block = list.pop()?;
-        if let Some(next) = list.peek().filter(|_| cfg!(feature = "hardened")) {
-            let label_at = |address| {
-                let block = self.0.block(self.0.linked_block(address)?);
-                // SAFETY: a block starts there, every span of a hardened build is shared, and an
-                // `OwnSpan` does not end.
-                (block.start == address).then(|| unsafe { self.0.label_at(address) }.get())
-            };
-            check_link(self.0, block.address(), next.get(), &label_at);
+        if cfg!(feature = "hardened") {
+            // SAFETY: an `OwnSpan` does not end.
+            unsafe { self.0.check_link(&block) };
         }
         Some(block)
     }
@@ -193,20 +187,4 @@ impl OwnSpan<'_> {
     pub(crate) fn forget_holes(&mut self) {
         self.0.0.purged_pages.set(0);
     }
-}
-
-/// Aborts unless `next`, which the free block at `address` points at, is another free block of `span`.
-fn check_link(span: Span, address: usize, next: usize, label_at: &dyn Fn(usize) -> Option<Label>) {
-    if next != address && label_at(next) == Some(Label::FREE) {
-        return;
-    }
-    // A free block has no tag, and whoever overran it is likely its neighbour. The neighbour may be
-    // freed meanwhile, which can only make the name wrong.
-    let size = span.class().size();
-    let before = (span.base()..address).step_by(size).rev();
-    let mut labels = before.chain((address..span.extent().end).step_by(size)).filter_map(label_at);
-    let tag = Tag::of(labels.find(|label| *label != Label::FREE).unwrap_or(Label::FREE).tag());
-    os::die(format_args!(
-        "corrupted free list: the free {size}-byte block at {address:#x} was written to (nearest block's tag: `{tag}`)"
-    ));
 }
