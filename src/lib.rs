@@ -101,7 +101,7 @@ pub use front::Nmt;
 pub use front::scope::*;
 pub use heap::{HugePages, set_huge_pages, trim};
 pub use readers::govern::{FutureExt, Limited, Reclaimer, reclaiming};
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 pub use readers::profile;
 pub use readers::report::{Diff, DiffRow, Report, Row, Transients, report};
 pub use readers::resident::{Resident, resident};

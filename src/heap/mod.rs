@@ -26,7 +26,7 @@ mod survey;
 #[path = "../../loom-tests/platform/internals/heap.rs"]
 pub(crate) mod model;
 
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 pub(crate) use calls::sampling;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
 pub(crate) use calls::whole;

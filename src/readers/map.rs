@@ -67,7 +67,7 @@ fn cut(range: RangeInfo, edges: &[usize]) -> impl Iterator<Item = RangeInfo> {
 }
 
 #[cfg(feature = "profile")]
-use crate::readers::profile::reservation_edges;
+use crate::readers::profile::collect::reservation_edges;
 
 #[cfg(not(feature = "profile"))]
 fn reservation_edges() -> Vec<usize> {

@@ -9,10 +9,10 @@ pub(crate) mod inspect;
 pub(crate) mod map;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod own_memory;
-#[cfg(any(feature = "cli", feature = "profile"))]
+#[cfg(feature = "profile")]
 pub(crate) mod pprof;
 pub(crate) mod procfs;
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 pub mod profile;
 mod prometheus;
 pub(crate) mod report;

@@ -3,6 +3,7 @@
 use super::holders::{self, Summary};
 use super::nodes::{Node, builtin};
 use super::notices::{self, Notice};
+use super::observer;
 use super::overrun::{Overrun, Refusal};
 use super::tags::Tag;
 use crate::os::atomic::Ordering::Relaxed;
@@ -19,8 +20,9 @@ pub(crate) enum Cause {
     SystemRefusal,
 }
 
-/// Is told of each alarm, inside the allocator but under none of its locks. It must not allocate.
-pub(crate) static LISTENER: Link<fn(Cause, &str)> = Link::none();
+/// Is told of each alarm and of the subtree that it is about, inside the allocator but under none of
+/// its locks. It must not allocate.
+pub(crate) static LISTENER: Link<fn(Cause, &str, &'static Node)> = Link::none();
 
 // These three guard no other data, so their accesses are relaxed.
 static QUIET: AtomicU8 = AtomicU8::new(0);
@@ -53,8 +55,10 @@ pub(super) fn fatal(asker: &'static Node, bytes: u64, limited: &'static Node, wh
     holders::list(&mut summary, limited, false);
     os::write_stderr(summary.as_str());
     if let Some(listener) = LISTENER.get() {
-        listener(Cause::FatalLimit, summary.as_str());
+        listener(Cause::FatalLimit, summary.as_str(), limited);
     }
+    // Naming takes longest, and the kernel may be about to kill the process.
+    observer::notify(|it| (it.last_words)(limited));
     std::process::abort()
 }
 
@@ -83,6 +87,9 @@ pub(crate) fn refused(asker: &'static Node, size: usize, errno: Errno) {
         os::write_stderr(summary.as_str());
     }
     if let Some(listener) = listener {
-        listener(Cause::SystemRefusal, summary.as_str());
+        listener(Cause::SystemRefusal, summary.as_str(), &builtin::PROCESS);
+    }
+    if to_stderr {
+        observer::notify(|it| (it.last_words)(&builtin::PROCESS));
     }
 }

@@ -184,7 +184,7 @@ pub(crate) fn transient_children(node: &'static Node, found: &mut Vec<(Tag, Usag
 }
 
 /// Takes away every shard's credit for allocations.
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 pub(crate) fn revoke_credit() {
     revoke_credit_under(&builtin::PROCESS);
 }

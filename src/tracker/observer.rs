@@ -1,6 +1,9 @@
 //! The seam through which the heap profiler hears of sampled blocks and of regions.
 
-use super::tags::Tag;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::tags::{Node, Tag};
 use crate::os::Link;
 
 /// Each function runs inside the allocator, under none of its locks, and must not allocate.
@@ -15,6 +18,10 @@ pub(crate) struct Observer {
     pub reserved: fn(start: usize, len: usize),
     /// A region, which may be a part that was split off, is about to be released.
     pub released: fn(start: usize, len: usize),
+    /// Another process has written to [`REQUEST`].
+    pub requested: fn(),
+    /// The process is dying of what this subtree holds.
+    pub last_words: fn(within: &'static Node),
     /// Runs before the allocator takes its own locks.
     pub before_fork: fn(),
     /// Runs after the allocator has released its own locks.
@@ -25,9 +32,22 @@ pub(crate) struct Observer {
 /// `fork` cannot miss that lock. It is never cleared.
 pub(crate) static OBSERVER: Link<Observer> = Link::none();
 
+/// Where another process asks for sampling to start or stop. Zero is no request.
+pub(crate) static REQUEST: AtomicU64 = AtomicU64::new(0);
+
+/// For slow calls, under none of the allocator's locks.
+#[inline]
+pub(crate) fn take_up_request() {
+    // Relaxed: the observer reads it again, under its lock.
+    if cfg!(feature = "sampling") && REQUEST.load(Relaxed) != 0 {
+        crate::os::rarely();
+        notify(|it| (it.requested)());
+    }
+}
+
 #[inline]
 pub(crate) fn notify(call: impl FnOnce(&'static Observer)) {
-    if cfg!(feature = "profile")
+    if cfg!(feature = "sampling")
         && let Some(observer) = OBSERVER.get()
     {
         call(observer);

@@ -6,20 +6,28 @@ use crate::heap::heaps::MyAccount;
 use crate::heap::threads::thread;
 use crate::os::{self, Solo};
 use crate::tracker::not_negative;
+#[cfg(feature = "sampling")]
+use libm::log as ln;
+
+/// No gap is ever drawn, since the mean is zero.
+#[cfg(not(feature = "sampling"))]
+fn ln(_: f64) -> f64 {
+    0.0
+}
 
 /// The mean number of bytes between samples, or zero. A number on its own.
 static MEAN: Solo<u64> = Solo::<u64>::new(0);
 
-/// Starts sampling, or with zero stops it. The observer is set first.
-#[cfg(feature = "profile")]
-pub(crate) fn set_mean(bytes: usize) {
-    MEAN.set(bytes as u64);
-    crate::tracker::census::revoke_credit();
+/// Starts sampling, or with zero stops it, for each account from when its credit is next spent. The
+/// observer is set first.
+#[cfg(feature = "sampling")]
+pub(crate) fn set_mean(bytes: u64) {
+    MEAN.set(bytes);
 }
 
 #[inline]
-pub(super) fn mean() -> u64 {
-    if cfg!(feature = "profile") { MEAN.get() } else { 0 }
+pub(crate) fn mean() -> u64 {
+    if cfg!(feature = "sampling") { MEAN.get() } else { 0 }
 }
 
 /// Whether the next block, of `size` bytes, is a sample. Without an account it is decided alone.
@@ -58,5 +66,5 @@ fn gap(mean: u64) -> u64 {
     let bits = (wide >> 64) as u64 ^ wide as u64;
     let uniform = ((bits >> 11) + 1) as f64 / (1u64 << 53) as f64;
     // It saturates below 2^63, where `distance` would take it for negative.
-    (-uniform.ln() * mean as f64) as i64 as u64
+    (-ln(uniform) * mean as f64) as i64 as u64
 }

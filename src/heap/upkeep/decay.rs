@@ -6,7 +6,7 @@ use crate::heap::heaps::{Heap, MyHeap, roster};
 use crate::heap::pages::purge;
 use crate::heap::threads::thread;
 use crate::os::{self, ForkLock, Lock, Solo};
-use crate::tracker::TagId;
+use crate::tracker::{TagId, observer};
 use std::time::Duration;
 
 /// A little under a second, so that a caller who comes each second never misses one.
@@ -113,6 +113,7 @@ pub(crate) fn chores(heap: MyHeap, tag: TagId) -> u64 {
     if tag.is_nmt() || !os::NATIVE {
         return u64::MAX;
     }
+    observer::take_up_request();
     let now = os::coarse_time();
     let ms = now.as_secs() * 1000 + u64::from(now.subsec_millis());
     let has_decayed = ms >= DUE_AT.get() && take_a_turn(now);
@@ -131,6 +132,7 @@ fn take_a_turn(now: Duration) -> bool {
 
 /// Does what is due, for a thread of nmt's own. Call it about once a second.
 pub(crate) fn decay() {
+    observer::take_up_request();
     let start = os::coarse_time();
     while os::coarse_time() < start + PATIENCE && DECAY.lock().work(os::coarse_time()) {
         // The locks are not fair, so a thread that waits for one needs this chance.

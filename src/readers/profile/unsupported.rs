@@ -1,7 +1,13 @@
-//! Where there is no profiler.
+//! Where nothing is sampled.
 
-use super::Opening;
+use std::collections::BTreeSet;
+
+use super::model::{Code, Pc, Samples, Sampling, SiteView};
+use crate::tracker::Layout;
+use crate::tracker::tags::Node;
 use crate::{Error, ErrorKind};
+
+pub(crate) const LAYOUT: Layout = Layout::EMPTY;
 
 fn unsupported<T>() -> Result<T, Error> {
     let message = "heap profiles need nmt's own heap, on Linux for x86_64 or aarch64";
@@ -14,18 +20,33 @@ pub(super) fn start(_mean: usize) -> Result<(), Error> {
 
 pub(super) fn stop() {}
 
-pub(super) fn pprof(_: Opening) -> Result<Vec<u8>, Error> {
-    unsupported()
+pub(crate) fn samples(_limit: Option<usize>) -> Samples {
+    Samples::default()
 }
 
-pub(super) fn folded() -> Result<String, Error> {
-    unsupported()
-}
-
-pub(super) fn reservation_stack(_address: usize) -> Option<Vec<String>> {
+pub(crate) fn progress() -> Option<(Sampling, u64)> {
     None
 }
 
-pub(super) fn reservation_edges() -> Vec<usize> {
+pub(crate) fn brief(_: &'static Node, _: &mut dyn FnMut(&SiteView, bool) -> bool) {}
+
+pub(crate) fn code() -> Result<Code, Error> {
+    unsupported()
+}
+
+pub(crate) fn open(_: &super::model::CodeMapping) -> Option<std::fs::File> {
+    None
+}
+
+pub(crate) fn add_symbols(_: &mut Code, _: &BTreeSet<Pc>, _max_bytes: usize) {}
+
+pub(crate) fn reservation_names(
+    _address: usize,
+    _: impl FnOnce(&Samples) -> Option<&'static [String]>,
+) -> Option<Vec<String>> {
+    None
+}
+
+pub(crate) fn reservation_edges() -> Vec<usize> {
     Vec::new()
 }

@@ -14,11 +14,11 @@ mod rss;
 mod table;
 
 pub use cgroup::Cgroup;
-#[cfg(all(target_os = "linux", not(nmt_portable), feature = "profile"))]
+#[cfg(all(target_os = "linux", not(nmt_portable), feature = "sampling"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use linux::loader::for_each_loaded;
 pub use parse::cgroup::CgroupVersion;
-#[cfg(any(feature = "cli", feature = "profile"))]
+#[cfg(feature = "sampling")]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use parse::smaps;
 pub use rss::rss_bytes;

@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use super::moment::Moment;
 use super::text::Unit;
+use crate::readers::profile::request::Request;
 use crate::tools::env::units;
 use crate::tools::recording::sample::Figure;
 use crate::tools::sampler::INTERVALS;
@@ -103,6 +104,8 @@ pub(super) enum Command {
         #[arg(long)]
         resident: bool,
     },
+    /// Start or stop sampling heap allocations in a running process
+    Profile(Profile),
     /// Record a running process from outside, until it ends or you press Ctrl-C
     Record(Record),
     /// Write one self-contained page: memory over time, RSS breakdown and flame graph
@@ -157,6 +160,26 @@ pub(super) struct Record {
     /// The time between samples
     #[arg(long, value_name = "TIME", value_parser = interval, default_value = "1s")]
     pub interval: Duration,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Profile {
+    /// The process
+    pub pid: u32,
+    /// on, off, or the mean bytes between samples, such as 64K; on is 512K [default: only show it]
+    #[arg(value_name = "on|off|SIZE", value_parser = mean)]
+    pub setting: Option<u64>,
+    /// How long to wait for the process to take the request up
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "2s")]
+    pub wait: Duration,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn mean(text: &str) -> Result<u64, &'static str> {
+    let mean = units::mean(text).filter(|mean| *mean <= Request::MAX_MEAN);
+    mean.ok_or("expected on, off, or a size under 256T, such as 64K")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

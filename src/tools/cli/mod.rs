@@ -14,6 +14,7 @@ mod output;
 mod owners;
 mod peak;
 mod problem;
+mod profile;
 mod ps;
 mod record;
 mod source;
@@ -60,6 +61,9 @@ fn run(args: Args) -> Result<(), Problem> {
         }
         Command::Record(options) => {
             record::run(&specimen(&PathBuf::from(options.pid.to_string()))?, options)
+        }
+        Command::Profile(options) => {
+            profile::run(&specimen(&PathBuf::from(options.pid.to_string()))?, options)
         }
         Command::Summary { source, at, style } => {
             let source = open(source)?;

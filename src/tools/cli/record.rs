@@ -18,10 +18,13 @@ use crate::tools::recording::file::{Options, Writer};
 use crate::tools::recording::frame::{self, Kind};
 use crate::tools::recording::model::Start;
 use crate::tools::recording::sample::Sample;
+use crate::tools::recording::stacks;
 
 const MAX_BYTES: u64 = 64 << 20;
 const TABLE_INTERVAL: Duration = Duration::from_secs(10);
 const TAGS_IN_A_TABLE: usize = 200;
+/// A profile is taken with each sample, unless that is slow. It has more sites with each table.
+const SITES: [usize; 2] = [32, 1024];
 /// A sleep is no longer than this, so that a signal is soon obeyed.
 const NAP: Duration = Duration::from_millis(50);
 
@@ -49,6 +52,9 @@ pub(super) fn run(specimen: &Specimen, options: &Record) -> Result<(), Problem> 
     };
     let mut records = Vec::from_iter(first.samples.iter().map(encode));
     records.extend(first.resident.iter().map(codec::resident));
+    records.extend(first.code.iter().map(|(time, code)| stacks::code(*time, code, 0)));
+    records.extend(first.stacks.iter().map(|it| stacks::whole(it.time, &it.samples)));
+    let (mut profiles, mut last_code) = (TableSchedule::every(Duration::ZERO), None);
     let (mut tables, mut is_over) = (TableSchedule::every(TABLE_INTERVAL), false);
     let span = options.span.unwrap_or(Duration::MAX);
     loop {
@@ -69,11 +75,19 @@ pub(super) fn run(specimen: &Specimen, options: &Record) -> Result<(), Problem> 
         is_over = time >= span || is_interrupted.load(Relaxed);
         if is_over {
             tables.make_due();
+            profiles.make_due();
         }
         let result = specimen.with_snapshot(|snapshot| {
             records.push(encode(&specimen.sample(snapshot, time)));
             let table = tables.if_due(|| specimen.table(snapshot, time, TAGS_IN_A_TABLE));
             records.extend(table.as_ref().map(codec::resident));
+            let sites = SITES[usize::from(table.is_some())];
+            if let Some((samples, code)) = profiles.if_due(|| snapshot.profile(Some(sites))) {
+                if last_code.as_ref() != Some(&code) {
+                    records.push(stacks::code(time, last_code.insert(code), 0));
+                }
+                records.push(stacks::whole(time, &samples));
+            }
             Ok(())
         });
         match result {

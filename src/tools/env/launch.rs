@@ -91,17 +91,17 @@ fn warn_of_unused_limits(limited: &[(&str, String)]) {
     }
 }
 
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 fn start_profile(mean: usize) -> bool {
     crate::readers::profile::start(mean)
         .inspect_err(|error| warn(format_args!("NMT_PROFILE is ignored: {error}")))
         .is_ok()
 }
 
-#[cfg(not(feature = "profile"))]
+#[cfg(not(feature = "sampling"))]
 fn start_profile(_: usize) -> bool {
     warn(format_args!(
-        "NMT_PROFILE is ignored: this program was built without nmt's `profile` feature"
+        "NMT_PROFILE is ignored: this program was built without nmt's `sampling` feature"
     ));
     false
 }

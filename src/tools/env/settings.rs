@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::budgets::{self, LimitSetting};
-use super::units;
+use super::units::{self, is_off, is_on};
 use crate::tools::sampler::{INTERVALS, MIN_BYTES, warn};
 use crate::{HugePages, Limit};
 
-const DEFAULT_PROFILE_MEAN: usize = 512 << 10;
 const BUDGETS: [(&str, Limit); 3] = [
     ("NMT_BUDGET_SOFT", Limit::Soft),
     ("NMT_BUDGET_HARD", Limit::Hard),
@@ -37,85 +36,66 @@ pub(super) enum ReportStyle {
 impl Settings {
     pub fn read() -> Settings {
         let mut variables = Variables(Vec::new());
-        let settings = Settings {
-            report: variables
-                .parse("NMT_REPORT", "exit, exit-exact or off", |text| {
+        let settings =
+            Settings {
+                report: variables
+                    .parse("NMT_REPORT", "exit, exit-exact or off", |text| {
+                        match text.to_ascii_lowercase().as_str() {
+                            "exit" => Some(Some(ReportStyle::Rounded)),
+                            "exit-exact" => Some(Some(ReportStyle::Exact)),
+                            text => is_off(text).then_some(None),
+                        }
+                    })
+                    .flatten(),
+                huge_pages: variables.parse("NMT_HUGE_PAGES", "auto, always or never", |text| {
                     match text.to_ascii_lowercase().as_str() {
-                        "exit" => Some(Some(ReportStyle::Rounded)),
-                        "exit-exact" => Some(Some(ReportStyle::Exact)),
-                        text => is_off(text).then_some(None),
+                        "auto" => Some(HugePages::Auto),
+                        "always" => Some(HugePages::Always),
+                        text => (text == "never" || is_off(text)).then_some(HugePages::Never),
                     }
-                })
-                .flatten(),
-            huge_pages: variables.parse(
-                "NMT_HUGE_PAGES",
-                "auto, always or never",
-                |text| match text.to_ascii_lowercase().as_str() {
-                    "auto" => Some(HugePages::Auto),
-                    "always" => Some(HugePages::Always),
-                    text => (text == "never" || is_off(text)).then_some(HugePages::Never),
-                },
-            ),
-            record: variables.path("NMT_RECORD"),
-            record_size: variables.parse(
-                "NMT_RECORD_SIZE",
-                "a size of 64K or more, such as 16M",
-                |text| units::size(text).filter(|bytes| *bytes >= MIN_BYTES),
-            ),
-            record_keep: variables.parse(
-                "NMT_RECORD_KEEP",
-                "a number of recordings, such as 8",
-                |text| text.parse().ok(),
-            ),
-            interval: variables.parse(
-                "NMT_INTERVAL",
-                "a time from 1ms to 24h, such as 250ms or 5s",
-                |text| units::duration(text).filter(|interval| INTERVALS.contains(interval)),
-            ),
-            profile_mean: variables
-                .parse(
-                    "NMT_PROFILE",
-                    "on, off, or the mean bytes between samples, such as 512K",
-                    |text| match text {
-                        text if is_off(text) => Some(None),
-                        text if is_on(text) => Some(Some(DEFAULT_PROFILE_MEAN)),
-                        text => {
-                            units::size(text)?.try_into().ok().filter(|mean| *mean > 0).map(Some)
-                        }
-                    },
-                )
-                .flatten(),
-            budgets: BUDGETS
-                .into_iter()
-                .flat_map(|(name, kind)| {
-                    let parse = |text: &str| {
-                        if text.eq_ignore_ascii_case("off") {
-                            Some(Vec::new())
-                        } else {
-                            budgets::parse(text)
-                        }
-                    };
-                    let entries =
-                        variables.parse(name, budgets::ACCEPTS, parse).unwrap_or_default();
-                    entries.into_iter().map(move |entry| (name, kind, entry))
-                })
-                .collect(),
-        };
+                }),
+                record: variables.path("NMT_RECORD"),
+                record_size: variables.parse(
+                    "NMT_RECORD_SIZE",
+                    "a size of 64K or more, such as 16M",
+                    |text| units::size(text).filter(|bytes| *bytes >= MIN_BYTES),
+                ),
+                record_keep: variables.parse(
+                    "NMT_RECORD_KEEP",
+                    "a number of recordings, such as 8",
+                    |text| text.parse().ok(),
+                ),
+                interval: variables.parse(
+                    "NMT_INTERVAL",
+                    "a time from 1ms to 24h, such as 250ms or 5s",
+                    |text| units::duration(text).filter(|interval| INTERVALS.contains(interval)),
+                ),
+                profile_mean: variables
+                    .parse(
+                        "NMT_PROFILE",
+                        "on, off, or the mean bytes between samples, such as 512K",
+                        |text| Some(units::mean(text)?.try_into().ok().filter(|mean| *mean > 0)),
+                    )
+                    .flatten(),
+                budgets: BUDGETS
+                    .into_iter()
+                    .flat_map(|(name, kind)| {
+                        let parse = |text: &str| {
+                            if text.eq_ignore_ascii_case("off") {
+                                Some(Vec::new())
+                            } else {
+                                budgets::parse(text)
+                            }
+                        };
+                        let entries =
+                            variables.parse(name, budgets::ACCEPTS, parse).unwrap_or_default();
+                        entries.into_iter().map(move |entry| (name, kind, entry))
+                    })
+                    .collect(),
+            };
         variables.warn_of_misspellings();
         settings
     }
-}
-
-fn is_one_of(text: &str, words: [&str; 4]) -> bool {
-    words.iter().any(|word| text.eq_ignore_ascii_case(word))
-}
-
-fn is_on(text: &str) -> bool {
-    is_one_of(text, ["on", "1", "true", "yes"])
-}
-
-fn is_off(text: &str) -> bool {
-    is_one_of(text, ["off", "0", "false", "no"])
 }
 
 /// Spaces, a carriage return and quotes are what an env file leaves around a value.

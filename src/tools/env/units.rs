@@ -1,6 +1,27 @@
-//! Sizes and lengths of time, as people type them.
+//! Switches, sizes and lengths of time, as people type them.
 
 use std::time::Duration;
+
+fn is_one_of(text: &str, words: [&str; 4]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+pub(super) fn is_on(text: &str) -> bool {
+    is_one_of(text, ["on", "1", "true", "yes"])
+}
+
+pub(super) fn is_off(text: &str) -> bool {
+    is_one_of(text, ["off", "0", "false", "no"])
+}
+
+/// Reads a setting of the profiler, as the mean bytes between samples. Zero is off.
+pub(crate) fn mean(text: &str) -> Option<u64> {
+    match text {
+        _ if is_off(text) => Some(0),
+        _ if is_on(text) => Some(512 << 10),
+        _ => size(text).filter(|mean| *mean > 0),
+    }
+}
 
 /// Reads `512M`, `1.5 GiB`, `64mb` or `4096`. Every unit is a power of 1024, as for Docker and the JVM.
 pub(crate) fn size(text: &str) -> Option<u64> {

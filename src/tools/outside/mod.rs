@@ -17,10 +17,12 @@ mod process;
 mod ranges;
 mod refusal;
 mod root;
+mod samples;
 mod shards;
 mod slots;
 mod snapshot;
 mod subject;
+mod switch;
 mod tags;
 
 pub(crate) use dump::is_elf;
@@ -29,3 +31,4 @@ pub(crate) use map::Line;
 pub(crate) use root::Root;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use subject::Subject;
+pub(crate) use switch::Switch;

@@ -1,8 +1,9 @@
 //! The memory of a running process. Reading it neither stops nor signals the process.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Seek, Write};
 use std::ops::Range;
+use std::time::Duration;
 
 use super::failure::{Cause, Failure};
 use super::memory::Memory;
@@ -45,6 +46,49 @@ pub(super) fn mappings(pid: u32) -> Result<Vec<Mapping>, Failure> {
 pub(super) fn executable(pid: u32) -> Vec<u8> {
     let path = fs::read_link(Process::Other(pid).entry("exe")).unwrap_or_default();
     path.into_os_string().into_encoded_bytes()
+}
+
+/// Writes to the process's memory, if `check` finds that it is still the process that was read.
+pub(super) fn write(
+    pid: u32,
+    address: usize,
+    bytes: &[u8],
+    check: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let cannot_write = |error: io::Error| {
+        Cause::Unreadable.failure(
+            format!("cannot write to the memory of process {pid}: {error}"),
+            "If a security policy forbids that, restart the program with NMT_PROFILE=on.",
+        )
+    };
+    // The file stays with its address space, so no process that gets the pid after the check is harmed.
+    let mut memory =
+        File::options().write(true).open(Process::Other(pid).entry("mem")).map_err(cannot_write)?;
+    check()?;
+    memory
+        .seek(io::SeekFrom::Start(address as u64))
+        .and_then(|_| memory.write_all(bytes))
+        .map_err(cannot_write)
+}
+
+/// The monotonic clock of a process, which may be in another time namespace.
+#[cfg(target_os = "linux")]
+pub(super) fn clock(process: Process) -> Option<Duration> {
+    // A kernel without the file has no such namespaces.
+    let offset = |process: Process| {
+        let offsets = fs::read_to_string(format!("/proc/{}/timens_offsets", process.id())).ok()?;
+        let mut words =
+            offsets.strip_prefix("monotonic")?.split_whitespace().map(str::parse::<i64>);
+        Some(i128::from(words.next()?.ok()?) * 1_000_000_000 + i128::from(words.next()?.ok()?))
+    };
+    let own = Duration::from(nix::time::ClockId::CLOCK_MONOTONIC_COARSE.now().ok()?);
+    let shift = offset(process).unwrap_or(0) - offset(Process::Own).unwrap_or(0);
+    Some(Duration::from_nanos((own.as_nanos() as i128 + shift).try_into().ok()?))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn clock(_: Process) -> Option<Duration> {
+    None
 }
 
 fn has_no_memory(pid: u32) -> Failure {

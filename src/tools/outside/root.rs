@@ -25,9 +25,11 @@ const REQUIRED: [RangeInclusive<usize>; 8] =
     [1..=13, 20..=31, 40..=51, 55..=56, 58..=66, 70..=73, 80..=87, 90..=100];
 /// Those of the heap, which the portable back end lacks.
 const HEAP: RangeInclusive<usize> = 110..=132;
+/// Those of the profiler, which only a build with `sampling` has.
+const PROFILE: RangeInclusive<usize> = 140..=164;
 
 /// What a size or a divisor may be, where the root has it.
-const BOUNDS: [(Key, RangeInclusive<usize>); 13] = [
+const BOUNDS: [(Key, RangeInclusive<usize>); 18] = [
     (Key::BranchLinks, 1..=4096),
     (Key::BookCount, 1..=1 << 16),
     (Key::PageSlotCount, 1..=4096),
@@ -41,6 +43,11 @@ const BOUNDS: [(Key, RangeInclusive<usize>); 13] = [
     (Key::DescriptorSize, 1..=1024),
     (Key::ClassCount, 1..=256),
     (Key::ClassSize, 1..=1024),
+    (Key::ProfileFan, 1..=4096),
+    (Key::ThreadNameSize, 1..=256),
+    (Key::CodeNameSize, 1..=256),
+    (Key::SiteSize, 1..=4096),
+    (Key::SampleSize, 1..=1024),
 ];
 
 /// One copy of nmt. Indexing it gives a key's number, or zero if it lacks the key.
@@ -118,6 +125,10 @@ impl Root {
 
     pub(super) fn describes_heap(&self) -> bool {
         self.numbers[HEAP].iter().all(Option::is_some)
+    }
+
+    pub(super) fn describes_profile(&self) -> bool {
+        self.numbers[PROFILE].iter().all(Option::is_some)
     }
 
     /// Refuses a root that this command cannot follow. `subject` names the process or the core.

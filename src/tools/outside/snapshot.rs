@@ -6,8 +6,11 @@ use super::image::Image;
 use super::map::{self, Line};
 use super::ranges::{self, Piece};
 use super::root::Root;
+use super::samples::{self, Foreign};
 use super::subject::Subject;
 use super::tags::Tags;
+use crate::readers::profile::gather::gather;
+use crate::readers::profile::model::{Code, Samples};
 use crate::readers::resident::other::{self, Holding, Known};
 use crate::readers::resident::smaps::Mapping;
 use crate::tracker::Key;
@@ -26,13 +29,7 @@ impl<'a> Snapshot<'a> {
         root.check(name)?;
         let image = Image::new(&*subject.memory, root);
         let read = Tags::read(&image).map(|tags| (tags.report(&image), tags));
-        // What was read as the process ended, or from another one that has its pid now, is worthless.
-        if !root.is_in(&*subject.memory) {
-            return Err(Cause::Gone.failure(
-                format!("{name} has ended, started another program or unloaded nmt"),
-                "If it left a recording or a core, give the path of that.",
-            ));
-        }
+        subject.require_root(root)?;
         let (report, tags) = read.ok_or_else(|| {
             let what = subject
                 .notes
@@ -70,6 +67,17 @@ impl<'a> Snapshot<'a> {
             None => other::areas(&mappings, &known)?,
         };
         Ok(map::lines(areas, &pieces, |id| &known.names[self.tags.heir(id)]))
+    }
+
+    /// The heap profile and the code that it lies in, once the profiler has started. With a `limit`,
+    /// only that many sites keep their stacks.
+    pub fn profile(&self, limit: Option<usize>) -> Option<(Samples, Code)> {
+        if !self.image.root.describes_profile() || samples::log(&self.image).mean == 0 {
+            return None;
+        }
+        let samples = gather(&Foreign::new(&self.image, &self.tags, self.subject.clock()), limit);
+        let code = self.subject.code(&samples);
+        Some((samples, code))
     }
 
     fn known(&self, mappings: &[Mapping], pieces: &[Piece]) -> Known {

@@ -1,9 +1,10 @@
 //! A process or a core, and the copies of nmt in it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::dump::{Bytes, Dump};
 use super::failure::{Cause, Failure};
@@ -13,6 +14,8 @@ use super::process::{self, ProcessMemory};
 use super::root::Root;
 use crate::os::units;
 use crate::readers::procfs::Process;
+use crate::readers::profile::mappings::code_among;
+use crate::readers::profile::model::{Code, Pc, Samples};
 use crate::readers::resident::smaps::Mapping;
 use crate::readers::resident::{Cgroup, Owner};
 use crate::readers::text::printable;
@@ -111,6 +114,41 @@ impl Subject {
             [] => format!("the object at {:#x}", root.address),
             path => printable(path),
         }
+    }
+
+    /// What was read as the process ended, or from another one that has its pid now, is worthless.
+    pub(super) fn require_root(&self, root: &Root) -> Result<(), Failure> {
+        root.is_in(&*self.memory).then_some(()).ok_or_else(|| {
+            Cause::Gone.failure(
+                format!("{} has ended, started another program or unloaded nmt", self.name),
+                "If it left a recording or a core, give the path of that.",
+            )
+        })
+    }
+
+    /// What a running process's monotonic clock shows.
+    pub(super) fn clock(&self) -> Option<Duration> {
+        process::clock(self.running()?)
+    }
+
+    /// The mappings that the stacks of `samples` may lie in.
+    pub(super) fn code(&self, samples: &Samples) -> Code {
+        let (mut listed, pcs) =
+            (self.mappings().unwrap_or_default(), BTreeSet::from_iter(samples.pcs()));
+        // `gcore` does not say which of the mappings that it leaves out are executable.
+        for mapping in &mut listed {
+            mapping.executable |= pcs
+                .range(Pc(mapping.range.start)..)
+                .next()
+                .is_some_and(|pc| pc.0 < mapping.range.end);
+        }
+        let program = self
+            .running()
+            .map_or_else(|| self.executable.clone(), |_| process::executable(self.pid));
+        let first_page = |_: &_, header: Option<usize>, page: &mut _| {
+            header.is_some_and(|at| self.memory.read(at, page))
+        };
+        Code { mappings: code_among(&listed, &program, first_page), ..Code::default() }
     }
 
     /// Says why there is no root.

@@ -265,6 +265,11 @@ impl Tags {
         lineage.take(MAX_FORWARDS).find_map(|id| self.by_id.get(&id).copied()).unwrap_or(UNTAGGED)
     }
 
+    /// The name of the tag that `id` counts for.
+    pub fn name_of(&self, id: u32) -> &str {
+        &self.tags[self.heir(id)].name
+    }
+
     /// The names, by index.
     pub fn names(&self) -> Vec<String> {
         self.tags.iter().map(|tag| tag.name.clone()).collect()

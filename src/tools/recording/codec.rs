@@ -244,6 +244,14 @@ pub(crate) fn decode_into(recording: &mut Recording, head: Head, payload: &[u8])
             let text = String::from_utf8_lossy(text).into();
             recording.failures.push(Failure { time, fatal: flags & 1 != 0, text });
         }
+        #[cfg(feature = "sampling")]
+        Kind::STACKS | Kind::BRIEF_STACKS => {
+            let (is_brief, samples) =
+                (head.kind == Kind::BRIEF_STACKS, super::stacks::decode(input)?);
+            recording.stacks.push(super::model::Stacks { time, is_brief, samples });
+        }
+        #[cfg(feature = "sampling")]
+        Kind::CODE => recording.code.push((time, super::stacks::decode_code(input)?)),
         Kind::END => recording.end = Some(time),
         _ => {}
     }

@@ -33,6 +33,9 @@ impl Kind {
     pub const PROFILE: Kind = Kind(6);
     pub const FAILURE: Kind = Kind(7);
     pub const END: Kind = Kind(8);
+    pub const STACKS: Kind = Kind(9);
+    pub const BRIEF_STACKS: Kind = Kind(10);
+    pub const CODE: Kind = Kind(11);
 }
 
 /// A head has a checksum of its own, so a damaged length is never taken for a torn record.

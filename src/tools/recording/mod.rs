@@ -18,6 +18,8 @@ pub(crate) mod model;
 pub(crate) mod reader;
 mod retention;
 pub(crate) mod sample;
+#[cfg(feature = "sampling")]
+pub(crate) mod stacks;
 pub(crate) mod trace;
 mod wire;
 

@@ -5,6 +5,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::sample::Sample;
+#[cfg(feature = "sampling")]
+use crate::readers::profile::model::{Code, Samples};
 
 /// Who is recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -65,6 +67,17 @@ pub(crate) struct ResidentRow {
     pub bytes: u64,
 }
 
+/// A heap profile without names.
+#[cfg(feature = "sampling")]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stacks {
+    pub time: Duration,
+    /// It has only the heaviest sites, and no generations. Its last site stands for all the others.
+    pub is_brief: bool,
+    pub samples: Samples,
+}
+
+/// A heap profile with names, as the first release wrote them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Profile {
     pub time: Duration,
@@ -92,6 +105,11 @@ pub(crate) struct Recording {
     pub alerts: Vec<Event>,
     pub resident: Vec<ResidentTable>,
     pub profiles: Vec<Profile>,
+    #[cfg(feature = "sampling")]
+    pub stacks: Vec<Stacks>,
+    /// Where the code was mapped from at some times.
+    #[cfg(feature = "sampling")]
+    pub code: Vec<(Duration, Code)>,
     pub failures: Vec<Failure>,
     /// When the sampler was stopped, if it lived to say so.
     pub end: Option<Duration>,

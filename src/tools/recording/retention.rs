@@ -7,11 +7,14 @@
 use super::frame::{Head, Kind};
 
 /// The most that each kind may take, in sixteenths of the room. Samples get what is left.
-const SHARES: [(Kind, u64); 5] = [
+const SHARES: [(Kind, u64); 8] = [
     (Kind::FAILURE, 2),
     (Kind::ALERTS, 1),
     (Kind::EVENTS, 1),
     (Kind::RESIDENT, 1),
+    (Kind::BRIEF_STACKS, 1),
+    (Kind::CODE, 1),
+    (Kind::STACKS, 3),
     (Kind::PROFILE, 4),
 ];
 

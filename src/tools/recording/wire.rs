@@ -1,19 +1,25 @@
 //! The primitives that payloads are made of, and the checksum.
 
+use std::io::Write;
 use std::time::Duration;
 
-/// Builds a payload.
-#[derive(Default)]
-pub(super) struct Encoder(pub Vec<u8>);
+/// Builds a payload. What a fixed buffer has no room for is dropped.
+pub(super) struct Encoder<W = Vec<u8>>(pub W);
 
-impl Encoder {
+impl Default for Encoder {
+    fn default() -> Encoder {
+        Encoder(Vec::new())
+    }
+}
+
+impl<W: Write> Encoder<W> {
     /// Unsigned LEB128.
     pub fn number(&mut self, mut value: u64) {
         while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
+            _ = self.0.write(&[value as u8 | 0x80]);
             value >>= 7;
         }
-        self.0.push(value as u8);
+        _ = self.0.write(&[value as u8]);
     }
 
     /// Zero for none, otherwise one more than the value.
@@ -25,9 +31,13 @@ impl Encoder {
         self.number(nanos(value));
     }
 
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        _ = self.0.write(bytes);
+    }
+
     pub fn text(&mut self, text: &str) {
-        self.number(text.len() as u64);
-        self.0.extend_from_slice(text.as_bytes());
+        self.bytes(text.as_bytes());
     }
 
     pub fn list<T>(&mut self, items: &[T], mut each: impl FnMut(&mut Self, &T)) {
@@ -60,11 +70,13 @@ impl<'a> Decoder<'a> {
         self.number().map(Duration::from_nanos)
     }
 
-    pub fn text(&mut self) -> Option<&'a str> {
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
         let len = usize::try_from(self.number()?).ok()?;
-        let (text, rest) = self.0.split_at_checked(len)?;
-        self.0 = rest;
-        str::from_utf8(text).ok()
+        self.0.split_off(..len)
+    }
+
+    pub fn text(&mut self) -> Option<&'a str> {
+        str::from_utf8(self.bytes()?).ok()
     }
 
     /// Nothing is reserved on the word of the count, and each item takes at least a byte.

@@ -29,6 +29,11 @@ pub(crate) struct Root {
     pub layout: Layout,
 }
 
+#[cfg(feature = "sampling")]
+const PROFILE: Layout = crate::readers::profile::collect::LAYOUT;
+#[cfg(not(feature = "sampling"))]
+const PROFILE: Layout = Layout::EMPTY;
+
 static ROOT: Root = Root {
     magic: MAGIC,
     address: AtomicUsize::new(0),
@@ -39,7 +44,11 @@ static ROOT: Root = Root {
         release.split_at_mut(text.len()).0.copy_from_slice(text);
         release
     },
-    layout: if os::NATIVE { tracker::LAYOUT.and(heap::LAYOUT) } else { tracker::LAYOUT },
+    layout: if os::NATIVE {
+        tracker::LAYOUT.and(heap::LAYOUT).and(PROFILE)
+    } else {
+        tracker::LAYOUT
+    },
 };
 
 /// Its store keeps the linker from dropping the root. It also makes the root's page the process's

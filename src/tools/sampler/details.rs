@@ -4,7 +4,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use super::capture;
+use super::{capture, profiles};
 use crate::Error;
 use crate::readers::background;
 use crate::tools::recording::codec::{self, fit};
@@ -35,6 +35,8 @@ pub(super) struct Details {
     last_rss: u64,
     /// The highest RSS at which details were asked for.
     highest_rss: u64,
+    /// The peak of the heap samples when details were last asked for, if the profiler had started.
+    sampled_peak: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,23 +80,28 @@ impl Details {
             due_on_change: Duration::ZERO,
             last_rss: 0,
             highest_rss: 0,
+            sampled_peak: None,
         })
     }
 
     /// A process that grows fast may not live until details are due, so growth brings them forward.
     /// So does any other large change, after which the last details no longer describe the process.
+    /// So do the profiler's start, and a spike that only the profiler saw.
     pub fn are_wanted(&self, now: Duration, rss: u64) -> bool {
-        let differs_from = |known: u64| rss.abs_diff(known) >= NOTABLE_CHANGE.max(known / 4);
+        let differs = |new: u64, known: u64| new.abs_diff(known) >= NOTABLE_CHANGE.max(known / 4);
+        let is_news = |peak| self.sampled_peak.is_none_or(|known| differs(peak, known));
         !self.is_busy
             && (now >= self.due
-                || (rss > self.highest_rss && differs_from(self.highest_rss))
-                || (now >= self.due_on_change && differs_from(self.last_rss)))
+                || (rss > self.highest_rss && differs(rss, self.highest_rss))
+                || profiles::peak_bytes().is_some_and(is_news)
+                || (now >= self.due_on_change && differs(rss, self.last_rss)))
     }
 
     /// The answers to any earlier request must have been collected.
     pub fn ask(&mut self, rss: u64) {
         self.is_busy = self.requests.send(Request::Everything).is_ok();
         (self.last_rss, self.highest_rss) = (rss, self.highest_rss.max(rss));
+        self.sampled_peak = profiles::peak_bytes();
     }
 
     /// Asks for the resident table alone, unless an earlier request is still being served.
@@ -123,17 +130,18 @@ impl Details {
 }
 
 /// Either record is left out if it cannot be had.
-#[cfg_attr(not(feature = "profile"), allow(unused_variables, reason = "there is only the table"))]
 fn take(request: Request, time: Duration, largest_record: u64, mut give: impl FnMut(Record)) {
     if let Ok(resident) = crate::resident() {
         give(fit(MAX_TAGS, largest_record, |count| {
             codec::resident(&capture::resident(time, &resident, count))
         }));
     }
-    // The profiler becomes the heap's observer when it is first started.
+    if request == Request::Everything {
+        profiles::whole(time, largest_record, &mut give);
+    }
     #[cfg(feature = "profile")]
     if request == Request::Everything
-        && crate::tracker::observer::OBSERVER.get().is_some()
+        && profiles::peak_bytes().is_some()
         && let Ok(pprof) = crate::readers::profile::pprof()
     {
         use crate::tools::recording::frame::{Kind, record};

@@ -28,6 +28,8 @@ mod config;
 mod control;
 mod details;
 mod journal;
+#[cfg_attr(not(feature = "sampling"), path = "no_profiles.rs")]
+mod profiles;
 mod recorder;
 mod warning;
 mod worker;

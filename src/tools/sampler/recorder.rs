@@ -4,16 +4,21 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::details::Details;
-use super::{Recorder, warn};
-use crate::tools::recording::file::{Writer, write_failure};
-use crate::tools::recording::frame::{self, Kind, Record};
+use super::{Recorder, profiles, warn};
+use crate::tools::recording::file::{MAX_BRIEF_LEN, Writer, write_failure};
+use crate::tools::recording::frame::{self, Head, Kind, Record};
 use crate::tools::recording::model::Start;
 use crate::tracker::alarm::{self, Cause};
+use crate::tracker::tags::{Node, builtin};
 use crate::{Error, ErrorKind};
 
 const TABLE_PATIENCE: Duration = Duration::from_millis(150);
 
-static ON_ALARM: fn(Cause, &str) = |cause, text| write_failure(cause == Cause::FatalLimit, text);
+static ON_ALARM: fn(Cause, &str, &'static Node) = |cause, text, within| {
+    let evidence =
+        |time, room, write: &mut dyn FnMut(&[u8])| profiles::with_brief(time, room, within, write);
+    write_failure(cause == Cause::FatalLimit, text, &evidence);
+};
 
 pub(super) struct Tape {
     writer: Writer,
@@ -36,6 +41,11 @@ impl Tape {
         alarm::LISTENER.set(Some(&ON_ALARM));
         let details = Details::start(recorder.details_interval, started, writer.largest_record())?;
         let mut tape = Tape { writer, started, details, has_warned: false };
+        if let Some(mappings) = profiles::mappings(Duration::ZERO)
+            .filter(|it| it.head.record_len() <= tape.largest_record())
+        {
+            tape.write(&mappings);
+        }
         tape.write_table();
         Ok(tape)
     }
@@ -57,6 +67,22 @@ impl Tape {
             warn(format_args!(
                 "cannot write to the recording {path:?}: {cause}; it will have gaps"
             ));
+        }
+    }
+
+    /// Writes the heaviest stacks, so that a recording has them from the interval in which it ends.
+    pub fn write_brief(&mut self, time: Duration) {
+        if profiles::peak_bytes().is_none() {
+            return;
+        }
+        let room = self.largest_record().min(MAX_BRIEF_LEN);
+        // The room is reserved now, so that a failing allocation does not wait for this thread's buffer.
+        let mut bytes = Vec::with_capacity(room as usize);
+        profiles::with_brief(time, room, &builtin::PROCESS, |record| {
+            bytes.extend_from_slice(record)
+        });
+        if let Some(head) = Head::parse(&bytes) {
+            self.write(&Record { head, bytes: bytes.into() });
         }
     }
 

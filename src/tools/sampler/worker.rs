@@ -143,6 +143,9 @@ impl Worker {
             }
         }
         self.store(sample.rows.len().min(MAX_TAGS), |count| codec::sample(&sample.largest(count)));
+        if let Some(tape) = &mut self.tape {
+            tape.write_brief(time);
+        }
         sample.rss
     }
 

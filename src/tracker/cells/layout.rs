@@ -161,6 +161,47 @@ keys! {
     ClassBlockSize = 130,
     ClassSlices = 131,
     ClassSharedCapacity = 132,
+
+    /// The address of the word that asks the profiler to start or stop; see `Request`.
+    ProfileRequest = 140,
+    /// The address of the eight words of the profiler's `Log`.
+    ProfileLog = 141,
+    /// The addresses of five arrays. Each is a pointer to `ProfileFan` pointers to as many pointers
+    /// to pages of as many items, followed by the number of items in 32 bits. A frame is a word.
+    ProfileSites = 142,
+    ProfileBlocks = 143,
+    ProfileThreads = 144,
+    ProfileFrames = 145,
+    ProfileNames = 146,
+    ProfileFan = 147,
+    /// The size of an item that starts with the 16 bytes of a thread's name.
+    ThreadNameSize = 148,
+    /// The size of an item that starts with the address and the length of generated code's name.
+    CodeNameSize = 149,
+    SiteSize = 150,
+    /// 32 bits each: the index of the first frame, and the number of frames.
+    SiteStack = 151,
+    /// 32 bits each: the id of a tag, and the index of a thread's name.
+    SiteTag = 152,
+    SiteThread = 153,
+    /// Three words each: samples, 1024ths of blocks, and bytes.
+    SiteAllocated = 154,
+    SiteLive = 155,
+    SiteAtPeak = 156,
+    /// The number of the peak that `SiteAtPeak` is from.
+    SitePeak = 157,
+    /// The size of an item of `ProfileBlocks`.
+    SampleSize = 158,
+    /// 8 bits, which are zero in an item that is free.
+    SampleIsUsed = 159,
+    /// 32 bits each: the index of a site, the id of the block's tag, and that of the site's.
+    SampleSite = 160,
+    SampleTag = 161,
+    SampleLasting = 162,
+    /// Milliseconds on the monotonic clock.
+    SampleBorn = 163,
+    /// Three words, as in `SiteLive`.
+    SampleWeight = 164,
 }
 
 /// A key and its number. That is a pointer, since only the loader can work out an address.

@@ -100,7 +100,7 @@ impl SharedText {
     }
 
     /// Keeps the string for ever.
-    #[cfg(feature = "profile")]
+    #[cfg(feature = "sampling")]
     pub(crate) fn leak(self) -> &'static str {
         // SAFETY: the reference is never dropped.
         unsafe { self.into_raw().as_str_unchecked() }

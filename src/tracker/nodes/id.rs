@@ -4,7 +4,8 @@
 ///
 /// Lasting tags have small ids, for ever. A transient tag keeps its id after it has closed, until
 /// nothing carries it. The top bit is never used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(transparent)]
 pub(crate) struct TagId(u32);
 
 impl TagId {

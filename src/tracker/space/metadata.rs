@@ -186,7 +186,7 @@ static CAUGHT_UP: Solo<u8> = Solo::<u8>::new(0);
 ///
 /// # Safety
 /// Zeroes are a valid `T`.
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 pub(crate) unsafe fn zeroed<T>() -> Option<&'static mut T> {
     let address = SPACE.lock().take(Layout::new::<T>()).ok()?.address();
     // SAFETY: the plot has the layout of a `T`, and is zeroed, nobody else's and never unmapped.

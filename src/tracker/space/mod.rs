@@ -20,7 +20,7 @@ pub(crate) use super::cells::text::{SharedText, Text};
 pub(crate) use super::notices::Code;
 pub use super::notices::Kind;
 pub(crate) use ledger::LedgerUse;
-#[cfg(feature = "profile")]
+#[cfg(feature = "sampling")]
 pub(crate) use metadata::zeroed;
 pub(crate) use metadata::{catch_up, keep};
 pub(crate) use promise::Promise;

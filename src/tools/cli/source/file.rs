@@ -16,8 +16,8 @@ pub(in crate::tools::cli) struct RecordingFile {
     file: File,
     reader: Reader,
     is_being_written: bool,
-    /// How many samples and resident tables came from the file, if more have been added.
-    lengths_in_file: Option<(usize, usize)>,
+    /// How many samples, resident tables, profiles and lists of code came from the file, if more have been added.
+    lengths_in_file: Option<[usize; 4]>,
 }
 
 impl RecordingFile {
@@ -61,21 +61,31 @@ impl RecordingFile {
 
     /// Continues the history up to now, with a look from outside. That lasts until the next refresh.
     pub fn add_present(&mut self, mut present: Recording) {
-        let Recording { start, samples, resident, .. } = &mut self.reader.recording;
+        let Recording { start, samples, resident, stacks, code, .. } = &mut self.reader.recording;
         let latest = samples.last().map(|sample| sample.time).unwrap_or_default();
         let time = present.start.wall_clock.saturating_sub(start.wall_clock).max(latest);
         present.samples.iter_mut().for_each(|sample| sample.time = time);
         present.resident.iter_mut().for_each(|table| table.time = time);
-        self.lengths_in_file.get_or_insert((samples.len(), resident.len()));
+        present.stacks.iter_mut().for_each(|stacks| stacks.time = time);
+        self.lengths_in_file.get_or_insert([
+            samples.len(),
+            resident.len(),
+            stacks.len(),
+            code.len(),
+        ]);
         samples.extend(present.samples);
         resident.extend(present.resident);
+        stacks.extend(present.stacks);
+        code.extend(present.code.into_iter().map(|(_, code)| (time, code)));
     }
 
     /// Reads what has been written since. What cannot be read leaves the recording as it was.
     pub fn refresh(&mut self) {
-        if let Some((samples, tables)) = self.lengths_in_file.take() {
+        if let Some([samples, tables, stacks, code]) = self.lengths_in_file.take() {
             self.reader.recording.samples.truncate(samples);
             self.reader.recording.resident.truncate(tables);
+            self.reader.recording.stacks.truncate(stacks);
+            self.reader.recording.code.truncate(code);
         }
         let reopened = self.target.open().ok();
         let found_in_process = reopened.is_some() && matches!(self.target, Target::Process(_));

@@ -10,8 +10,8 @@ use crate::Report;
 use crate::tools::cli::args::Reading;
 use crate::tools::cli::problem::{Problem, note};
 use crate::tools::cli::text::Unit;
-use crate::tools::outside::{Failure, Root, Snapshot, Subject};
-use crate::tools::recording::model::{Recording, ResidentTable, Start};
+use crate::tools::outside::{Failure, Root, Snapshot, Subject, Switch};
+use crate::tools::recording::model::{Recording, ResidentTable, Stacks, Start};
 use crate::tools::recording::sample::Sample;
 use crate::tools::sampler::capture;
 
@@ -117,13 +117,19 @@ impl Specimen {
                 program: self.subject.program.clone(),
                 nmt_version: self.root.release.clone(),
             };
-            Ok(Recording {
+            let mut recording = Recording {
                 start,
                 samples: vec![self.sample(snapshot, Duration::ZERO)],
                 resident: Vec::from_iter(self.table(snapshot, Duration::ZERO, usize::MAX)),
                 ..Recording::default()
-            })
+            };
+            add_profile(&mut recording, snapshot, Duration::ZERO, None);
+            Ok(recording)
         })
+    }
+
+    pub fn switch(&self) -> Result<Switch<'_>, Failure> {
+        Switch::of(&self.subject, &self.root)
     }
 
     pub fn sample(&self, snapshot: &Snapshot, time: Duration) -> Sample {
@@ -139,6 +145,21 @@ impl Specimen {
         // A process that is ending has no mappings left.
         (resident.rss_bytes() > 0).then(|| capture::resident(time, &resident, tags))
     }
+}
+
+/// Adds the heap profile, if there is one. With a `limit`, only that many sites keep their stacks.
+pub(in crate::tools::cli) fn add_profile(
+    recording: &mut Recording,
+    snapshot: &Snapshot,
+    time: Duration,
+    limit: Option<usize>,
+) -> Option<()> {
+    let (samples, code) = snapshot.profile(limit)?;
+    recording.stacks.push(Stacks { time, is_brief: false, samples });
+    if recording.code.last().is_none_or(|(_, last)| *last != code) {
+        recording.code.push((time, code));
+    }
+    Some(())
 }
 
 /// The copy with this number, or else the first that is in use.

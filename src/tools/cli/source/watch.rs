@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::specimen::{Specimen, TableSchedule};
+use super::specimen::{Specimen, TableSchedule, add_profile};
 use crate::tools::cli::view::State;
 use crate::tools::outside::{Cause, Failure};
 use crate::tools::recording::model::Recording;
@@ -21,6 +21,7 @@ pub(in crate::tools::cli) struct Watch {
     specimen: Specimen,
     began: Instant,
     tables: TableSchedule,
+    profiles: TableSchedule,
 }
 
 impl Watch {
@@ -34,6 +35,7 @@ impl Watch {
             specimen,
             began,
             tables: TableSchedule::every(TABLE_INTERVAL),
+            profiles: TableSchedule::every(STEP),
         })
     }
 
@@ -51,6 +53,7 @@ impl Watch {
             std::thread::sleep(left.min(STEP));
             if left <= STEP {
                 self.tables.make_due();
+                self.profiles.make_due();
             }
             self.look();
             if left <= STEP || self.state != State::Running {
@@ -63,18 +66,20 @@ impl Watch {
         if self.state != State::Running {
             return;
         }
-        let Watch { specimen, recording: Recording { samples, resident, .. }, tables, .. } = self;
+        let Watch { specimen, recording, tables, profiles, .. } = self;
         let time = self.began.elapsed();
         let result = specimen.with_snapshot(|snapshot| {
-            samples.push(specimen.sample(snapshot, time));
-            resident.extend(tables.if_due(|| specimen.table(snapshot, time, usize::MAX)));
+            recording.samples.push(specimen.sample(snapshot, time));
+            recording.resident.extend(tables.if_due(|| specimen.table(snapshot, time, usize::MAX)));
+            profiles.if_due(|| add_profile(recording, snapshot, time, None));
             Ok(())
         });
         if result.is_err_and(|failure| failure.cause == Cause::Gone) {
             self.state = State::Ended;
         }
-        thin(samples, |sample| sample.rows.len());
-        thin(resident, |table| table.tags.len());
+        thin(&mut recording.samples, |sample| sample.rows.len());
+        thin(&mut recording.resident, |table| table.tags.len());
+        thin(&mut recording.stacks, |stacks| stacks.samples.pcs().count() / 8);
     }
 }
 

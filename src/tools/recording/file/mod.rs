@@ -5,6 +5,8 @@
 //! `flock` on its file, which is how others tell that it is alive, whatever its pid.
 
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 #[cfg(target_os = "linux")]
 mod claim;
@@ -41,4 +43,18 @@ pub(crate) struct Options {
     pub max_bytes: u64,
     /// How many recordings of earlier runs stay.
     pub keep: usize,
+}
+
+/// The most that a brief profile takes. A file keeps room for one, as the evidence of a failure.
+pub(crate) const MAX_BRIEF_LEN: u64 = 32 << 10;
+
+/// What a failure may be preceded by. It gets the time, the most bytes that it may take, and a
+/// function that writes a record.
+pub(crate) type Evidence<'a> = &'a dyn Fn(Duration, u64, &mut dyn FnMut(&[u8]));
+
+/// For a failing thread, which gives up after half a second. The holder may be a thread that a fork
+/// left behind.
+pub(crate) fn lock_soon<T>(lock: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    let pause = |_: &_| std::thread::sleep(Duration::from_millis(1));
+    (0..500).find_map(|_| lock.try_lock().inspect_err(pause).ok())
 }

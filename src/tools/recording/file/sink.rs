@@ -8,17 +8,18 @@
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rustix::process::{Resource, getrlimit};
 
 use super::folder::Held;
+use super::{Evidence, lock_soon};
 use crate::tools::recording::codec::{self, MAX_FAILURE_LEN};
 
 const MAX_RECORDERS: usize = 16;
 const MAX_REFUSALS_IN_A_ROW: u32 = 4;
-/// How long a failing thread waits for a recorder's write to return, in milliseconds.
-const PATIENCE: u32 = 500;
+/// The end of the file's allowance is kept for failures, which cannot wait for it to be thinned.
+pub(super) const KEPT_FOR_FAILURES: u64 = 2 * MAX_FAILURE_LEN as u64;
 /// The owner of a slot whose lock will never be released. It is no pid.
 const ABANDONED: u32 = u32::MAX;
 
@@ -140,12 +141,15 @@ extern "C" fn close_in_child() {
 
 /// Writes a failure to each of this process's recordings. It is called from inside the allocator,
 /// so it neither allocates nor waits for long.
-pub(crate) fn write_failure(fatal: bool, text: &str) {
+pub(crate) fn write_failure(fatal: bool, text: &str, evidence: Evidence) {
     let pid = std::process::id();
     for slot in SLOTS.iter().filter(|slot| slot.owner.load(Relaxed) == pid) {
-        let pause = |_: &_| std::thread::sleep(Duration::from_millis(1));
-        let mut guard = (0..PATIENCE).find_map(|_| slot.sink.try_lock().inspect_err(pause).ok());
-        if let Some(sink) = guard.as_mut().and_then(|guard| guard.as_mut()) {
+        if let Some(sink) = lock_soon(&slot.sink).as_mut().and_then(|guard| guard.as_mut()) {
+            // In a flood of refusals, only the first comes with evidence.
+            if fatal || sink.refusals.is_none() {
+                let room = sink.limit.saturating_sub(sink.len + KEPT_FOR_FAILURES);
+                evidence(sink.started.elapsed(), room, &mut |record| _ = sink.append(record));
+            }
             let _ = sink.append_failure(fatal, text);
         }
     }

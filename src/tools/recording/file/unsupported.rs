@@ -28,7 +28,7 @@ impl Writer {
     }
 }
 
-pub(crate) fn write_failure(_fatal: bool, _text: &str) {}
+pub(crate) fn write_failure(_fatal: bool, _text: &str, _: super::Evidence) {}
 
 #[cfg(feature = "cli")]
 pub(crate) fn is_being_written(_: &std::fs::File) -> bool {

@@ -11,15 +11,12 @@ use std::time::Instant;
 use super::claim::{Place, claim};
 use super::folder::Identity;
 use super::predecessors::Ending;
-use super::sink::{SharedSink, Sink, file_size_limit};
-use super::{MIN_FILE_BYTES, Options};
-use crate::tools::recording::codec::{self, MAX_FAILURE_LEN};
+use super::sink::{KEPT_FOR_FAILURES, SharedSink, Sink, file_size_limit};
+use super::{MAX_BRIEF_LEN, MIN_FILE_BYTES, Options};
+use crate::tools::recording::codec;
 use crate::tools::recording::frame::{self, HEAD_LEN, Head, Record, SIGNATURE_LEN};
 use crate::tools::recording::model::Start;
 use crate::tools::recording::retention;
-
-/// The end of the file's allowance is kept for failures, which cannot wait for it to be thinned.
-const KEPT_FOR_FAILURES: u64 = 2 * MAX_FAILURE_LEN as u64;
 
 pub(crate) struct Writer {
     place: Place,
@@ -44,7 +41,8 @@ impl Writer {
             .append(&[&frame::signature()[..], &codec::start(start).bytes].concat())
             .and_then(|()| SharedSink::new(sink))
             .inspect_err(|_| drop(place.folder.remove(&place.name)))?;
-        Ok(Writer { place, start: start.clone(), sink, capacity: limit - KEPT_FOR_FAILURES })
+        let capacity = limit - KEPT_FOR_FAILURES - MAX_BRIEF_LEN.min(limit / 16);
+        Ok(Writer { place, start: start.clone(), sink, capacity })
     }
 
     pub fn path(&self) -> PathBuf {

@@ -1,0 +1,63 @@
+//! This process's own code: where it is mapped from, and the linker's names for it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use super::symbol_table::{MAX_NAME, SymbolTable};
+use crate::Error;
+use crate::readers::procfs;
+use crate::readers::profile::mappings;
+use crate::readers::profile::model::{Code, CodeMapping, Pc};
+use crate::readers::resident::smaps;
+
+/// The mappings, with no symbols.
+pub(crate) fn code() -> Result<Code, Error> {
+    let (path, program) =
+        (procfs::own("maps"), fs::read_link(procfs::own("exe")).unwrap_or_default());
+    let listed = File::open(&path).and_then(|maps| smaps::parse(BufReader::new(maps)));
+    let listed = listed.map_err(|cause| procfs::unreadable(&path, cause))?;
+    let mappings = mappings::code_among(
+        &listed,
+        program.as_os_str().as_encoded_bytes(),
+        |mapping, header, page| {
+            // The kernel does the reading, so a `dlclose` on another thread does no harm.
+            let in_memory = || Some((File::open(procfs::own("mem")).ok()?, header? as u64));
+            let start = open(mapping).map(|file| (file, 0)).or_else(in_memory);
+            start.is_some_and(|(file, offset)| file.read_at(page, offset).is_ok())
+        },
+    );
+    Ok(Code { mappings, ..Code::default() })
+}
+
+/// The very file that is mapped, if it can still be reached.
+pub(crate) fn open(mapping: &CodeMapping) -> Option<File> {
+    match mapping {
+        CodeMapping { is_program: true, .. } => File::open(procfs::own("exe")).ok(),
+        CodeMapping { is_replaced: true, .. } => None,
+        CodeMapping { path, .. } => File::open(path).ok(),
+    }
+}
+
+/// Adds the linker's names for `pcs`, until they come to `max_bytes`.
+pub(crate) fn add_symbols(code: &mut Code, pcs: &BTreeSet<Pc>, mut max_bytes: usize) {
+    for mapping in &code.mappings {
+        let within = pcs.range(Pc(mapping.addresses.start)..Pc(mapping.addresses.end));
+        let mut places = Vec::from_iter(within.map(|pc| (*pc, None)));
+        let table = places.first().and_then(|_| SymbolTable::of(open(mapping)?));
+        let Some((bias, table)) = table.and_then(|it| Some((it.bias(mapping)?, it))) else {
+            continue;
+        };
+        table.find(bias, &mut places);
+        // The addresses of one function follow each other.
+        for function in places.chunk_by(|(_, one), (_, other)| one == other) {
+            let Some(name) = function[0].1 else { continue };
+            let name = Arc::<str>::from(table.name(name, &mut [0; MAX_NAME]));
+            let Some(left) = max_bytes.checked_sub(name.len()) else { return };
+            max_bytes = left;
+            code.symbols.extend(function.iter().map(|(pc, _)| (*pc, name.clone())));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What the heap and `Region` call. All of it runs inside the allocator.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use super::store::{STORE, Sample, Store, ThreadName, has_started};
+use super::unwind::{self, MAX_DEPTH, objects};
+use super::{heaviest, last_words};
+use crate::Tag;
+use crate::heap::sampling;
+use crate::readers::profile::model::{Estimate, Pc};
+use crate::readers::profile::request::Request;
+use crate::readers::profile::stored::StackRef;
+use crate::tracker::observer::{OBSERVER, Observer, REQUEST};
+use crate::tracker::tags::registry;
+
+static HOOKS: Observer = Observer {
+    allocated,
+    freed,
+    moved,
+    reserved,
+    released,
+    requested,
+    last_words: |within| last_words::write(heaviest::lasting(within)),
+    before_fork,
+    after_fork,
+};
+
+/// A request from outside is taken up inside the allocator, which cannot ask the loader anything.
+#[used]
+#[unsafe(link_section = ".init_array.00103")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn constructor() {
+        prepare();
+    }
+    constructor
+};
+
+/// Makes everything ready to start. It takes the loader's lock.
+pub(super) fn prepare() {
+    objects::discover();
+    // From here on, every fork waits for the store's lock.
+    registry::locked(|_| OBSERVER.set(Some(&HOOKS)));
+}
+
+/// Starts sampling, or with zero stops it. A thread notices when its credit is spent.
+pub(super) fn set_mean(store: &mut Store, mean: u64) {
+    store.note_mean(mean);
+    sampling::set_mean(mean);
+}
+
+/// The word is cleared last, since that tells the other process that its request holds.
+fn requested() {
+    let mut store = STORE.lock();
+    // Relaxed: the lock orders the threads that take requests up.
+    let word = REQUEST.load(Relaxed);
+    if let Some(mean) = Request(word).mean() {
+        set_mean(&mut store, mean);
+        // Release pairs with the other process, which reads the word and then the log.
+        _ = REQUEST.compare_exchange(word, 0, Release, Relaxed);
+    }
+}
+
+/// Walks the stack, and only then takes the lock, to store it and to call `record`.
+#[inline(always)]
+fn with_stack(record: impl FnOnce(&mut Store, StackRef)) {
+    let mut buffer = [Pc::default(); MAX_DEPTH];
+    let frames = unwind::trace(&mut buffer);
+    let mut store = STORE.lock();
+    for pc in frames.iter_mut().filter(|pc| objects::lasting_at(pc.0).is_none()) {
+        *pc = store.stacks.name_generated(*pc).unwrap_or(*pc);
+    }
+    let stack = store.stacks.intern(frames);
+    record(&mut store, stack);
+}
+
+fn allocated(address: usize, size: usize, tag: &Tag, mean: usize) {
+    let sample = Sample {
+        address,
+        tag: tag.node().id(),
+        lasting: heaviest::lasting(tag.node()).id(),
+        thread: ThreadName::own(),
+        weight: Estimate::of_sample(size, mean),
+    };
+    with_stack(|store, stack| store.add_block(stack, &sample));
+}
+
+fn freed(address: usize) {
+    STORE.lock().remove_block(address);
+}
+
+fn moved(from: usize, to: usize) {
+    STORE.lock().move_block(from, to);
+}
+
+/// Only a build that can name the stack has a use for it.
+fn reserved(start: usize, len: usize) {
+    if cfg!(feature = "profile") && sampling::mean() != 0 {
+        with_stack(|store, stack| store.regions.add(start, len, stack));
+    }
+}
+
+fn released(start: usize, len: usize) {
+    if cfg!(feature = "profile") && has_started() {
+        STORE.lock().regions.remove(start, len);
+    }
+}
+
+fn before_fork() {
+    STORE.hold_for_fork();
+}
+
+fn after_fork(_in_child: bool) {
+    // SAFETY: the heap calls this only after `before_fork`, on the same thread.
+    unsafe { STORE.release_after_fork() };
+}

@@ -1,0 +1,63 @@
+//! Takes the samples and keeps them, in layers. Each uses only those above it.
+//!
+//! | Part | Its job | Runs |
+//! |---|---|---|
+//! | `unwind` | finds the return addresses on the stack | inside the allocator |
+//! | `store` | holds stacks, their totals and the sampled blocks | inside the allocator |
+//! | `heaviest`, `symbol_table`, `last_words` | tell who holds the memory, without allocating | anywhere |
+//! | `hooks` | hears of sampled blocks, regions and requests from the heap | inside the allocator |
+//! | `snapshot`, `code`, `reservations` | copy the store, and say where the code is from | on request |
+//!
+//! There is one lock, around the store. Under it nothing is allocated but metadata memory.
+
+mod code;
+mod heaviest;
+mod hooks;
+mod last_words;
+#[cfg(feature = "profile")]
+mod reservations;
+mod snapshot;
+mod store;
+mod symbol_table;
+mod unwind;
+
+#[cfg(feature = "profile")]
+pub(crate) use code::open;
+pub(crate) use code::{add_symbols, code};
+pub(crate) use heaviest::{brief, progress};
+#[cfg(feature = "profile")]
+pub(crate) use reservations::{reservation_edges, reservation_names};
+pub(crate) use snapshot::samples;
+pub(crate) use store::LAYOUT;
+
+use crate::front::scope::is_global;
+use crate::tracker::census;
+use crate::{Error, ErrorKind};
+use store::STORE;
+
+pub(super) fn start(mean: usize) -> Result<(), Error> {
+    if mean == 0 {
+        let message = "the mean between samples must be at least 1 byte; 524288 suits production";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    if !is_global() {
+        let message = "cannot profile the heap: nmt::Nmt is not the #[global_allocator]";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    // Another constructor may be calling, and musl may have opened more libraries that stay.
+    hooks::prepare();
+    set_mean(mean as u64);
+    Ok(())
+}
+
+pub(super) fn stop() {
+    if store::has_started() {
+        set_mean(0);
+    }
+}
+
+/// It holds for the very next block of every thread.
+fn set_mean(mean: u64) {
+    hooks::set_mean(&mut STORE.lock(), mean);
+    census::revoke_credit();
+}

@@ -1,0 +1,93 @@
+//! A named frame, and whose code it is.
+
+use crate::readers::profile::callers;
+
+/// One function in a stack, which may have been inlined into the next.
+#[derive(Clone, Debug, Default)]
+pub(in crate::readers::profile) struct Frame {
+    /// As people read it.
+    pub name: String,
+    /// As the linker knows it; empty for generated code.
+    pub symbol: String,
+    /// Empty, with line 0, where there is no debug information.
+    pub file: String,
+    pub line: u32,
+}
+
+/// Where the standard library's debug information says that its sources are.
+const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/rust/deps/"];
+impl Frame {
+    pub(super) fn named(name: &str) -> Frame {
+        Frame { name: name.to_owned(), ..Frame::default() }
+    }
+
+    pub(super) fn of_symbol(symbol: &str) -> Frame {
+        let symbol = symbol.split_once('@').map_or(symbol, |(symbol, _version)| symbol);
+        let name = if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+            Some(format!("{rust:#}"))
+        } else if symbol.starts_with("_Z") {
+            let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+            let cpp = cpp_demangle::Symbol::new(symbol).ok();
+            cpp.and_then(|cpp| cpp.demangle_with_options(&options).ok())
+        } else {
+            None
+        };
+        Frame {
+            name: name.unwrap_or_else(|| symbol.to_owned()),
+            symbol: symbol.to_owned(),
+            ..Frame::default()
+        }
+    }
+
+    /// Whether this is where the program enters the global allocator.
+    pub(super) fn is_allocator_entry(&self) -> bool {
+        callers::is_allocator_entry(&self.name)
+    }
+
+    /// Whether this is `Vec::push` or the like, whose caller is the one to blame.
+    pub(super) fn is_intermediary(&self) -> bool {
+        let standard = STANDARD_SOURCES.iter().any(|folder| self.file.starts_with(folder));
+        callers::is_intermediary(&self.name, standard)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_standard_library_and_nmt_are_intermediaries() {
+        for (name, expected) in [
+            ("alloc::raw_vec::finish_grow", true),
+            ("<alloc::vec::Vec<app::Row>>::push", true),
+            ("<[app::Row]>::to_vec", true),
+            ("<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem", true),
+            ("<&mut W as core::fmt::Write>::write_str", true),
+            ("<std::x::Y<fn() -> u8, <app::A as app::B>::C> as core::clone::Clone>::clone", true),
+            ("<alloc::vec::Vec<fn() -> T> as app::Load>::load", false),
+            ("<&app::Row as core::clone::Clone>::clone", false),
+            ("<T as app::Load>::load", false),
+            ("std::sys::backtrace::__rust_begin_short_backtrace", false),
+            ("operator new[]", true),
+            ("std::vector<int, std::allocator<int> >::reserve", true),
+            ("allocator::grow", false),
+            ("main", false),
+        ] {
+            assert_eq!(Frame::named(name).is_intermediary(), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn rust_and_cpp_names_are_demangled_and_c_names_kept() {
+        for (symbol, name) in [
+            ("_ZN3app4load17h0123456789abcdefE.llvm.123", "app::load"),
+            ("_RNvCs1234_3app4load", "app::load"),
+            ("_ZN2db5Table4growEm", "db::Table::grow"),
+            ("f", "f"),
+            ("qsort@GLIBC_2.2.5", "qsort"),
+            ("_Z", "_Z"),
+        ] {
+            assert_eq!(Frame::of_symbol(symbol).name, name);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The payloads of a heap profile without names, and of the code that its addresses lie in.
+
+use std::collections::BTreeMap;
+use std::io::{Cursor, Write};
+use std::time::Duration;
+
+use super::frame::{HEAD_LEN, Head, Kind, Record, record};
+use super::wire::{Decoder, Encoder};
+use crate::readers::profile::mappings::path_of;
+use crate::readers::profile::model::{
+    Code, CodeMapping, Estimate, Generation, Pc, Samples, Sampling, Site, SiteView,
+};
+
+/// What a brief record keeps free for its last site.
+const LAST_SITE_LEN: u64 = 128;
+/// Both are well above what nmt writes, and bound a reader's work for each site.
+const MAX_DEPTH: usize = 1024;
+const MAX_TAG_PARTS: usize = 16;
+
+fn put_sampling(out: &mut Encoder<impl Write>, sampling: &Sampling) {
+    out.number(sampling.mean);
+    out.duration(sampling.now);
+    out.duration(sampling.began);
+    out.optional(sampling.ended.map(super::wire::nanos));
+    out.duration(sampling.peaked);
+    out.number(sampling.lost);
+}
+
+fn put_estimate(out: &mut Encoder<impl Write>, estimate: Estimate) {
+    out.number(estimate.samples);
+    out.number(estimate.block_parts);
+    out.number(estimate.bytes);
+}
+
+/// Neighbouring frames are mostly in one file, so their difference is shorter than an address.
+fn put_step(out: &mut Encoder<impl Write>, previous: &mut Pc, pc: Pc) {
+    let step = pc.0.wrapping_sub(std::mem::replace(previous, pc).0) as i64;
+    out.number(((step << 1) ^ (step >> 63)) as u64);
+}
+
+fn take_step(input: &mut Decoder, previous: &mut Pc) -> Option<Pc> {
+    let number = input.number()?;
+    *previous = Pc(previous.0.wrapping_add(((number >> 1) ^ (number & 1).wrapping_neg()) as usize));
+    Some(*previous)
+}
+
+fn put_site(out: &mut Encoder<impl Write>, site: &SiteView) {
+    let mut previous = Pc(0);
+    out.number(1);
+    out.list(site.stack, |out, pc| {
+        put_step(out, &mut previous, *pc);
+        if pc.as_generated().is_some() {
+            out.text((site.generated)(*pc).unwrap_or_default());
+        }
+    });
+    out.text(site.tag);
+    out.text(site.thread);
+    [site.allocated, site.live, site.at_peak].into_iter().for_each(|it| put_estimate(out, it));
+    out.list(site.generations, |out, generation| {
+        out.duration(generation.age);
+        out.text(generation.tag.as_deref().unwrap_or_default());
+        put_estimate(out, generation.live);
+    });
+}
+
+pub(crate) fn whole(time: Duration, samples: &Samples) -> Record {
+    let mut out = Encoder::default();
+    put_sampling(&mut out, &samples.sampling);
+    samples.each_view(|site| put_site(&mut out, site));
+    out.number(0);
+    record(Kind::STACKS, time, &out.0)
+}
+
+/// Frames a brief profile in `buffer`, without allocating. `sites` offers each site, says whether it
+/// is the last, and learns whether there was room for it.
+pub(crate) fn brief<'a>(
+    buffer: &'a mut [u8],
+    time: Duration,
+    sampling: &Sampling,
+    sites: impl FnOnce(&mut dyn FnMut(&SiteView, bool) -> bool),
+) -> Option<&'a [u8]> {
+    let (head, payload) = buffer.split_at_mut_checked(HEAD_LEN)?;
+    let room = (payload.len() as u64).checked_sub(2 * LAST_SITE_LEN)? + LAST_SITE_LEN;
+    let mut out = Encoder(Cursor::new(&mut *payload));
+    put_sampling(&mut out, sampling);
+    sites(&mut |site, is_last| {
+        let start = out.0.position();
+        put_site(&mut out, site);
+        let fits = is_last || out.0.position() <= room;
+        if !fits {
+            out.0.set_position(start);
+        }
+        fits
+    });
+    out.number(0);
+    let len = out.0.position() as usize;
+    head.copy_from_slice(&Head::new(Kind::BRIEF_STACKS, time, &payload[..len]).to_bytes());
+    Some(&buffer[..HEAD_LEN + len])
+}
+
+fn take_estimate(input: &mut Decoder) -> Option<Estimate> {
+    Some(Estimate {
+        samples: input.number()?,
+        block_parts: input.number()?,
+        bytes: input.number()?,
+    })
+}
+
+fn take_tag(input: &mut Decoder) -> Option<String> {
+    input.text().filter(|name| name.split('/').count() <= MAX_TAG_PARTS).map(String::from)
+}
+
+fn take_site(input: &mut Decoder, generated: &mut BTreeMap<Pc, String>) -> Option<Site> {
+    let mut previous = Pc(0);
+    let stack = input.list(|input| {
+        let pc = take_step(input, &mut previous)?;
+        if pc.as_generated().is_some() {
+            generated.insert(pc, input.text()?.into());
+        }
+        Some(pc)
+    });
+    Some(Site {
+        stack: stack.filter(|stack| stack.len() <= MAX_DEPTH)?,
+        tag: take_tag(input)?,
+        thread: input.text()?.into(),
+        allocated: take_estimate(input)?,
+        live: take_estimate(input)?,
+        at_peak: take_estimate(input)?,
+        generations: input.list(|input| {
+            Some(Generation {
+                age: input.duration()?,
+                tag: Some(take_tag(input)?).filter(|tag| !tag.is_empty()),
+                live: take_estimate(input)?,
+            })
+        })?,
+    })
+}
+
+pub(super) fn decode(input: &mut Decoder) -> Option<Samples> {
+    let sampling = Sampling {
+        mean: input.number()?,
+        now: input.duration()?,
+        began: input.duration()?,
+        ended: input.optional()?.map(Duration::from_nanos),
+        peaked: input.duration()?,
+        lost: input.number()?,
+    };
+    let mut samples = Samples { sampling, ..Samples::default() };
+    while input.number()? != 0 {
+        let site = take_site(input, &mut samples.generated)?;
+        samples.sites.push(site);
+    }
+    Some(samples)
+}
+
+/// It has the first `symbols` of the code's.
+pub(crate) fn code(time: Duration, code: &Code, symbols: usize) -> Record {
+    let mut out = Encoder::default();
+    out.list(&code.mappings, |out, mapping| {
+        out.number(mapping.addresses.start as u64);
+        out.number(mapping.addresses.len() as u64);
+        out.number(mapping.file_offset);
+        out.number(u64::from(mapping.is_program) | u64::from(mapping.is_replaced) << 1);
+        out.bytes(mapping.path.as_os_str().as_encoded_bytes());
+        out.text(&mapping.build_id);
+    });
+    let (mut previous, mut previous_name) = (Pc(0), "");
+    out.number(code.symbols.len().min(symbols) as u64);
+    for (pc, name) in code.symbols.iter().take(symbols) {
+        put_step(&mut out, &mut previous, *pc);
+        // The addresses of one function follow each other.
+        out.text(if std::mem::replace(&mut previous_name, name) == &**name { "" } else { name });
+    }
+    record(Kind::CODE, time, &out.0)
+}
+
+pub(super) fn decode_code(input: &mut Decoder) -> Option<Code> {
+    let mappings = input.list(|input| {
+        let (start, len) = (input.number()? as usize, input.number()? as usize);
+        let (file_offset, flags) = (input.number()?, input.number()?);
+        Some(CodeMapping {
+            addresses: start..start.checked_add(len)?,
+            file_offset,
+            is_program: flags & 1 != 0,
+            is_replaced: flags & 2 != 0,
+            path: path_of(input.bytes()?),
+            build_id: input.text().filter(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))?.into(),
+        })
+    })?;
+    let (mut previous, mut name) = (Pc(0), std::sync::Arc::<str>::from(""));
+    let symbols = input.list(|input| {
+        let (pc, text) = (take_step(input, &mut previous)?, input.text()?);
+        if !text.is_empty() {
+            name = text.into();
+        }
+        Some((pc, name.clone()))
+    })?;
+    Some(Code { mappings, symbols: symbols.into_iter().collect() })
+}

@@ -1,0 +1,18 @@
+//! Stands in for `profiles` in a build that takes no heap samples.
+
+use std::time::Duration;
+
+use crate::tools::recording::frame::Record;
+use crate::tracker::tags::Node;
+
+pub(super) fn peak_bytes() -> Option<u64> {
+    None
+}
+
+pub(super) fn mappings(_time: Duration) -> Option<Record> {
+    None
+}
+
+pub(super) fn whole(_time: Duration, _room: u64, _give: impl FnMut(Record)) {}
+
+pub(super) fn with_brief(_: Duration, _room: u64, _: &'static Node, _write: impl FnOnce(&[u8])) {}

@@ -1,0 +1,79 @@
+//! The recorder's heap profiles. They hold addresses, which the command names, so that writing one
+//! takes little memory and time, however large the program is.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use crate::readers::profile::collect;
+use crate::readers::profile::model::{Code, Samples};
+use crate::tools::recording::codec::fit;
+use crate::tools::recording::file::{MAX_BRIEF_LEN, lock_soon};
+use crate::tools::recording::frame::Record;
+use crate::tools::recording::stacks;
+use crate::tracker::tags::Node;
+
+/// These bound the memory that a whole profile takes.
+const MAX_SITES: usize = 1024;
+const MAX_NAMED_ADDRESSES: usize = 4096;
+const MAX_SYMBOL_BYTES: usize = 384 << 10;
+
+/// The most bytes that the samples have stood for, once the profiler has started.
+pub(super) fn peak_bytes() -> Option<u64> {
+    collect::progress().map(|(_, bytes)| bytes)
+}
+
+/// Where the code is mapped from. A recording starts with it, since sampling can begin at any time.
+pub(super) fn mappings(time: Duration) -> Option<Record> {
+    Some(stacks::code(time, &collect::code().ok()?, 0))
+}
+
+/// Gives a whole profile and its code, each of at most `room` bytes, once the profiler has started.
+pub(super) fn whole(time: Duration, room: u64, mut give: impl FnMut(Record)) {
+    if peak_bytes().is_none() {
+        return;
+    }
+    let mut samples = Samples::default();
+    let profile = fit(MAX_SITES, room, |sites| {
+        samples = Samples::default();
+        samples = collect::samples(Some(sites));
+        stacks::whole(time, &samples)
+    });
+    if let Some(code) = code_of(samples) {
+        give(fit(code.symbols.len(), room, |symbols| stacks::code(time, &code, symbols)));
+    }
+    give(profile);
+}
+
+/// The heaviest sites come with the linker's names, so that the recording is of use without the program.
+fn code_of(mut samples: Samples) -> Option<Code> {
+    samples.sites.sort_unstable_by_key(|site| !site.live.bytes.max(site.at_peak.bytes));
+    let mut pcs = BTreeSet::new();
+    for site in samples.sites {
+        pcs.extend(site.stack.into_iter().take(MAX_NAMED_ADDRESSES - pcs.len()));
+    }
+    let mut code = collect::code().ok()?;
+    collect::add_symbols(&mut code, &pcs, MAX_SYMBOL_BYTES);
+    Some(code)
+}
+
+/// Calls `write` with a brief profile of at most `room` bytes, which has the heaviest sites `within`
+/// a tag first. It does not allocate, and nor may `write`.
+pub(super) fn with_brief(
+    time: Duration,
+    room: u64,
+    within: &'static Node,
+    write: impl FnOnce(&[u8]),
+) {
+    /// A dying thread may have little stack.
+    static BUFFER: Mutex<[u8; MAX_BRIEF_LEN as usize]> = Mutex::new([0; MAX_BRIEF_LEN as usize]);
+
+    let Some((sampling, _)) = collect::progress() else { return };
+    let Some(mut buffer) = lock_soon(&BUFFER) else { return };
+    let buffer = &mut buffer[..MAX_BRIEF_LEN.min(room) as usize];
+    if let Some(record) =
+        stacks::brief(buffer, time, &sampling, |keep| collect::brief(within, keep))
+    {
+        write(record);
+    }
+}
