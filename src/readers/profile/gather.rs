@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use super::model::{Estimate, Generation, Pc, Samples, Site};
+use super::stored::history::Totals;
 use super::stored::{Log, SiteRef, StackRef, StoredBlock, StoredSite, ThreadRef, Tick};
 
 /// The tag of the sites that were left out, where they are not told apart by tag.
@@ -19,6 +20,7 @@ pub(crate) trait Tables {
 
     fn log(&self) -> Log;
     fn now(&self) -> Tick;
+    fn totals(&self) -> Totals;
     fn each_site(&self, visit: &mut dyn FnMut(SiteRef, &StoredSite<Self::Id>));
     /// Also gives the name of the tag that the block now counts for, if that may not be its site's.
     fn each_block(&self, visit: &mut dyn FnMut(&StoredBlock<Self::Id>, Option<&str>));
@@ -47,6 +49,8 @@ struct Gathering<Id> {
 /// With a `limit`, only that many sites keep their stacks, and the memory that this takes is bounded.
 pub(crate) fn gather<T: Tables>(tables: &T, limit: Option<usize>) -> Samples {
     let (log, now) = (tables.log(), tables.now());
+    let watch = log.watch(now);
+    let timeline = tables.totals().timeline(watch);
     let chosen = limit.map(|limit| heaviest(tables, &log, limit)).unwrap_or_default();
     let sites = chosen.into_iter().map(|site| (Share::Site(site), Site::default())).collect();
     let mut gathering = Gathering { sites, limit, generations: 0 };
@@ -57,6 +61,12 @@ pub(crate) fn gather<T: Tables>(tables: &T, limit: Option<usize>) -> Samples {
         let (share, site) = gathering.site(index, stored.tag);
         site.allocated += stored.allocated;
         site.at_peak += stored.live_at_peak(&log);
+        for (period, mean) in stored.history.means(stored.live.bytes, watch).enumerate() {
+            if mean > 0 {
+                site.history.resize(timeline.lowest.len(), 0);
+                site.history[period] = site.history[period].saturating_add(mean);
+            }
+        }
         if let Share::Site(_) = share {
             site.stack = tables.frames(stored.stack);
             site.tag = tables.lasting_tag(stored.tag);
@@ -78,7 +88,12 @@ pub(crate) fn gather<T: Tables>(tables: &T, limit: Option<usize>) -> Samples {
         site
     };
     let sites = Vec::from_iter(gathering.sites.into_iter().map(finish));
-    Samples { sampling: log.sampling(now), generated: generated_names(tables, &sites), sites }
+    Samples {
+        sampling: log.sampling(now),
+        generated: generated_names(tables, &sites),
+        sites,
+        timeline,
+    }
 }
 
 pub(crate) fn generated_names(tables: &impl Tables, sites: &[Site]) -> BTreeMap<Pc, String> {

@@ -121,6 +121,18 @@ pub(crate) struct Site {
     pub at_peak: Estimate,
     /// They add up to `live`. A brief profile has none.
     pub generations: Vec<Generation>,
+    /// The mean live bytes in each period of the [`Timeline`]. It is empty if all are zero or unknown.
+    pub history: Vec<u64>,
+}
+
+/// The time since [`Sampling::began`], in equal periods. A brief profile has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Timeline {
+    pub period: Duration,
+    /// The process's lowest live bytes in each period that has ended, as the tracker counts them.
+    pub lowest: Vec<u64>,
+    /// The live bytes that no sample stood for when sampling began.
+    pub unsampled: u64,
 }
 
 /// A [`Site`] that is borrowed, so that it can be written without allocating.
@@ -150,6 +162,7 @@ pub(crate) struct Generation {
 pub(crate) struct Samples {
     pub sampling: Sampling,
     pub sites: Vec<Site>,
+    pub timeline: Timeline,
     /// The names of the generated code in the stacks.
     pub generated: BTreeMap<Pc, String>,
 }
@@ -160,7 +173,7 @@ impl Samples {
     }
 
     pub fn each_view(&self, mut visit: impl FnMut(&SiteView)) {
-        for Site { stack, tag, thread, allocated, live, at_peak, generations } in &self.sites {
+        for Site { stack, tag, thread, allocated, live, at_peak, generations, .. } in &self.sites {
             let generated = &|pc| self.generated.get(&pc).map(String::as_str);
             let (allocated, live, at_peak) = (*allocated, *live, *at_peak);
             visit(&SiteView {

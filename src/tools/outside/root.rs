@@ -26,7 +26,7 @@ const REQUIRED: [RangeInclusive<usize>; 8] =
 /// Those of the heap, which the portable back end lacks.
 const HEAP: RangeInclusive<usize> = 110..=132;
 /// Those of the profiler, which only a build with `sampling` has.
-const PROFILE: RangeInclusive<usize> = 140..=164;
+const PROFILE: RangeInclusive<usize> = 140..=166;
 
 /// What a size or a divisor may be, where the root has it.
 const BOUNDS: [(Key, RangeInclusive<usize>); 18] = [

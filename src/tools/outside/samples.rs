@@ -10,6 +10,7 @@ use super::memory::Record;
 use super::tags::Tags;
 use crate::readers::profile::gather::Tables;
 use crate::readers::profile::model::{Estimate, Pc};
+use crate::readers::profile::stored::history::{History, Totals};
 use crate::readers::profile::stored::{
     Log, SiteRef, StackRef, StoredBlock, StoredSite, ThreadRef, Tick,
 };
@@ -89,6 +90,13 @@ pub(super) fn log(image: &Image) -> Log {
     Log { mean, origin, began, ended, changed, peaked, peaks, lost }
 }
 
+fn history(record: Record) -> History {
+    let ([until, open], closed) = (record.words(0), record.inner(2 * size_of::<u64>()));
+    let closed =
+        std::array::from_fn(|period| f32::from_bits(closed.u32(period * size_of::<f32>())));
+    History { until, open: f64::from_bits(open), closed }
+}
+
 pub(super) struct Foreign<'a> {
     image: &'a Image<'a>,
     tags: &'a Tags,
@@ -134,6 +142,13 @@ impl Tables for Foreign<'_> {
         self.now.map_or_else(|| self.log().changed, Tick::at)
     }
 
+    fn totals(&self) -> Totals {
+        let bytes = self.image.read(self.image.root[Key::ProfileTotals], size_of::<Totals>());
+        let record = Record(bytes.as_deref().unwrap_or_default());
+        let [unsampled, latest] = record.words(0);
+        Totals { unsampled, latest, lowest: history(record.inner(2 * size_of::<u64>())) }
+    }
+
     fn each_site(&self, visit: &mut dyn FnMut(SiteRef, &StoredSite<u32>)) {
         let (image, root) = (self.image, self.image.root);
         Paged::read(image, Key::ProfileSites, root[Key::SiteSize]).each(
@@ -149,6 +164,7 @@ impl Tables for Foreign<'_> {
                     live: self.estimate(site, Key::SiteLive),
                     at_peak: self.estimate(site, Key::SiteAtPeak),
                     peak: site.u64(root[Key::SitePeak]),
+                    history: history(site.inner(root[Key::SiteHistory])),
                 };
                 visit(SiteRef(index as u32), &site);
             },

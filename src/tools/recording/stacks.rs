@@ -8,8 +8,9 @@ use super::frame::{HEAD_LEN, Head, Kind, Record, record};
 use super::wire::{Decoder, Encoder};
 use crate::readers::profile::mappings::path_of;
 use crate::readers::profile::model::{
-    Code, CodeMapping, Estimate, Generation, Pc, Samples, Sampling, Site, SiteView,
+    Code, CodeMapping, Estimate, Generation, Pc, Samples, Sampling, Site, SiteView, Timeline,
 };
+use crate::readers::profile::stored::history::PERIODS;
 
 /// What a brief record keeps free for its last site.
 const LAST_SITE_LEN: u64 = 128;
@@ -33,22 +34,22 @@ fn put_estimate(out: &mut Encoder<impl Write>, estimate: Estimate) {
 }
 
 /// Neighbouring frames are mostly in one file, so their difference is shorter than an address.
-fn put_step(out: &mut Encoder<impl Write>, previous: &mut Pc, pc: Pc) {
-    let step = pc.0.wrapping_sub(std::mem::replace(previous, pc).0) as i64;
+fn put_step(out: &mut Encoder<impl Write>, previous: &mut u64, value: u64) {
+    let step = value.wrapping_sub(std::mem::replace(previous, value)) as i64;
     out.number(((step << 1) ^ (step >> 63)) as u64);
 }
 
-fn take_step(input: &mut Decoder, previous: &mut Pc) -> Option<Pc> {
+fn take_step(input: &mut Decoder, previous: &mut u64) -> Option<u64> {
     let number = input.number()?;
-    *previous = Pc(previous.0.wrapping_add(((number >> 1) ^ (number & 1).wrapping_neg()) as usize));
+    *previous = previous.wrapping_add((number >> 1) ^ (number & 1).wrapping_neg());
     Some(*previous)
 }
 
 fn put_site(out: &mut Encoder<impl Write>, site: &SiteView) {
-    let mut previous = Pc(0);
+    let mut previous = 0;
     out.number(1);
     out.list(site.stack, |out, pc| {
-        put_step(out, &mut previous, *pc);
+        put_step(out, &mut previous, pc.0 as u64);
         if pc.as_generated().is_some() {
             out.text((site.generated)(*pc).unwrap_or_default());
         }
@@ -63,11 +64,27 @@ fn put_site(out: &mut Encoder<impl Write>, site: &SiteView) {
     });
 }
 
+/// Most sites hold the same for most of the time, so a value is written as its change.
+fn put_periods(out: &mut Encoder<impl Write>, values: &[u64]) {
+    let mut previous = 0;
+    out.list(values, |out, value| put_step(out, &mut previous, *value));
+}
+
+fn take_periods(input: &mut Decoder) -> Option<Vec<u64>> {
+    let mut previous = 0;
+    let values = input.list(|input| take_step(input, &mut previous));
+    values.filter(|values| values.len() <= PERIODS)
+}
+
 pub(crate) fn whole(time: Duration, samples: &Samples) -> Record {
     let mut out = Encoder::default();
     put_sampling(&mut out, &samples.sampling);
     samples.each_view(|site| put_site(&mut out, site));
     out.number(0);
+    out.duration(samples.timeline.period);
+    out.number(samples.timeline.unsampled);
+    put_periods(&mut out, &samples.timeline.lowest);
+    samples.sites.iter().for_each(|site| put_periods(&mut out, &site.history));
     record(Kind::STACKS, time, &out.0)
 }
 
@@ -111,9 +128,9 @@ fn take_tag(input: &mut Decoder) -> Option<String> {
 }
 
 fn take_site(input: &mut Decoder, generated: &mut BTreeMap<Pc, String>) -> Option<Site> {
-    let mut previous = Pc(0);
+    let mut previous = 0;
     let stack = input.list(|input| {
-        let pc = take_step(input, &mut previous)?;
+        let pc = Pc(take_step(input, &mut previous)? as usize);
         if pc.as_generated().is_some() {
             generated.insert(pc, input.text()?.into());
         }
@@ -133,6 +150,7 @@ fn take_site(input: &mut Decoder, generated: &mut BTreeMap<Pc, String>) -> Optio
                 live: take_estimate(input)?,
             })
         })?,
+        history: Vec::new(),
     })
 }
 
@@ -150,6 +168,14 @@ pub(super) fn decode(input: &mut Decoder) -> Option<Samples> {
         let site = take_site(input, &mut samples.generated)?;
         samples.sites.push(site);
     }
+    // A brief profile ends here.
+    if let Some(period) = input.duration() {
+        let (unsampled, lowest) = (input.number()?, take_periods(input)?);
+        samples.timeline = Timeline { period, unsampled, lowest };
+        for site in &mut samples.sites {
+            site.history = take_periods(input)?;
+        }
+    }
     Some(samples)
 }
 
@@ -164,10 +190,10 @@ pub(crate) fn code(time: Duration, code: &Code, symbols: usize) -> Record {
         out.bytes(mapping.path.as_os_str().as_encoded_bytes());
         out.text(&mapping.build_id);
     });
-    let (mut previous, mut previous_name) = (Pc(0), "");
+    let (mut previous, mut previous_name) = (0, "");
     out.number(code.symbols.len().min(symbols) as u64);
     for (pc, name) in code.symbols.iter().take(symbols) {
-        put_step(&mut out, &mut previous, *pc);
+        put_step(&mut out, &mut previous, pc.0 as u64);
         // The addresses of one function follow each other.
         out.text(if std::mem::replace(&mut previous_name, name) == &**name { "" } else { name });
     }
@@ -187,9 +213,9 @@ pub(super) fn decode_code(input: &mut Decoder) -> Option<Code> {
             build_id: input.text().filter(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))?.into(),
         })
     })?;
-    let (mut previous, mut name) = (Pc(0), std::sync::Arc::<str>::from(""));
+    let (mut previous, mut name) = (0, std::sync::Arc::<str>::from(""));
     let symbols = input.list(|input| {
-        let (pc, text) = (take_step(input, &mut previous)?, input.text()?);
+        let (pc, text) = (Pc(take_step(input, &mut previous)? as usize), input.text()?);
         if !text.is_empty() {
             name = text.into();
         }

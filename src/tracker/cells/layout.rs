@@ -202,6 +202,10 @@ keys! {
     SampleBorn = 163,
     /// Three words, as in `SiteLive`.
     SampleWeight = 164,
+    /// A `History`: milliseconds on the monotonic clock, a 64-bit float, and 32 floats of 32 bits.
+    SiteHistory = 165,
+    /// The address of the profiler's `Totals`: two words and a `History`.
+    ProfileTotals = 166,
 }
 
 /// A key and its number. That is a pointer, since only the loader can work out an address.

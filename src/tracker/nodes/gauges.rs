@@ -90,6 +90,12 @@ impl Gauges {
         self.shown.0.iter().for_each(clear);
     }
 
+    #[cfg(feature = "sampling")]
+    #[cfg_attr(any(nmt_portable, not(target_os = "linux")), allow(dead_code))]
+    pub(crate) fn live(&self) -> u64 {
+        not_negative(self.live.load(Relaxed))
+    }
+
     #[inline]
     pub(crate) fn charged(&self) -> u64 {
         not_negative(self.live.load(Relaxed).wrapping_add(self.other.load(Relaxed)))

@@ -4,6 +4,7 @@ use super::store::{self, BATCH, STORE, Site, Store, Table, has_started};
 use crate::Tag;
 use crate::readers::profile::gather::{Tables, gather};
 use crate::readers::profile::model::{Pc, Samples};
+use crate::readers::profile::stored::history::Totals;
 use crate::readers::profile::stored::{Log, SiteRef, StackRef, StoredBlock, ThreadRef, Tick};
 use crate::tracker::TagId;
 
@@ -23,6 +24,10 @@ impl Tables for Own {
 
     fn now(&self) -> Tick {
         store::now()
+    }
+
+    fn totals(&self) -> Totals {
+        STORE.lock().totals
     }
 
     fn each_site(&self, visit: &mut dyn FnMut(SiteRef, &Site)) {

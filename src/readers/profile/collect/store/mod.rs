@@ -13,10 +13,12 @@ pub(super) use threads::ThreadName;
 
 use crate::os::{self, Lock, Solo};
 use crate::readers::profile::model::Estimate;
+use crate::readers::profile::stored::history::{History, Totals};
 use crate::readers::profile::stored::{
     Log, SiteRef, StackRef, StoredBlock, StoredSite, ThreadRef, Tick,
 };
 use crate::tracker::TagId;
+use crate::tracker::tags::builtin::PROCESS;
 use regions::Regions;
 use stacks::Stacks;
 use threads::Threads;
@@ -65,6 +67,7 @@ pub(super) struct Store {
     /// The sum of those blocks, and the most bytes that it has had.
     pub live: Estimate,
     pub peak_bytes: u64,
+    pub totals: Totals,
 }
 
 /// Until it has, the store's lock must not be taken: a fork might not wait for it.
@@ -97,6 +100,7 @@ impl Store {
             regions: Regions::new(),
             live: Estimate::ZERO,
             peak_bytes: 0,
+            totals: Totals::EMPTY,
         }
     }
 
@@ -115,6 +119,9 @@ impl Store {
             (true, 0) => log.ended = now,
             (false, _) => (log.mean, log.began, log.ended) = (mean, now, Tick::NEVER),
             (true, _) => log.mean = mean,
+        }
+        if !was_running {
+            self.totals = Totals::starting(PROCESS.gauges.live(), self.live.bytes);
         }
         self.log = Log { changed: now, ..log };
         HAS_STARTED.set(1);
@@ -160,8 +167,16 @@ impl Store {
             self.sites.find(hash, |it| (it.stack, it.tag, it.thread) == (stack, tag, thread));
         let index = known.or_else(|| {
             let zero = Estimate::ZERO;
-            let site =
-                Site { stack, tag, thread, allocated: zero, live: zero, at_peak: zero, peak: 0 };
+            let site = Site {
+                stack,
+                tag,
+                thread,
+                allocated: zero,
+                live: zero,
+                at_peak: zero,
+                peak: 0,
+                history: History::EMPTY,
+            };
             (self.sites.extent() < room).then(|| self.sites.insert(hash, site))?
         });
         index.map(SiteRef)
@@ -170,7 +185,9 @@ impl Store {
     /// Every change to a site's live bytes goes through here, so that it first keeps what it held.
     fn site_to_change(&mut self, site: SiteRef, now: Tick) -> Option<&mut Site> {
         self.log.changed = now;
-        let site = self.sites.get_mut(site.0)?;
+        let (site, watch) = (self.sites.get_mut(site.0)?, self.log.watch(now));
+        site.history.note(site.live.bytes, watch);
+        self.totals.note(PROCESS.gauges.live(), watch);
         (site.at_peak, site.peak) = (site.live_at_peak(&self.log), self.log.peaks);
         Some(site)
     }

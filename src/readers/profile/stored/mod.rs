@@ -1,8 +1,11 @@
 //! The records that the profiler keeps, which another process can also read.
 
+pub(crate) mod history;
+
 use std::time::Duration;
 
 use super::model::{Estimate, Sampling};
+use history::{History, Watch};
 
 /// A time on the monotonic clock, in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +45,10 @@ pub(crate) struct Log {
 }
 
 impl Log {
+    pub fn watch(&self, now: Tick) -> Watch {
+        Watch { began: self.began.0, elapsed: now.min(self.ended).0.saturating_sub(self.began.0) }
+    }
+
     pub fn sampling(&self, now: Tick) -> Sampling {
         if self.mean == 0 {
             return Sampling::default();
@@ -92,6 +99,8 @@ pub(crate) struct StoredSite<Id> {
     /// every site, so a site catches up when it next changes.
     pub at_peak: Estimate,
     pub peak: u64,
+    /// It too catches up when the site next changes.
+    pub history: History,
 }
 
 impl<Id> StoredSite<Id> {
