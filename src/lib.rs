@@ -38,7 +38,8 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `usdt` (default) | static probes for gdb, perf and bpftrace |
-//! | `profile` | the module `profile`: a sampling heap profiler with pprof output |
+//! | `sampling` (default) | the module `profile`: heap samples with stacks, which the `nmt` command can switch on and read |
+//! | `profile` | names, pprof output and leaks within the program |
 //! | `malloc` | replaces `malloc`, so that C and C++ memory counts too |
 //! | `stream`, `tracing`, `allocator-api2` | `StreamExt`, `TagLayer` and `Tag::allocator` |
 //! | `serde` | `Serialize` for reports |
