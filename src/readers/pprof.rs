@@ -58,6 +58,10 @@ pub(crate) struct Label {
     pub key: i64,
     #[prost(int64, tag = "2")]
     pub text: i64,
+    #[prost(int64, tag = "3")]
+    pub number: i64,
+    #[prost(int64, tag = "4")]
+    pub unit: i64,
 }
 
 #[derive(Message)]

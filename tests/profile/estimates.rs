@@ -31,8 +31,9 @@ fn workload(name: &str, sizes: Vec<usize>, mean: usize) -> (Vec<Vec<u8>>, [f64; 
 fn assert_agrees(profile: &Profile, name: &str, variance: [f64; 4]) {
     let usage = tag(name).usage();
     let exact = [usage.allocations, usage.allocated_bytes, usage.live_blocks, usage.live_bytes];
-    let rounding = profile.under(name).count() as f64;
     for (kind, estimate) in profile.totals(name).into_iter().enumerate() {
+        // A block that is certain to be sampled stands for itself, with nothing to round.
+        let rounding = if variance[kind] > 0.0 { profile.under(name).count() as f64 } else { 0.0 };
         let (exact, allowed) = (exact[kind] as f64, 6.0 * variance[kind].sqrt() + rounding);
         assert!(allowed < 0.3 * exact, "{name}: too few samples to tell anything");
         let what = &profile.types[kind];

@@ -157,10 +157,10 @@ impl Profile {
         [0, 1, 2, 3].map(|kind| self.under(tag).map(|sample| sample.values[kind]).sum())
     }
 
-    /// The stack of the tag's one sample.
+    /// The one stack of the tag's samples.
     pub fn stack(&self, tag: &str) -> &[String] {
         let samples: Vec<_> = self.under(tag).collect();
-        assert_eq!(samples.len(), 1, "{samples:#?}");
+        assert!(samples.iter().all(|sample| sample.stack == samples[0].stack), "{samples:#?}");
         &samples[0].stack
     }
 }

@@ -123,7 +123,7 @@ fn diff_puts_the_largest_growth_first() {
 fn each_kind_of_bad_source_gets_advice_and_a_failure() {
     let program = program(stand_by);
     let child = Standing::start(&mut program());
-    fails("pprof", child.0.id().to_string(), &[], &["no heap profile", "NMT_RECORD"]);
+    fails("pprof", child.0.id().to_string(), &[], &["no heap profile", "nmt profile PID on"]);
     fails("summary", "99999999", &[], &["no process 99999999", "path of its recording"]);
     fails("top", KEPT, &[], &["needs a terminal", "nmt summary"]);
 

@@ -102,13 +102,13 @@ fn pprof_gives_the_profile_that_describes_the_moment() {
         let spike = hold("spike", 512 * MIB);
         sampler.sample_now();
         drop(spike);
-        // The last sample has no profile of its own, and the spike's is the nearest to it.
+        // The last whole profile is the spike's, so only a brief one describes the end.
         drop(sampler);
 
         let (at_peak, note) = mebibytes_in_use(folder.path(), &["--at", "peak"]);
-        assert!((528.0..534.0).contains(&at_peak) && note.contains("s after the sample"), "{note}");
+        assert!((528.0..534.0).contains(&at_peak) && note.contains("highest point"), "{note}");
         let (at_end, note) = mebibytes_in_use(folder.path(), &[]);
-        assert!((16.0..22.0).contains(&at_end) && note.contains("s before the sample"), "{note}");
+        assert!((16.0..22.0).contains(&at_end) && note.contains("the sample has 16."), "{note}");
         let table = &json("summary", folder.path(), &["--at", "peak"])["resident"];
         assert_eq!(named(&table["tags"], "spike")["bytes"], 512 * MIB);
     });

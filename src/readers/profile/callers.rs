@@ -21,20 +21,34 @@ const LAUNCHERS: [&str; 3] = ["__rust_begin_short_backtrace", "lang_start", "thr
 pub(crate) fn is_allocator_entry(name: &str) -> bool {
     let name = name.strip_prefix("__rustc::").unwrap_or(name);
     matches!(name, "__rust_alloc" | "__rust_alloc_zeroed" | "__rust_realloc")
-        || (cfg!(feature = "malloc") && C_ENTRIES.contains(&name))
+        || C_ENTRIES.contains(&name)
 }
 
 /// Whether this is `Vec::push` or the like, whose caller is the one to blame. Debug information may
 /// have told that it `is_standard`.
 pub(crate) fn is_intermediary(name: &str, is_standard: bool) -> bool {
     (is_standard || name.starts_with("operator new") || belongs_to_intermediary(name))
-        && !LAUNCHERS.iter().any(|launcher| name.contains(launcher))
+        && !is_launcher(name)
+}
+
+pub(crate) fn is_launcher(name: &str) -> bool {
+    LAUNCHERS.iter().any(|launcher| name.contains(launcher))
+}
+
+pub(crate) fn is_intermediary_crate(name: &str) -> bool {
+    INTERMEDIARIES.contains(&name)
+}
+
+fn belongs_to_intermediary(name: &str) -> bool {
+    let crates = crates_of(name);
+    (name.starts_with('<') || crates[0].is_some())
+        && crates.into_iter().flatten().all(is_intermediary_crate)
 }
 
 /// Takes `krate::path`, `<Type>::method` or `<Type as Trait>::method`.
-fn belongs_to_intermediary(name: &str) -> bool {
+pub(crate) fn crates_of(name: &str) -> [Option<&str>; 2] {
     let Some(qualified) = name.strip_prefix('<') else {
-        return crate_of(name).is_some_and(|krate| INTERMEDIARIES.contains(&krate));
+        return [crate_of(name), None];
     };
     let mut depth = 0;
     let mut previous = ' ';
@@ -53,11 +67,10 @@ fn belongs_to_intermediary(name: &str) -> bool {
     // An implementation is in the crate of its type or of its trait. A type such as `str` or `T`
     // has no crate.
     let of_type = qualified.trim_start_matches('&').trim_start_matches("mut ");
-    let crates = [crate_of(of_type), of_trait.and_then(crate_of)];
-    crates.into_iter().flatten().all(|krate| INTERMEDIARIES.contains(&krate))
+    [crate_of(of_type), of_trait.and_then(crate_of)]
 }
 
-fn crate_of(path: &str) -> Option<&str> {
+pub(crate) fn crate_of(path: &str) -> Option<&str> {
     let (first, _) = path.split_once("::")?;
-    first.chars().all(|c| c.is_alphanumeric() || c == '_').then_some(first)
+    (!first.is_empty() && first.chars().all(|c| c.is_alphanumeric() || c == '_')).then_some(first)
 }

@@ -31,7 +31,7 @@ pub(crate) mod collect;
 
 pub(crate) mod callers;
 #[cfg(feature = "profile")]
-mod export;
+pub(crate) mod export;
 pub(crate) mod gather;
 pub(crate) mod mappings;
 pub(crate) mod model;
@@ -40,12 +40,12 @@ mod named;
 pub(crate) mod request;
 pub(crate) mod stored;
 #[cfg(feature = "profile")]
-mod symbols;
+pub(crate) mod symbols;
 
 #[cfg(feature = "profile")]
 pub(crate) use named::reservation_stack;
 #[cfg(feature = "profile")]
-pub use named::{folded, pprof, pprof_allocs};
+pub use named::{folded, pprof, pprof_allocs, pprof_peak};
 
 use crate::Error;
 

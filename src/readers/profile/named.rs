@@ -1,11 +1,15 @@
 //! The profile of this process, with names.
 
+use std::time::SystemTime;
+
 use super::collect;
 use super::export::{self, pprof::Opening};
-use super::model::{Samples, Site};
-use super::symbols::Symbols;
+use super::model::Samples;
+use super::symbols::{Namer, Search, Symbols};
 use crate::Error;
 use crate::front::scope::as_reader;
+use crate::readers::code;
+use crate::readers::procfs::Process;
 use crate::tracker::census;
 use crate::tracker::tags::builtin::READERS;
 
@@ -15,13 +19,13 @@ const WORTH_A_TRIM: u64 = 8 << 20;
 /// The profile so far as a gzipped `profile.proto`, which opens on the bytes in use.
 ///
 /// It has the sample types `alloc_objects`, `alloc_space`, `inuse_objects` and `inuse_space`, and
-/// a `tag` label on every sample. Before the first [`start`](super::start) it has no samples, and a comment that
-/// says why.
+/// the labels `tag`, `thread` and `age`. Before the first [`start`](super::start) it has no samples,
+/// and a comment that says why.
 ///
 /// # Errors
 /// If `/proc` is not mounted.
 pub fn pprof() -> Result<Vec<u8>, Error> {
-    write_pprof(Opening::InUse)
+    write_pprof(|| collect::samples(None), Opening::InUse)
 }
 
 /// The same profile as [`pprof`], but it opens on the bytes ever allocated, as Go's
@@ -30,7 +34,17 @@ pub fn pprof() -> Result<Vec<u8>, Error> {
 /// # Errors
 /// If `/proc` is not mounted.
 pub fn pprof_allocs() -> Result<Vec<u8>, Error> {
-    write_pprof(Opening::Allocated)
+    write_pprof(|| collect::samples(None), Opening::Allocated)
+}
+
+/// The same profile as [`pprof`], but what it has in use is what was in use when the sampled bytes
+/// were at their highest, however briefly. It has no ages, and a transient tag's blocks count for its
+/// lasting ancestor.
+///
+/// # Errors
+/// If `/proc` is not mounted.
+pub fn pprof_peak() -> Result<Vec<u8>, Error> {
+    write_pprof(|| collect::samples(None).into_peak(), Opening::InUse)
 }
 
 /// The bytes in use as folded stacks, for flame graph tools. Each line is
@@ -54,41 +68,45 @@ pub fn pprof_allocs() -> Result<Vec<u8>, Error> {
 /// # Errors
 /// If `/proc` is not mounted.
 pub fn folded() -> Result<String, Error> {
-    write(
-        |site| site.live.samples > 0,
-        |samples, symbols| Ok(export::folded::encode(samples, symbols)),
-    )
+    let in_use = || {
+        let mut samples = collect::samples(None);
+        samples.sites.retain(|site| site.live.samples > 0);
+        samples
+    };
+    write(in_use, export::folded::encode)
 }
 
-fn write_pprof(opening: Opening) -> Result<Vec<u8>, Error> {
-    write(
-        |_| true,
-        |samples, symbols| {
-            export::pprof::encode(samples, symbols, opening)
-                .map_err(|cause| Error::io("cannot compress the profile", cause))
-        },
-    )
+fn write_pprof(take: fn() -> Samples, opening: Opening) -> Result<Vec<u8>, Error> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    write(take, |samples, symbols| export::pprof::encode(samples, symbols, opening, now))
 }
 
-/// Names only the sites that are `wanted`.
 fn write<T: Clone>(
-    wanted: fn(&Site) -> bool,
-    encode: impl FnOnce(&Samples, &Symbols) -> Result<T, Error>,
+    take: fn() -> Samples,
+    encode: impl FnOnce(&Samples, &Symbols) -> T,
 ) -> Result<T, Error> {
     let encoded = symbolising(|| {
-        let mut samples = collect::samples(None);
-        samples.sites.retain(wanted);
-        encode(&samples, &Symbols::resolve(&samples, &collect::code()?))
+        let samples = take();
+        own_symbols(&samples).map(|symbols| encode(&samples, &symbols))
     })?;
     // The copy is the caller's.
     Ok(encoded.clone())
+}
+
+/// Nothing is kept from one use to the next, so that a process pays for names only while it needs them.
+pub(super) fn own_symbols(samples: &Samples) -> Result<Symbols, Error> {
+    let mut namer = Namer::new(Search::new(Some(Process::Own)));
+    let mut symbols = namer.resolve(samples, &collect::code()?);
+    // A runtime may also register the built-in code that was linked into the program.
+    symbols.rename(|pc| Some(code::lookup(pc.address()?)?.name.to_string()));
+    Ok(symbols)
 }
 
 /// The names of the stack that reserved the region around `address`, innermost first.
 pub(crate) fn reservation_stack(address: usize) -> Option<Vec<String>> {
     collect::reservation_names(address, |samples| {
         symbolising(|| {
-            let symbols = Symbols::resolve(samples, &collect::code().ok()?);
+            let symbols = own_symbols(samples).ok()?;
             Some(&*symbols.names(&samples.sites.first()?.stack).leak())
         })
     })

@@ -29,6 +29,9 @@ pub(super) struct Args {
     pub command: Command,
     #[command(flatten)]
     pub reading: Reading,
+    /// Where to find the names of a stripped or missing binary, by its build id; may be repeated
+    #[arg(long, global = true, value_name = "FILE|FOLDER", display_order = 100)]
+    pub symbols: Vec<PathBuf>,
 }
 
 #[derive(clap::Args, Clone, Copy, Default)]

@@ -52,7 +52,12 @@ pub(super) fn describe_distance(profile: &Profile, sample: &Sample) -> String {
     )
 }
 
-fn best<'a, T>(
+/// By how much two descriptions of this many bytes may differ, and still be about alike.
+pub(super) fn tolerance(bytes: u64) -> u64 {
+    bytes / TOLERANCE + NOISE
+}
+
+pub(super) fn best<'a, T>(
     items: impl IntoIterator<Item = &'a T>,
     sample_bytes: u64,
     distance: impl Fn(&T) -> Duration,
@@ -63,7 +68,7 @@ fn best<'a, T>(
     let rated = nearest.into_iter().take(CANDIDATES).map(|item| (item, mismatch(item)));
     let rated: Vec<_> = rated.collect();
     let least = rated.iter().map(|(_, mismatch)| *mismatch).min()?;
-    let acceptable = least.saturating_add(sample_bytes / TOLERANCE + NOISE);
+    let acceptable = least.saturating_add(tolerance(sample_bytes));
     rated.into_iter().find(|(_, mismatch)| *mismatch <= acceptable).map(|(item, _)| item)
 }
 

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use super::args::{Form, Style};
 use super::diff::Comparison;
 use super::moment::Moment;
+use super::profiles::Profiles;
 use super::source::Specimen;
 use super::text::steers_the_terminal;
 use super::view::State;
@@ -61,13 +62,17 @@ fn assert_is_text(text: &str) {
 }
 
 fn show(recording: &Recording) {
-    let view = |moment| View::new(recording, State::of(recording, false), moment);
+    let profiles = Profiles::default();
+    let view = |moment| View::new(recording, State::of(recording, false), moment, &profiles);
     let (Ok(start), Ok(peak), Ok(end)) =
         (view(Moment::Start), view(Moment::Peak), view(Moment::End))
     else {
         return;
     };
 
+    for named in [start, peak, end].iter().filter_map(View::profile) {
+        named.pprof(recording);
+    }
     let diff = Comparison::new(start, peak, Figure::Charged);
     let style = Style::default();
     let (summary_json, diff_json) = (json::summary(&end), json::diff(&diff));

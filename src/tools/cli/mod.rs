@@ -15,6 +15,7 @@ mod owners;
 mod peak;
 mod problem;
 mod profile;
+mod profiles;
 mod ps;
 mod record;
 mod source;
@@ -34,8 +35,8 @@ use crate::tools::recording::trace::ChromeTrace;
 use args::{Args, Command};
 use moment::Moment;
 use problem::{Problem, note};
+use profiles::Want;
 use source::{Source, Specimen};
-use view::State;
 
 pub use fuzz::{exercise, exercise_core};
 
@@ -51,7 +52,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: Args) -> Result<(), Problem> {
-    let open = |target| Source::open(target, args.reading);
+    let open = |target| Source::open(target, args.reading, &args.symbols);
     let specimen = |target| Specimen::open(target, args.reading);
     match &args.command {
         Command::Ps { form } => output::print(&ps::render(form)?),
@@ -75,7 +76,7 @@ fn run(args: Args) -> Result<(), Problem> {
         }
         Command::Diff { source, later, from, to, span, by, style } => {
             let (first, start) = match span {
-                Some(span) => Source::watch(source, args.reading, *span)?,
+                Some(span) => Source::watch(source, args.reading, &args.symbols, *span)?,
                 None => (open(source)?, if later.is_some() { Moment::End } else { Moment::Start }),
             };
             let second = later.as_deref().map(open).transpose()?;
@@ -102,20 +103,10 @@ fn run(args: Args) -> Result<(), Problem> {
         Command::Pprof { export, at } => {
             let source = open(&export.source)?;
             let view = source.view(*at)?;
-            let profile = view.profile().ok_or_else(|| no_profile(view.state))?;
-            note(&details::describe_distance(profile, view.sample));
-            output::save(export, &source, "pb.gz", &profile.pprof)
+            let profile = view.profiles.of(&view, Want::WholeIfAlike);
+            let profile = profile.ok_or_else(|| profiles::absent(&view))?;
+            note(&profile.describe(&view));
+            output::save(export, &source, "pb.gz", &profile.pprof(view.recording))
         }
     }
-}
-
-fn no_profile(state: State) -> Problem {
-    let advice = "Build the program with nmt's `profile` feature, and run it with NMT_PROFILE=on and NMT_RECORD.";
-    let later = match state {
-        State::Running => {
-            " If that was done, the first profile comes one NMT_INTERVAL after the start."
-        }
-        _ => "",
-    };
-    Problem::new("this source holds no heap profile", format!("{advice}{later}"))
 }

@@ -1,10 +1,13 @@
 //! One moment of a history. Every output is made from views, whatever their source.
 
+use std::rc::Rc;
+
 use super::moment::Moment;
 use super::problem::Problem;
+use super::profiles::{Named, Profiles, Want};
 use super::text::{date, elapsed};
 use super::{details, peak};
-use crate::tools::recording::model::{Profile, Recording, ResidentTable};
+use crate::tools::recording::model::{Recording, ResidentTable};
 use crate::tools::recording::sample::Sample;
 
 /// What has become of the process, or of its recorder.
@@ -65,6 +68,8 @@ pub(super) struct View<'a> {
     pub recording: &'a Recording,
     pub state: State,
     pub sample: &'a Sample,
+    pub moment: Moment,
+    pub profiles: &'a Profiles,
 }
 
 impl<'a> View<'a> {
@@ -73,6 +78,7 @@ impl<'a> View<'a> {
         recording: &'a Recording,
         state: State,
         moment: Moment,
+        profiles: &'a Profiles,
     ) -> Result<View<'a>, Problem> {
         let samples = &recording.samples;
         let (Some(first), Some(last)) = (samples.first(), samples.last()) else {
@@ -105,7 +111,12 @@ impl<'a> View<'a> {
         })?;
         let sample =
             samples.iter().rev().min_by_key(|sample| sample.time.abs_diff(time)).unwrap_or(last);
-        Ok(View { recording, state, sample })
+        Ok(View { recording, state, sample, moment, profiles })
+    }
+
+    /// The same source at another moment.
+    pub fn at(&self, moment: Moment) -> Result<View<'a>, Problem> {
+        View::new(self.recording, self.state, moment, self.profiles)
     }
 
     pub fn wall_clock(&self) -> String {
@@ -116,8 +127,14 @@ impl<'a> View<'a> {
         details::table_for(self.sample, &self.recording.resident)
     }
 
-    pub fn profile(&self) -> Option<&'a Profile> {
-        details::profile_for(self.sample, &self.recording.profiles)
+    /// The heap profile of this moment, which may be brief.
+    pub fn profile(&self) -> Option<Rc<Named>> {
+        self.profiles.of(self, Want::Nearest)
+    }
+
+    /// The nearest heap profile that has all of its sites, and their ages.
+    pub fn whole_profile(&self) -> Option<Rc<Named>> {
+        self.profiles.of(self, Want::Whole)
     }
 
     /// The program and its pid. It is not yet plain text.

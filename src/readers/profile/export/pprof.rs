@@ -1,57 +1,42 @@
 //! A profile as a gzipped pprof file, laid out as Go's heap profiles are.
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
-use std::time::SystemTime;
+use std::collections::HashMap;
+use std::io::Write;
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
 use crate::readers::pprof as proto;
-use crate::readers::profile::model::{Estimate, Pc, Samples};
-use crate::readers::profile::symbols::{Call, Frame, Symbols};
+use crate::readers::profile::model::{Estimate, Pc, Samples, Site};
+use crate::readers::profile::symbols::{Call, Found, Frame, Symbols};
 
 /// For a stripped program, whose frames get their names later: the viewer then hides the allocator.
 const ALLOCATOR_FRAMES: &str = "(.*::)?__rust_(alloc|alloc_zeroed|realloc)|nmt::heap::.*";
 
 /// Which figure a viewer shows until it is asked for another.
 #[derive(Clone, Copy)]
-pub(in crate::readers::profile) enum Opening {
+pub(crate) enum Opening {
     InUse,
     Allocated,
 }
 
-pub(in crate::readers::profile) fn encode(
+/// `taken` counts from the Unix epoch.
+pub(crate) fn encode(
     samples: &Samples,
     symbols: &Symbols,
     opening: Opening,
-) -> io::Result<Vec<u8>> {
+    taken: Duration,
+) -> Vec<u8> {
     let mut builder = Builder::default();
     builder.text("");
-    builder.describe(samples, opening);
+    builder.describe(samples, opening, taken);
     builder.add_mappings(symbols);
-    for site in &samples.sites {
-        let calls = symbols.calls(&site.stack);
-        let location_id: Vec<_> = calls.into_iter().map(|call| builder.location(call)).collect();
-        let mut tags = BTreeMap::from([(&site.tag, [site.allocated, Estimate::ZERO])]);
-        for generation in &site.generations {
-            tags.entry(generation.tag.as_ref().unwrap_or(&site.tag)).or_default()[1] +=
-                generation.live;
-        }
-        for (tag, [allocated, live]) in tags {
-            let values = [allocated.blocks(), allocated.bytes, live.blocks(), live.bytes];
-            let sample = proto::Sample {
-                location_id: location_id.clone(),
-                value: values.map(|value| value as i64).to_vec(),
-                label: vec![proto::Label { key: builder.text("tag"), text: builder.text(tag) }],
-            };
-            builder.profile.sample.push(sample);
-        }
-    }
+    samples.sites.iter().for_each(|site| builder.add_site(site, symbols));
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&builder.profile.encode_to_vec())?;
-    gzip.finish()
+    let written = gzip.write_all(&builder.profile.encode_to_vec());
+    written.and_then(|()| gzip.finish()).expect("a `Vec` takes every write")
 }
 
 /// What a reader of the profile should know about its figures.
@@ -77,7 +62,7 @@ struct Builder {
 }
 
 impl Builder {
-    fn describe(&mut self, samples: &Samples, opening: Opening) {
+    fn describe(&mut self, samples: &Samples, opening: Opening, taken: Duration) {
         self.profile.sample_type = vec![
             self.value_type("alloc_objects", "count"),
             self.value_type("alloc_space", "bytes"),
@@ -91,13 +76,12 @@ impl Builder {
         self.profile.period_type = Some(self.value_type("space", "bytes"));
         self.profile.period = samples.sampling.mean.try_into().unwrap_or(i64::MAX);
         self.profile.drop_frames = self.text(ALLOCATOR_FRAMES);
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.profile.time_nanos = now.as_nanos() as i64;
+        self.profile.time_nanos = taken.as_nanos() as i64;
         self.profile.comment = caveats(samples).iter().map(|text| self.text(text)).collect();
     }
 
     fn add_mappings(&mut self, symbols: &Symbols) {
-        for ((mapping, has_names), id) in symbols.mappings.iter().zip(&symbols.has_names).zip(1..) {
+        for ((mapping, found), id) in symbols.mappings.iter().zip(&symbols.found).zip(1..) {
             let mapping = proto::Mapping {
                 id,
                 memory_start: mapping.addresses.start as u64,
@@ -105,11 +89,44 @@ impl Builder {
                 file_offset: mapping.file_offset,
                 filename: self.text(&mapping.path.to_string_lossy()),
                 build_id: self.text(&mapping.build_id),
-                has_functions: *has_names,
+                has_functions: *found == Found::Names,
                 ..Default::default()
             };
             self.profile.mapping.push(mapping);
         }
+    }
+
+    /// What a site has allocated is one sample, and each of its generations is another.
+    fn add_site(&mut self, site: &Site, symbols: &Symbols) {
+        let locations =
+            Vec::from_iter(symbols.calls(&site.stack).into_iter().map(|it| self.location(it)));
+        let ageless = if site.generations.is_empty() { site.live } else { Estimate::ZERO };
+        let generations = site.generations.iter().map(|it| {
+            (it.tag.as_ref().unwrap_or(&site.tag), Some(it.age), Estimate::ZERO, it.live)
+        });
+        for (tag, age, allocated, live) in
+            generations.chain([(&site.tag, None, site.allocated, ageless)])
+        {
+            let mut label = vec![self.label("tag", tag)];
+            label.extend((!site.thread.is_empty()).then(|| self.label("thread", &site.thread)));
+            label.extend(age.map(|age| proto::Label {
+                // pprof drops a label of zero.
+                number: age.as_millis().clamp(1, i64::MAX as u128) as i64,
+                unit: self.text("milliseconds"),
+                ..self.label("age", "")
+            }));
+            let values = [allocated.blocks(), allocated.bytes, live.blocks(), live.bytes];
+            let value = values.map(|value| value.try_into().unwrap_or(i64::MAX)).to_vec();
+            self.profile.sample.push(proto::Sample {
+                location_id: locations.clone(),
+                value,
+                label,
+            });
+        }
+    }
+
+    fn label(&mut self, key: &str, text: &str) -> proto::Label {
+        proto::Label { key: self.text(key), text: self.text(text), ..Default::default() }
     }
 
     fn location(&mut self, Call { pc, mapping, frames }: Call) -> u64 {

@@ -1,39 +1,46 @@
-//! A named frame, and whose code it is.
+//! A named frame.
 
 use crate::readers::profile::callers;
 
 /// One function in a stack, which may have been inlined into the next.
 #[derive(Clone, Debug, Default)]
-pub(in crate::readers::profile) struct Frame {
+pub(crate) struct Frame {
     /// As people read it.
     pub name: String,
-    /// As the linker knows it; empty for generated code.
+    /// As the linker knows it; empty for generated code and for markers.
     pub symbol: String,
     /// Empty, with line 0, where there is no debug information.
     pub file: String,
     pub line: u32,
+    /// The crate that the machine code was compiled in, if that is known. For a generic function it
+    /// is the one that uses it.
+    pub(super) compiled_in: Option<String>,
+    /// Whether the symbol is mangled as Rust's are.
+    pub(super) has_rust_path: bool,
 }
 
 /// Where the standard library's debug information says that its sources are.
 const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/rust/deps/"];
+
 impl Frame {
-    pub(super) fn named(name: &str) -> Frame {
+    /// A longer symbol or file name is left out, since a file can repeat one any number of times.
+    pub(super) const MAX_TEXT: usize = 64 << 10;
+
+    pub fn named(name: &str) -> Frame {
         Frame { name: name.to_owned(), ..Frame::default() }
     }
 
-    pub(super) fn of_symbol(symbol: &str) -> Frame {
+    pub fn of_symbol(symbol: &str) -> Frame {
         let symbol = symbol.split_once('@').map_or(symbol, |(symbol, _version)| symbol);
-        let name = if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-            Some(format!("{rust:#}"))
-        } else if symbol.starts_with("_Z") {
+        let rust = rustc_demangle::try_demangle(symbol).ok().map(|name| format!("{name:#}"));
+        let cpp = || {
             let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-            let cpp = cpp_demangle::Symbol::new(symbol).ok();
-            cpp.and_then(|cpp| cpp.demangle_with_options(&options).ok())
-        } else {
-            None
+            let cpp = cpp_demangle::Symbol::new(symbol.starts_with("_Z").then_some(symbol)?);
+            cpp.ok()?.demangle_with_options(&options).ok()
         };
         Frame {
-            name: name.unwrap_or_else(|| symbol.to_owned()),
+            has_rust_path: rust.is_some(),
+            name: rust.or_else(cpp).unwrap_or_else(|| symbol.to_owned()),
             symbol: symbol.to_owned(),
             ..Frame::default()
         }
@@ -44,10 +51,16 @@ impl Frame {
         callers::is_allocator_entry(&self.name)
     }
 
+    /// Whether this is within the allocator, where no code of the user's is ever inlined.
+    pub(super) fn is_allocator(&self) -> bool {
+        let name = self.name.trim_start_matches('<');
+        name.starts_with("nmt::heap::") || name.starts_with("nmt::readers::profile::")
+    }
+
     /// Whether this is `Vec::push` or the like, whose caller is the one to blame.
-    pub(super) fn is_intermediary(&self) -> bool {
-        let standard = STANDARD_SOURCES.iter().any(|folder| self.file.starts_with(folder));
-        callers::is_intermediary(&self.name, standard)
+    pub(super) fn is_standard(&self) -> bool {
+        let by_source = STANDARD_SOURCES.iter().any(|folder| self.file.starts_with(folder));
+        callers::is_intermediary(&self.name, by_source)
     }
 }
 
@@ -56,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_standard_library_and_nmt_are_intermediaries() {
+    fn only_the_standard_libraries_and_nmt_are_standard() {
         for (name, expected) in [
             ("alloc::raw_vec::finish_grow", true),
             ("<alloc::vec::Vec<app::Row>>::push", true),
@@ -73,7 +86,7 @@ mod tests {
             ("allocator::grow", false),
             ("main", false),
         ] {
-            assert_eq!(Frame::named(name).is_intermediary(), expected, "{name}");
+            assert_eq!(Frame::named(name).is_standard(), expected, "{name}");
         }
     }
 

@@ -9,12 +9,13 @@ mod specimen;
 mod target;
 mod watch;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::args::Reading;
 use super::moment::Moment;
 use super::problem::{Problem, note};
+use super::profiles::Profiles;
 use super::view::{State, View};
 use crate::tools::outside::Subject;
 use crate::tools::recording::model::Recording;
@@ -23,24 +24,62 @@ pub(super) use specimen::{Copy, Specimen, TableSchedule};
 use target::Target;
 use watch::Watch;
 
+pub(super) struct Source {
+    history: History,
+    profiles: Profiles,
+}
+
+impl Source {
+    /// Names are also looked for in `symbols`.
+    pub fn open(argument: &Path, reading: Reading, symbols: &[PathBuf]) -> Result<Source, Problem> {
+        let history = History::open(argument, reading)?;
+        Ok(Source { history, profiles: Profiles::new(target::pid_in(argument), symbols)? })
+    }
+
+    /// Follows a running process for `span`. Also gives the moment at which that began.
+    pub fn watch(
+        argument: &Path,
+        reading: Reading,
+        symbols: &[PathBuf],
+        span: Duration,
+    ) -> Result<(Source, Moment), Problem> {
+        // By the end, the process may be gone with its files.
+        let profiles = Profiles::new(target::pid_in(argument), symbols)?;
+        let (history, from) = History::watch(argument, reading, span)?;
+        Ok((Source { history, profiles }, from))
+    }
+
+    pub fn recording(&self) -> &Recording {
+        self.history.recording()
+    }
+
+    pub fn view(&self, moment: Moment) -> Result<View<'_>, Problem> {
+        View::new(self.recording(), self.history.state(), moment, &self.profiles)
+    }
+
+    /// Takes in what has happened since. What cannot be read leaves the recording as it was.
+    pub fn refresh(&mut self) {
+        self.history.refresh();
+    }
+}
+
 #[allow(clippy::large_enum_variant, reason = "a command has one or two")]
-pub(super) enum Source {
+enum History {
     File(RecordingFile),
     Outside(Watch),
 }
 
-impl Source {
-    pub fn open(argument: &Path, reading: Reading) -> Result<Source, Problem> {
+impl History {
+    fn open(argument: &Path, reading: Reading) -> Result<History, Problem> {
         target::patiently(argument, |will_retry| {
             let (target, older) = Target::parse(argument)?;
             let name = target.describe();
             let source = match target {
-                Target::Process(pid) => Source::of_process(pid, reading, will_retry)?,
-                _ if target.is_elf() => Source::outside(Specimen::open_now(&target, reading)?)?,
-                _ => Source::File(RecordingFile::open(target, reading.salvage)?),
+                Target::Process(pid) => History::of_process(pid, reading, will_retry)?,
+                _ if target.is_elf() => History::outside(Specimen::open_now(&target, reading)?)?,
+                _ => History::File(RecordingFile::open(target, reading.salvage)?),
             };
-            // Every command needs a sample.
-            source.view(Moment::End)?;
+            source.end()?;
             if older > 0 {
                 note(&format!("reading {name}, the newest of {}", older + 1));
             }
@@ -49,7 +88,7 @@ impl Source {
     }
 
     /// A process that is recording gives its history, and any other what it holds now.
-    fn of_process(pid: u32, reading: Reading, will_retry: bool) -> Result<Source, Problem> {
+    fn of_process(pid: u32, reading: Reading, will_retry: bool) -> Result<History, Problem> {
         let target = Target::Process(pid);
         // A recording does not say which copy of nmt it is from.
         if reading.copy.is_none() && process::find_recording(pid).is_some() {
@@ -62,7 +101,7 @@ impl Source {
             {
                 file.add_present(present);
             }
-            return Ok(Source::File(file));
+            return Ok(History::File(file));
         }
         if reading.copy.is_none() && process::is_told_to_record(pid) {
             let what = format!(
@@ -74,66 +113,69 @@ impl Source {
             }
             note(&what);
         }
-        Source::outside(Specimen::open_now(&target, reading)?)
+        History::outside(Specimen::open_now(&target, reading)?)
     }
 
-    fn outside(specimen: Specimen) -> Result<Source, Problem> {
-        Ok(Source::Outside(Watch::begin(specimen)?))
+    fn outside(specimen: Specimen) -> Result<History, Problem> {
+        Ok(History::Outside(Watch::begin(specimen)?))
     }
 
-    /// Follows a running process for `span`. Also gives the moment at which that began.
-    pub fn watch(
+    fn watch(
         argument: &Path,
         reading: Reading,
         span: Duration,
-    ) -> Result<(Source, Moment), Problem> {
+    ) -> Result<(History, Moment), Problem> {
         let mut source = match Specimen::open(argument, reading) {
-            Ok(specimen) => Source::outside(specimen)?,
+            Ok(specimen) => History::outside(specimen)?,
             // It may be a recording, or a process that only its recording tells of.
-            Err(problem) => Source::open_recording(argument, reading).map_err(|_| problem)?,
+            Err(problem) => History::open_recording(argument, reading).map_err(|_| problem)?,
         };
-        let first = source.view(Moment::End)?;
-        if first.state != State::Running {
+        let from = Moment::AfterStart(source.end()?);
+        if source.state() != State::Running {
             return Err(Problem::new("--for needs a process that is running", "Leave it out."));
         }
-        let from = Moment::AfterStart(first.sample.time);
         match &mut source {
-            Source::Outside(watch) => watch.follow_for(span),
-            Source::File(file) => {
+            History::Outside(watch) => watch.follow_for(span),
+            History::File(file) => {
                 std::thread::sleep(span);
                 file.refresh();
             }
         }
-        if source.view(Moment::End)?.state != State::Running {
+        if source.state() != State::Running {
             note("the process has ended meanwhile, so this goes up to its last figures");
         }
         Ok((source, from))
     }
 
-    fn open_recording(argument: &Path, reading: Reading) -> Result<Source, Problem> {
-        Ok(Source::File(RecordingFile::open(Target::parse(argument)?.0, reading.salvage)?))
+    fn open_recording(argument: &Path, reading: Reading) -> Result<History, Problem> {
+        Ok(History::File(RecordingFile::open(Target::parse(argument)?.0, reading.salvage)?))
     }
 
-    pub fn recording(&self) -> &Recording {
+    fn recording(&self) -> &Recording {
         match self {
-            Source::File(file) => file.recording(),
-            Source::Outside(watch) => &watch.recording,
+            History::File(file) => file.recording(),
+            History::Outside(watch) => &watch.recording,
         }
     }
 
-    pub fn view(&self, moment: Moment) -> Result<View<'_>, Problem> {
-        let state = match self {
-            Source::File(file) => file.state(),
-            Source::Outside(watch) => watch.state,
-        };
-        View::new(self.recording(), state, moment)
+    fn state(&self) -> State {
+        match self {
+            History::File(file) => file.state(),
+            History::Outside(watch) => watch.state,
+        }
     }
 
-    /// Takes in what has happened since. What cannot be read leaves the recording as it was.
-    pub fn refresh(&mut self) {
+    /// The time of the last sample. Every command needs one.
+    fn end(&self) -> Result<Duration, Problem> {
+        Ok(View::new(self.recording(), self.state(), Moment::End, &Profiles::default())?
+            .sample
+            .time)
+    }
+
+    fn refresh(&mut self) {
         match self {
-            Source::File(file) => file.refresh(),
-            Source::Outside(watch) => watch.refresh(),
+            History::File(file) => file.refresh(),
+            History::Outside(watch) => watch.refresh(),
         }
     }
 }

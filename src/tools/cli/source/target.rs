@@ -71,7 +71,7 @@ impl Target {
     }
 }
 
-fn pid_in(argument: &Path) -> Option<u32> {
+pub(super) fn pid_in(argument: &Path) -> Option<u32> {
     argument.to_str()?.trim().parse().ok()
 }
 
