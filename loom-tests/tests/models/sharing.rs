@@ -6,7 +6,7 @@
 use crate::scene::{Block, QUARTER, tag, threads_with_heaps, untagged};
 use nmt_loom::model::internals::gauges_of;
 use nmt_loom::model::{Footprint, Thread, alone};
-use nmt_loom::{Tag, fallible};
+use nmt_loom::{Tag, measure};
 use std::collections::{BTreeMap, BTreeSet};
 
 const THREADS: usize = 64;
@@ -94,5 +94,5 @@ fn cycling_large_blocks() {
 /// These threads all have the same sentinel in place of their account.
 #[test]
 fn cycling_spans_off_the_fast_paths() {
-    alone(|| assert_steady_state(&untagged(), MIB / 2, &|| fallible(|| cycle(4 << 10, MIB / 2))));
+    alone(|| assert_steady_state(&untagged(), MIB / 2, &|| _ = measure(|| cycle(4 << 10, MIB / 2))));
 }
