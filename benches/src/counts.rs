@@ -11,7 +11,18 @@ use crate::verdict::{self, Verdict};
 
 /// The most instructions that nmt may take per operation, loop included, on x86-64. Lower a limit
 /// when its path gets shorter. Each leaves about one instruction for changes in the compiler.
-const LIMITS: [(&str, f64); 3] = [("single", 65.0), ("batch", 77.0), ("tag_switch", 31.0)];
+const LIMITS: [(&str, f64); 8] = [
+    ("single", 65.0),
+    ("batch", 77.0),
+    ("tag_switch", 31.0),
+    ("budgeted", 66.0),
+    ("fallible", 66.5),
+    ("reclaiming", 67.0),
+    ("limited", 69.0),
+    ("fallible_each", 84.0),
+];
+/// The same with the feature `hardened`.
+const HARDENED_LIMITS: [(&str, f64); 2] = [("single", 200.0), ("batch", 212.0)];
 
 /// Instructions per operation, by benchmark function.
 pub struct Counts {
@@ -45,6 +56,11 @@ pub fn command() -> Result<()> {
             verdicts.push(Verdict::note(format!("{name} on mimalloc"), count, ""));
         }
     }
+    let hardened = count("on_nmt", "counts/hardened")?;
+    for (name, limit) in HARDENED_LIMITS {
+        let what = format!("{name} on hardened nmt, against its recorded limit");
+        verdicts.push(Verdict::at_most(what, hardened[name], limit, ""));
+    }
     let passed_a_limit = verdicts.iter().any(Verdict::is_missed);
     verdicts.extend(counts.targets());
     print!("\nInstructions per operation, loop included:\n\n{}", verdict::render(&verdicts));
@@ -58,11 +74,11 @@ pub fn command() -> Result<()> {
 
 pub fn measure() -> Result<Counts> {
     cargo::output(Command::new("valgrind").arg("--version")).context("install valgrind")?;
-    Ok(Counts { nmt: count("on_nmt")?, mimalloc: count("on_mimalloc")? })
+    Ok(Counts { nmt: count("on_nmt", "")?, mimalloc: count("on_mimalloc", "")? })
 }
 
-fn count(bench: &str) -> Result<HashMap<String, f64>> {
-    let args = ["--bench", bench, "--", "--output-format=json"];
+fn count(bench: &str, features: &str) -> Result<HashMap<String, f64>> {
+    let args = ["--features", features, "--bench", bench, "--", "--output-format=json"];
     let summaries = cargo::output(cargo::command("bench").args(args))
         .context("this needs `cargo install iai-callgrind-runner --version 0.16.1`")?;
     cargo::json_lines(&summaries)

@@ -25,5 +25,39 @@ fn tag_switch(times: usize) {
     counts::tag_switch(times);
 }
 
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::guarded::budgeted, 100_000))]
+fn budgeted(times: usize) {
+    counts::guarded::budgeted(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::guarded::fallible, 100_000))]
+fn fallible(times: usize) {
+    counts::guarded::fallible(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::guarded::reclaiming, 100_000))]
+fn reclaiming(times: usize) {
+    counts::guarded::reclaiming(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::guarded::limited, 100_000))]
+fn limited(times: usize) {
+    counts::guarded::limited(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::guarded::fallible_each, 100_000))]
+fn fallible_each(times: usize) {
+    counts::guarded::fallible_each(times);
+}
+
 library_benchmark_group!(name = fast_paths; benchmarks = single, batch, tag_switch);
-main!(library_benchmark_groups = fast_paths);
+library_benchmark_group!(
+    name = guarded;
+    benchmarks = budgeted, fallible, reclaiming, limited, fallible_each
+);
+main!(library_benchmark_groups = fast_paths, guarded);

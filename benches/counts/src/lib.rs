@@ -2,6 +2,8 @@
 //!
 //! They are compiled once, apart from the allocator, so they call it as a program's libraries do.
 
+pub mod guarded;
+
 use std::hint::black_box;
 use std::mem::MaybeUninit;
 

@@ -3,6 +3,7 @@
 //! The benchmark's `scenarios` command runs each in a process of its own and judges the figures.
 
 mod figure;
+mod limits;
 mod ranges;
 mod reports;
 mod reuse;
@@ -39,6 +40,7 @@ const SCENARIOS: &[(&str, fn(), &str)] = &[
     ("transient", tags::transient, "a million transient tags, outlived by some blocks"),
     ("survivors", tags::survivors, "100,000 requests each leave one block behind"),
     ("requests", tags::requests, "the time of a request loop with a transient tag per request"),
+    ("fallible", limits::far_away, "the time inside `fallible`, `reclaiming` and `limited`, far from the limit"),
     ("short-threads", tags::short_threads, "100,000 short-lived threads"),
     ("ranges", ranges::run, "100,000 and a million recorded ranges"),
 ];
