@@ -125,6 +125,14 @@ mod hardened {
         a_link_to_itself: "corrupted free list", overwrite_link(|live| live.addr() + 64);
         a_link_to_an_unused_place: "corrupted free list", overwrite_link(|it| unused_place(it).addr());
 
+        a_medium_blocks_link: "corrupted free list", {
+            let (_live, block) = (allocate(40 * KIB), blame(allocate(40 * KIB)));
+            free(block, 40 * KIB);
+            // SAFETY: none: it is a write after free, on purpose.
+            unsafe { block.cast::<usize>().write_volatile(block.addr() + 8) };
+            (0..50).for_each(|_| assert!(!allocate(40 * KIB).is_null()));
+        };
+
         a_busy_threads_double_free: "double free", busy(|| free_twice(64));
         a_busy_threads_inner_pointer: "middle", busy(|| free(blame(allocate(64).wrapping_add(8)), 64));
         a_busy_threads_wrong_size: "wrong layout", busy(|| free(blame(allocate(64)), 56));

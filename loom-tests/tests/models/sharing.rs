@@ -94,5 +94,7 @@ fn cycling_large_blocks() {
 /// These threads all have the same sentinel in place of their account.
 #[test]
 fn cycling_spans_off_the_fast_paths() {
-    alone(|| assert_steady_state(&untagged(), MIB / 2, &|| _ = measure(|| cycle(4 << 10, MIB / 2))));
+    alone(|| {
+        assert_steady_state(&untagged(), MIB / 2, &|| _ = measure(|| cycle(4 << 10, MIB / 2)))
+    });
 }

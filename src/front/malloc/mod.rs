@@ -150,10 +150,14 @@ unsafe fn resize(pointer: *mut u8, size: usize) -> *mut u8 {
             release_slowly(pointer);
             return null_mut();
         }
-        match whole::find(pointer) {
-            Some(block) => or_no_memory(whole::reallocate(block, size)),
-            None => foreign::realloc(pointer, size),
+        let Some(block) = whole::find(pointer) else { return foreign::realloc(pointer, size) };
+        let Some(moved) = whole::reallocate_at_hand(&block, size) else {
+            return or_no_memory(whole::reallocate(block, size));
+        };
+        if moved != pointer {
+            release(pointer);
         }
+        moved
     }
 }
 

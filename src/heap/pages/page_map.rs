@@ -51,10 +51,15 @@ pub(crate) unsafe fn locate<T: Entry>(address: usize) -> &'static T {
 /// Like [`locate`], for any address.
 #[inline]
 pub(crate) fn find<T: Entry>(address: usize) -> Option<&'static T> {
+    // The steps are those of `locate`, so that a caller of both takes them once.
+    let (slice, offset) = os::shift_and_scale::<{ SLICE.ilog2() }, DESCRIPTOR>(address);
     // Pairs with the store in `add_leaf`.
-    let origin = ROOT.get(address / LEAF_SPAN)?.acquire();
+    let origin = ROOT.get(slice / (LEAF_SPAN / SLICE))?.acquire();
+    if origin == 0 {
+        return None;
+    }
     // SAFETY: the place is aligned and in a leaf, which stays mapped and holds only zeroes and `T`s.
-    (origin != 0).then(|| unsafe { &*std::ptr::with_exposed_provenance(place(origin, address)) })
+    Some(unsafe { &*std::ptr::with_exposed_provenance(origin.wrapping_add(offset)) })
 }
 
 /// The descriptors of `extent`, as a part of each leaf that has some.

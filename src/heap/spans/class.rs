@@ -44,6 +44,13 @@ impl Small {
         (last < MAX_SMALL).then(|| Class(TABLES.small[last + 1].into()))
     }
 
+    /// The largest size of the class of `size` and `align`.
+    #[cfg(feature = "malloc")]
+    #[inline(always)]
+    pub(crate) fn filling(size: usize, align: usize) -> Option<Small> {
+        Small::class_of(size, align).map(|class| Classed { class, size: class.size() })
+    }
+
     /// Like `of`, if the alignment is at most 8. Every class is a multiple of that, so nothing is rounded.
     #[inline(always)]
     pub(crate) fn of_usual(layout: Layout) -> Option<Small> {
@@ -69,13 +76,6 @@ impl<const SMALL: bool> Classed<SMALL> {
     #[inline(always)]
     pub(crate) fn class(self) -> Class {
         self.class
-    }
-
-    /// The largest size of the same class.
-    #[cfg(feature = "malloc")]
-    #[inline(always)]
-    pub(crate) fn filled(self) -> Self {
-        Classed { size: self.class.size(), ..self }
     }
 
     /// The size that was asked for, which is at most that of the class.
@@ -120,16 +120,26 @@ static SHAPES: PerClass<Shape> = {
     PerClass(shapes)
 };
 
-/// What the fast paths look up. It is one static, so that one register reaches both tables.
+/// Where the blocks of a shared span start.
+#[derive(Clone, Copy)]
+struct Grid {
+    reciprocal: u32,
+    /// The offset after the last block.
+    end: u32,
+}
+
+/// What the fast paths look up. It is one static, so that one register reaches all the tables.
 #[repr(C)]
 struct Tables {
     /// By size. A coarser table would cost the fast path a shift.
     small: [u8; MAX_SMALL + 1],
     strides: PerClass<Stride>,
+    grids: PerClass<Grid>,
 }
 
 static TABLES: Tables = {
     let (mut small, mut strides) = ([0; MAX_SMALL + 1], [Stride::for_size(1); COUNT]);
+    let mut grids = [Grid { reciprocal: 0, end: 0 }; COUNT];
     let mut last_byte = 0;
     while last_byte < MAX_SMALL {
         // The standard library asks for a panic's 56-byte exception with an alignment of 8, but the
@@ -138,9 +148,11 @@ static TABLES: Tables = {
         let index = Class::holding(if is_shunned { 63 } else { last_byte }).0;
         small[last_byte + 1] = index as u8;
         strides[index] = Stride::for_size(size_at(index));
+        let Shape { size, reciprocal, capacity, .. } = SHAPES.0[index];
+        grids[index] = Grid { reciprocal, end: capacity[1] as u32 * size };
         last_byte += 1;
     }
-    Tables { small, strides: PerClass(strides) }
+    Tables { small, strides: PerClass(strides), grids: PerClass(grids) }
 };
 
 /// The offset of the last byte, with the size rounded up to the alignment.
@@ -172,6 +184,13 @@ impl Class {
     #[inline(always)]
     pub(super) fn from_bits(bits: u8) -> Class {
         Class(usize::from(bits).min(COUNT - 1))
+    }
+
+    /// # Safety
+    /// The bits came from [`Class::bits`].
+    #[inline(always)]
+    pub(super) unsafe fn from_valid_bits(bits: u8) -> Class {
+        Class(bits.into())
     }
 
     #[inline(always)]
@@ -206,6 +225,15 @@ impl Class {
         SHAPES[self].capacity[usize::from(shared)].into()
     }
 
+    /// For a small class: whether a block of a shared span starts at `offset`, and then its index.
+    #[inline(always)]
+    pub(super) fn shared_block_at(self, offset: usize) -> (bool, usize) {
+        let Grid { reciprocal, end } = TABLES.grids[self];
+        // The low half is the quotient's fraction, which each byte of remainder raises by `reciprocal`.
+        let product = offset as u64 * u64::from(reciprocal);
+        ((offset as u32) < end && (product as u32) < reciprocal, (product >> 32) as usize)
+    }
+
     /// The index of the block that starts at `offset`.
     #[inline(always)]
     pub(crate) fn block_index(self, offset: usize) -> usize {
@@ -224,7 +252,7 @@ impl<T> Index<Class> for PerClass<T> {
 
     #[inline(always)]
     fn index(&self, class: Class) -> &T {
-        // SAFETY: a `Class` is made only from `holding`, `all` and `from_bits`, which stay below `COUNT`.
+        // SAFETY: a `Class` is made only from `holding`, `all`, `from_bits` and another's bits, so is below `COUNT`.
         unsafe { self.0.get_unchecked(class.0) }
     }
 }
@@ -241,6 +269,15 @@ crate::tracker::layout! {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shared_spans_blocks_are_told_from_all_other_offsets() {
+        for class in Class::all().filter(|class| class.is_small()) {
+            let found = (0..SLICE).filter(|at| class.shared_block_at(*at).0);
+            let blocks = (0..class.capacity(true)).map(|index| (index * class.size(), index));
+            assert!(found.map(|at| (at, class.shared_block_at(at).1)).eq(blocks));
+        }
+    }
 
     #[test]
     fn every_layout_gets_the_smallest_class_that_is_aligned() {

@@ -37,8 +37,8 @@ impl Live {
         let live =
             unsafe { Live::from_raw(std::ptr::with_exposed_provenance_mut(block.address()), size) };
         if cfg!(feature = "hardened") {
-            // SAFETY: the block is in a span, which it keeps from ending.
-            unsafe { live.descriptor().span().check_link(&block) };
+            // SAFETY: it is the descriptor of the block's slice.
+            unsafe { live.descriptor().check_link(&block) };
         }
         live
     }
@@ -120,10 +120,9 @@ impl Live {
     /// Whether a block that is in use starts at the address, in a shared span of the small `class`.
     #[inline(always)]
     pub(crate) fn is_in_use_as(&self, class: Class) -> bool {
-        let span = page_map::find(self.address()).and_then(Descriptor::small_shared);
-        // SAFETY: the span is shared. Whether it can end is as in `look_up`.
-        let label = |span: Span| unsafe { span.label_if_block(class, self.address()) };
-        span.filter(|it| it.class() == class).and_then(label).is_some_and(|it| it != Label::FREE)
+        let descriptor = page_map::find::<Descriptor>(self.address());
+        // SAFETY: whether the span can end is as in `look_up`.
+        descriptor.is_some_and(|it| unsafe { it.has_in_use(class, self.address()) })
     }
 
     /// What is known of the address, without trusting that it is a block: the start of the block

@@ -9,7 +9,7 @@ use super::placement::{self, Placement};
 use super::{fast, general, hardened};
 use crate::heap::heaps::{Due, MyHeap};
 use crate::heap::pages::{self, SLICE};
-use crate::heap::spans::{Class, Content, Live, Small, Span};
+use crate::heap::spans::{Class, Content, Label, Live, Small, Span};
 use crate::heap::threads::thread;
 use crate::os::{self, prefetch};
 use std::alloc::Layout;
@@ -41,10 +41,7 @@ pub(crate) fn take_back(size: usize) -> Option<Live> {
 
 #[inline(always)]
 fn small(size: usize) -> Option<Small> {
-    // The first test spares the layout its own.
-    let layout =
-        (size <= u32::MAX as usize).then(|| Layout::from_size_align(size, ALIGN).ok())??;
-    Small::of(layout).map(Small::filled)
+    Small::filling(size, ALIGN)
 }
 
 /// The layout that fills the place of a block of `size` bytes, unless there can be no such block.
@@ -139,7 +136,7 @@ pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
 ///
 /// # Safety
 /// If `pointer` is in a span or starts a block, it is a whole block that nothing else frees meanwhile.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn find(pointer: *mut u8) -> Option<Live> {
     let size = match Content::at(pointer.addr()) {
         Content::Dedicated(span) | Content::Shared(span) => span.class().size(),
@@ -161,6 +158,7 @@ fn expect_outside(address: usize) -> Option<Live> {
 }
 
 /// An alignment for which the block would have been placed as it is.
+#[inline(always)]
 fn alignment_of(block: &Live) -> usize {
     let has_class = || filled(block.size(), ALIGN).and_then(Class::of).is_some();
     let is_checked_run = hardened::IS_ON && matches!(block.content(), Content::Large(_));
@@ -182,8 +180,25 @@ pub(crate) fn free(block: Live) {
     fast::free(block, align);
 }
 
+/// The block that a reallocation of `block` gives, if that is a small one at hand under the current
+/// tag. Unless it is the same block, the caller then frees `block`.
+#[inline(always)]
+pub(crate) fn reallocate_at_hand(block: &Live, size: usize) -> Option<*mut u8> {
+    let (account, size) = (anchor::get()?.account.get(), small(size)?);
+    hardened::check(block, alignment_of(block));
+    if size.size() == block.size() {
+        return Some(std::ptr::with_exposed_provenance_mut(block.address()));
+    }
+    if block.label().get() != Label::new(account.shard.tag(), false) {
+        return None;
+    }
+    let mut moved = account.pop(size).or_else(|| account.restock(size))?;
+    moved.copy_from(block);
+    Some(moved.into_ptr())
+}
+
 /// Returns null if there is no memory, and the block then stays as it is.
-#[inline]
+#[inline(never)]
 pub(crate) fn reallocate(block: Live, size: usize) -> *mut u8 {
     let (Some(mut layout), old) = (filled(size, alignment_of(&block)), block.size()) else {
         return null_mut();
