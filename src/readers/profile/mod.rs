@@ -33,6 +33,8 @@ pub(crate) mod callers;
 #[cfg(feature = "profile")]
 pub(crate) mod export;
 pub(crate) mod gather;
+#[cfg(feature = "profile")]
+pub(crate) mod leaks;
 pub(crate) mod mappings;
 pub(crate) mod model;
 #[cfg(feature = "profile")]
@@ -43,9 +45,11 @@ pub(crate) mod stored;
 pub(crate) mod symbols;
 
 #[cfg(feature = "profile")]
+pub use leaks::{Leak, Leaks, NearestLimit};
+#[cfg(feature = "profile")]
 pub(crate) use named::reservation_stack;
 #[cfg(feature = "profile")]
-pub use named::{folded, pprof, pprof_allocs, pprof_peak};
+pub use named::{folded, leaks, pprof, pprof_allocs, pprof_peak};
 
 use crate::Error;
 

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use super::collect;
 use super::export::{self, pprof::Opening};
+use super::leaks::{self, Leaks, Room};
 use super::model::Samples;
 use super::symbols::{Namer, Search, Symbols};
 use crate::Error;
@@ -74,6 +75,26 @@ pub fn folded() -> Result<String, Error> {
         samples
     };
     write(in_use, export::folded::encode)
+}
+
+/// The functions whose memory keeps piling up, the fastest first.
+///
+/// One call is enough, once sampling has been on for a while: the profiler keeps a history of each
+/// call site. [`Leaks::wait`] says if that has been too short. A cache that is still filling cannot
+/// be told from a leak.
+///
+/// ```no_run
+/// nmt::profile::start(512 << 10)?;
+/// // Serve for a minute.
+/// let found = nmt::profile::leaks()?;
+/// assert!(found.leaks.is_empty(), "{found}");
+/// # Ok::<(), nmt::Error>(())
+/// ```
+///
+/// # Errors
+/// If `/proc` is not mounted.
+pub fn leaks() -> Result<Leaks, Error> {
+    write(|| collect::samples(None), |samples, symbols| leaks::find(samples, symbols, &Room::own()))
 }
 
 fn write_pprof(take: fn() -> Samples, opening: Opening) -> Result<Vec<u8>, Error> {

@@ -1,0 +1,134 @@
+//! Puts sites together by their code, and finds the groups that pile up.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use super::curve::{self, Curve, Growth, LEAST_GROWTH, Trend};
+use crate::readers::profile::model::{Pc, Samples, Site};
+
+/// Gives the functions of a stack, innermost first, from the one that asked for the memory.
+pub(super) type Names<'a> = &'a dyn Fn(&[Pc]) -> Vec<String>;
+
+/// Sites of one function and one tag, which grow together.
+pub(super) struct Suspect<'a> {
+    pub function: String,
+    pub sites: Vec<&'a Site>,
+    pub curve: Curve,
+    pub trend: Trend,
+}
+
+/// How a function's sites are told apart, where their sum hides a leak among other memory.
+#[derive(Clone, Copy)]
+enum Split {
+    Caller,
+    Functions,
+    Addresses,
+}
+
+struct Search<'a> {
+    samples: &'a Samples,
+    names: Names<'a>,
+    /// The bytes that new blocks may have replaced unseen, or that other sites have lost.
+    replaceable: f64,
+}
+
+/// The groups that are piling up, and those of which it is too early to tell.
+pub(super) fn suspects<'a>(samples: &'a Samples, names: Names<'a>) -> Vec<Suspect<'a>> {
+    let mut functions = BTreeMap::<_, Vec<&Site>>::new();
+    let held = |site: &&Site| site.live.bytes > 0 || site.history.iter().any(|mean| *mean > 0);
+    for site in samples.sites.iter().filter(held) {
+        let function = names(&site.stack).into_iter().next().unwrap_or_default();
+        functions.entry((function, &site.tag)).or_default().push(site);
+    }
+    let mut search = Search { samples, names, replaceable: samples.timeline.unsampled as f64 };
+    let mut suspects = Vec::new();
+    for ((function, _), sites) in functions {
+        let splits = [Split::Caller, Split::Functions, Split::Addresses];
+        suspects.extend(search.within(&function, sites, &splits));
+    }
+    search.check_against_the_process(&mut suspects);
+    suspects
+}
+
+impl<'a> Search<'a> {
+    fn within(
+        &mut self,
+        function: &str,
+        sites: Vec<&'a Site>,
+        splits: &[Split],
+    ) -> Vec<Suspect<'a>> {
+        let curve = Curve::of(&sites, self.samples);
+        let trend = curve.trend();
+        let is_worth_splitting =
+            sites.len() > 1 && curve.live() >= LEAST_GROWTH && !matches!(trend, Trend::Piling(_));
+        let mut found = Vec::new();
+        match splits.split_first().filter(|_| is_worth_splitting) {
+            Some((split, finer)) => {
+                for part in self.parts(&sites, *split) {
+                    found.extend(self.within(function, part, finer));
+                }
+                // Among many small parts, some always seem to be on their way up.
+                found.retain(|part| matches!(part.trend, Trend::Piling(_)));
+            }
+            // The later half of the time stands for the whole.
+            None => self.replaceable += 2.0 * curve.late_loss(),
+        }
+        if found.is_empty() && trend != Trend::Level {
+            found.push(Suspect { function: function.into(), sites, curve, trend });
+        }
+        found
+    }
+
+    fn parts(
+        &self,
+        sites: &[&'a Site],
+        split: Split,
+    ) -> impl Iterator<Item = Vec<&'a Site>> + use<'a> {
+        // The names of every stack together can take a hundred times the room of the stacks.
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let mut parts = BTreeMap::<u64, Vec<&Site>>::new();
+        for site in sites {
+            let key = match split {
+                Split::Caller => hasher.hash_one((self.names)(&site.stack).get(1)),
+                Split::Functions => hasher.hash_one((self.names)(&site.stack)),
+                Split::Addresses => hasher.hash_one(&site.stack),
+            };
+            parts.entry(key).or_default().push(site);
+        }
+        parts.into_values()
+    }
+
+    /// A full cache seems to grow while it replaces blocks that were never sampled, or that other code
+    /// made. But then the process does not grow. So what it did grow by is shared out, first to the
+    /// suspects that fit it best, and the others are undecided.
+    fn check_against_the_process(&self, suspects: &mut [Suspect]) {
+        let timeline = &self.samples.timeline;
+        let floor = curve::floor(Vec::from_iter(timeline.lowest.iter().map(|it| *it as f64)));
+        // The ends are left out: the start has its loading, and the end has what is in flight.
+        let (from, to) = (floor.len() / 4, floor.len() * 4 / 5);
+        let mut left = floor.get(to).map_or(0.0, |end| end - floor[from]);
+        let time = |period: usize| period as f64 * timeline.period.as_secs_f64();
+
+        let mut doubtful: Vec<(f64, Growth, &mut Suspect)> = Vec::new();
+        for suspect in suspects {
+            let Trend::Piling(growth) = suspect.trend else { continue };
+            let claim = suspect.curve.floor_at(time(to)) - suspect.curve.floor_at(time(from));
+            if growth.is_doubling || growth.bytes >= 3.0 * self.replaceable {
+                left -= claim - growth.noise;
+            } else {
+                doubtful.push((claim.max(growth.bytes / 4.0), growth, suspect));
+            }
+        }
+        while let Some(best) = (0..doubtful.len()).min_by(|a, b| {
+            (doubtful[*a].0 / left).ln().abs().total_cmp(&(doubtful[*b].0 / left).ln().abs())
+        }) {
+            let (claim, growth, suspect) = doubtful.swap_remove(best);
+            if left >= claim / 2.0 {
+                left -= claim - growth.noise;
+            } else {
+                let wait = curve::watched(self.samples);
+                suspect.trend = Trend::Undecided { rate: growth.rate, wait };
+            }
+        }
+    }
+}
