@@ -159,24 +159,36 @@ fn owners_within_one_mapping_get_exactly_their_own_pages() {
     });
 }
 
-// Without glibc's arena in between, the kernel merges the mapping with nmt's heap, which grows while
-// it is measured. The last piece is not counted but takes the rest, so it falls short by that much.
-#[cfg(not(feature = "malloc"))]
 #[test]
-fn a_vast_mapping_with_little_in_it_is_divided_exactly() {
+fn a_vast_mapping_with_little_in_it_is_divided_exactly_while_a_part_of_it_changes() {
     alone(|| {
         const GIB: usize = 1 << 30;
+        const RESTLESS: usize = 16 * MIB;
         let mapping = Foreign::anonymous(64 * GIB);
-        let owners =
-            [("vast/a", 0..MIB, 1), ("vast/b", MIB..2 * GIB, 2), ("vast/c", 2 * GIB..64 * GIB, 3)];
+        let owners = [
+            ("vast/a", RESTLESS..RESTLESS + MIB, 1),
+            ("vast/b", RESTLESS + MIB..2 * GIB, 2),
+            ("vast/c", 2 * GIB..64 * GIB - 100, 3),
+        ];
         for (name, range, touched) in owners.clone() {
             vm::record_reserve(mapping.address() + range.start, range.len(), &tag(name)).unwrap();
-            mapping.write(range.end - touched * MIB..range.end);
+            let start = range.start + (range.len() - touched * MIB) / (2 * MIB) * MIB;
+            mapping.write(start..start + touched * MIB);
         }
-        let resident = measure();
-        for (name, _, touched) in owners {
-            assert_eq!(resident.tag(name), Some((touched * MIB) as u64));
-        }
+        thread::scope(|scope| {
+            let reader = scope.spawn(|| {
+                for resident in (0..10).map(|_| measure()) {
+                    for (name, _, touched) in &owners {
+                        assert_eq!(resident.tag(name), Some((touched * MIB) as u64));
+                    }
+                }
+            });
+            while !reader.is_finished() {
+                mapping.write(0..RESTLESS);
+                // SAFETY: those pages are the mapping's, and nothing refers to their contents.
+                unsafe { libc::madvise(mapping.address() as _, RESTLESS, libc::MADV_DONTNEED) };
+            }
+        });
     });
 }
 

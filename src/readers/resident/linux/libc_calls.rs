@@ -3,8 +3,11 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::fs::File;
 use std::ops::Range;
 use std::ptr;
+
+use rustix::ioctl::{Opcode, Updater, ioctl, opcode};
 
 use super::loader::for_each_loaded;
 use crate::readers::inspect::with_margin;
@@ -76,4 +79,45 @@ pub(super) fn mincore(start: usize, flags: &mut [u8]) -> bool {
     let len = flags.len() * crate::vm::page_size();
     // SAFETY: the kernel writes one byte for each page in `len`, and does not touch those pages.
     unsafe { libc::mincore(ptr::without_provenance_mut(start), len, flags.as_mut_ptr()) == 0 }
+}
+
+/// The kernel's `pm_scan_arg`.
+#[derive(Default)]
+#[repr(C)]
+struct Scan {
+    size: usize,
+    flags: u64,
+    start: usize,
+    end: usize,
+    walk_end: usize,
+    regions: usize,
+    most_regions: usize,
+    most_pages: usize,
+    inverted: u64,
+    required: u64,
+    any_of: u64,
+    returned: u64,
+}
+
+/// The first page of `range` that is in memory, or else the range's end. The kernel passes over
+/// missing page tables at no cost. `None` before Linux 6.7, or if `range` does not start on a page.
+pub(super) fn first_present(pagemap: &File, range: Range<usize>) -> Option<usize> {
+    const PAGEMAP_SCAN: Opcode = opcode::read_write::<Scan>(b'f', 16);
+    const PAGE_IS_PRESENT: u64 = 1 << 3;
+    // A `page_region` is a start, an end and flags. Without a find, the kernel leaves it alone.
+    let mut found = [range.end, 0, 0];
+    let mut scan = Scan {
+        size: size_of::<Scan>(),
+        start: range.start,
+        end: range.end.next_multiple_of(crate::vm::page_size()),
+        regions: found.as_mut_ptr().expose_provenance(),
+        most_regions: 1,
+        most_pages: 1,
+        required: PAGE_IS_PRESENT,
+        ..Scan::default()
+    };
+    // SAFETY: `Scan` is this request's argument on 64-bit targets. With no flags, the kernel writes
+    // only to it and to the one region in `found`.
+    unsafe { ioctl(pagemap, Updater::<PAGEMAP_SCAN, Scan>::new(&mut scan)) }.ok()?;
+    Some(found[0])
 }

@@ -82,8 +82,14 @@ impl PageReader {
         let mut at = range.start;
         while at < range.end {
             let page = at / self.size;
-            let next = range.end.min((page + 1) * self.size);
-            match self.state(page, mapping_end / self.size) {
+            let state = self.state(page, mapping_end / self.size);
+            let ahead = &self.window[page - self.first..];
+            let wanted = ahead.iter().take(range.end.div_ceil(self.size) - page);
+            let alike = wanted.take_while(|&&other| other == state).count();
+            let mut next = range.end.min((page + alike) * self.size);
+            match state {
+                // A whole window without a page may be the start of terabytes without one.
+                State::Absent if alike == WINDOW => next = self.skip_absent(next..range.end),
                 State::Absent | State::Guard => {}
                 State::Exclusive => count.exclusive += (next - at) as u64,
                 State::Doubtful => count.doubtful += (next - at) as u64,
@@ -91,6 +97,12 @@ impl PageReader {
             at = next;
         }
         count
+    }
+
+    /// An address in `range`, or its end, before which the range has no page in memory.
+    fn skip_absent(&self, range: Range<usize>) -> usize {
+        let scan = |pagemap| libc_calls::first_present(pagemap, range.clone());
+        self.pagemap.as_ref().and_then(scan).unwrap_or(range.start)
     }
 
     /// The runs of guard pages in `range`, which begins and ends on pages. The search ends early once
