@@ -299,7 +299,11 @@ fn shared_memory_statics_and_libraries_have_rows() {
         let resident = measure();
         assert_eq!(resident.bytes(Owner::SharedMemory), 6 * MIB as u64);
         assert!(resident.bytes(Owner::Executable) - before >= 15 * MIB as u64);
-        assert!(resident.bytes(Owner::Libraries) > 0);
+        // A static program has only the few pages of the vDSO.
+        assert_eq!(
+            resident.bytes(Owner::Libraries) < 64 << 10,
+            cfg!(target_feature = "crt-static")
+        );
         assert!(resident.unexplained_bytes() < 256 << 10);
     });
 }

@@ -55,6 +55,7 @@ fn plugin() -> PathBuf {
 }
 
 #[test]
+#[cfg_attr(target_feature = "crt-static", ignore = "a static program opens no libraries")]
 fn several_copies_are_listed_and_can_be_chosen() {
     let mut child = Served::running(|| {
         let path = CString::new(path(&plugin())).unwrap();
