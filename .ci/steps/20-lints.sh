@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# rustfmt, clippy, cargo check and cargo doc. Nothing here is linked, so it has a target folder of its own.
+# rustfmt, clippy, cargo check and cargo doc. Their target folder is not that of the tests' lane.
 set -euo pipefail
 export CARGO_TARGET_DIR=target/lints
 

@@ -4,7 +4,8 @@ set -euo pipefail
 
 # Debian packages: libunwind-14-dev musl-dev
 source .ci/musl-rust.sh
-source .ci/lints-macros.sh
+# The procedural macros are built there already.
+export CARGO_TARGET_DIR=$PWD/target/lints
 
 # The four long sweeps take minutes, and the system calls that they fail do not pass through musl.
 skip=(--skip=syscalls::{one_call,three_calls,every_call,one_kind_of_call})

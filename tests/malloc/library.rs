@@ -107,6 +107,7 @@ fn destructors_of_late_keys_allocate_in_every_round() {
 }
 
 #[test]
+#[cfg_attr(target_env = "musl", ignore = "it deadlocks there, as docs/platforms.md explains")]
 fn a_fork_does_not_wait_for_a_stream_that_waits_for_malloc() {
     child::alone(|| {
         process::end_after_seconds(60);
