@@ -20,6 +20,8 @@ mod history;
 mod outside_tools;
 mod process;
 #[cfg(feature = "cli")]
+mod sites;
+#[cfg(feature = "cli")]
 mod starting;
 mod support;
 

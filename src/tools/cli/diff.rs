@@ -7,7 +7,7 @@ use super::args::Style;
 use super::summary::{COLUMNS, kernel_figures};
 use super::text::{Unit, elapsed, plain};
 use super::view::View;
-use super::{details, owners};
+use super::{details, owners, sites};
 use crate::readers::table::Table;
 use crate::tools::recording::heaviest::{Heaviest, Placement};
 use crate::tools::recording::model::ResidentTable;
@@ -72,7 +72,10 @@ impl<'a> Comparison<'a> {
         if let (Some(before), Some(after)) = (self.before.sample.rss, self.after.sample.rss) {
             text += &format!("RSS changed by {}\n", unit.change(Figure::Committed, before, after));
         }
-        [text, self.tag_table(style), self.resident_table(unit)].join("\n")
+        let sites = sites::text::diff(&self.before, &self.after, style);
+        [vec![text, self.tag_table(style)], sites, vec![self.resident_table(unit)]]
+            .concat()
+            .join("\n")
     }
 
     /// The tables that describe the two sides. Where one table is the best for both, the earlier side

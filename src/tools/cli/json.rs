@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json, json};
 use super::diff::{Change, Comparison};
 use super::owners::{self, ResidentChange};
 use super::peak::Peak;
+use super::sites;
 use super::text::{date, steers_the_terminal};
 use super::tree::{self, Subtree};
 use super::view::View;
@@ -127,6 +128,7 @@ pub(super) fn summary(view: &View) -> String {
     out["transients"] = view.sample.transients.iter().map(transient).collect();
     out["total"] = with_peaks(&view.sample.total);
     out["tags"] = tags.into();
+    out["estimates"] = sites::json::summary(view);
     out["resident"] = view.resident().map_or(Json::Null, |table| {
         json!({
             "seconds": table.time.as_secs_f64(),
@@ -141,7 +143,7 @@ pub(super) fn summary(view: &View) -> String {
     text(&out)
 }
 
-fn signed(change: i128) -> i64 {
+pub(super) fn signed(change: i128) -> i64 {
     change.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
@@ -165,6 +167,7 @@ pub(super) fn diff(diff: &Comparison) -> String {
         "to": moment(&diff.after),
         "total": change(&diff.total()),
         "tags": diff.rows.iter().map(change).collect::<Json>(),
+        "estimates": sites::json::diff(&diff.before, &diff.after),
         "resident": diff.resident().map(|(before, after)| json!({
             "from_seconds": before.time.as_secs_f64(),
             "to_seconds": after.time.as_secs_f64(),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::args::Style;
 use super::peak::Peak;
+use super::sites;
 use super::text::{Unit, date, elapsed, plain};
 use super::tree::{self, Subtree};
 use super::view::{View, has_history};
@@ -30,6 +31,7 @@ pub(super) const COLUMNS: [(&str, Figure); 6] = [
 pub(super) fn render(view: &View, style: &Style) -> String {
     let listed = if style.all { usize::MAX } else { LISTED };
     let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
+    sections.extend(sites::text::summary(view, style));
     sections.extend(budgets(view.sample, style.unit, listed));
     sections.extend(transients(view.sample, style.unit, listed));
     sections.extend(unused_limits(view.sample, listed).map(|text| plain(&text) + "\n"));

@@ -9,6 +9,7 @@
 //! | `named` | the names of one profile |
 //! | `namer` | makes those, and remembers what it has read |
 //! | `blame` | chooses a stack's function, and its crate or library |
+//! | `origin` | tells the program's own frames from the others |
 
 #![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command names others"))]
 
@@ -21,6 +22,7 @@ mod frame;
 mod named;
 mod namer;
 mod open;
+mod origin;
 mod path;
 mod search;
 mod table;
@@ -31,4 +33,6 @@ pub(crate) use blame::Blame;
 pub(crate) use frame::Frame;
 pub(crate) use named::{Call, Symbols};
 pub(crate) use namer::Namer;
+#[cfg(feature = "cli")]
+pub(crate) use origin::{Origin, Placed};
 pub(crate) use search::Search;

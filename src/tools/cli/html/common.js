@@ -2,6 +2,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
+const largestFirst = (items) => [...items].sort((a, b) => b.bytes - a.bytes);
 const PALETTE = ["#4c7fd0", "#ee8f3b", "#4fa86b", "#d9605f", "#9674c8", "#48b1b8", "#d9b53c", "#d884b4", "#9c7658"];
 const GREY = "#a9b1bc";
 
@@ -15,6 +16,12 @@ function swatch(colour) {
   const made = element("span", { className: "swatch" });
   made.style.background = colour;
   return made;
+}
+
+function meter(part, whole, colour) {
+  const filled = element("div");
+  Object.assign(filled.style, { width: percent(part, whole), background: colour });
+  return element("div", { className: "meter" }, filled);
 }
 
 function row(cells, kind = "td") {

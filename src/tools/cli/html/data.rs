@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
+use super::profile;
 use crate::tools::cli::details;
-use crate::tools::cli::peak::{self, Peak};
-use crate::tools::cli::stacks::CallTree;
+use crate::tools::cli::peak::Peak;
 use crate::tools::cli::summary::unused_limits;
 use crate::tools::cli::text::{Unit, date};
 use crate::tools::cli::view::View;
-use crate::tools::recording::model::{Profile, Recording, ResidentRow, ResidentTable};
+use crate::tools::recording::model::{ResidentRow, ResidentTable};
 use crate::tools::recording::sample::{Figure, Sample};
 
 const MAX_POINTS: usize = 500;
@@ -20,8 +20,6 @@ const MAX_TAGS: usize = 400;
 const MAX_TABLES: usize = 100;
 const MAX_UNUSED_LIMITS: usize = 15;
 const MAX_ALERTS: usize = 200;
-/// A call is left out of the flame graph if it has less than one part in this many.
-const THINNEST_CALL: u64 = 10_000;
 
 const FIGURES: [(&str, Figure); 5] = [
     ("charged", Figure::Charged),
@@ -63,7 +61,7 @@ pub(super) fn collect(view: &View) -> Json {
         "total": FIGURES.iter().map(|(key, figure)| (*key, series(&|sample| sample.total[*figure].into()))).collect::<Json>(),
         "tags": tags(&points),
         "resident": tables.iter().copied().map(resident).collect::<Json>(),
-        "profiles": profiles(recording).into_iter().map(profile).collect::<Json>(),
+        "profiles": profile::all(view),
         "alerts": recording.alerts[recording.alerts.len().saturating_sub(MAX_ALERTS)..].iter()
             .map(|alert| json!({ "time": alert.time.as_secs_f64(), "text": Unit::Auto.event(alert) }))
             .collect::<Json>(),
@@ -129,39 +127,4 @@ fn resident(table: &ResidentTable) -> Json {
         "others": rows(&table.others),
         "notes": rows(&table.notes),
     })
-}
-
-/// The profiles that explain the highest RSS and the end, each with the sample that it is for.
-fn profiles(recording: &Recording) -> Vec<(&Profile, &Sample)> {
-    let samples = peak::sample(recording).into_iter().chain(recording.samples.last());
-    let mut chosen: Vec<_> = samples
-        .filter_map(|sample| Some((details::profile_for(sample, &recording.profiles)?, sample)))
-        .collect();
-    chosen.dedup_by_key(|(profile, _)| profile.time);
-    chosen
-}
-
-/// Calls are `[parent, name, bytes in use, bytes allocated]`. An unreadable profile has none.
-fn profile((profile, sample): (&Profile, &Sample)) -> Json {
-    let tree = CallTree::read(&profile.pprof).unwrap_or_default();
-    let (mut calls, mut names) = (Vec::new(), Vec::new());
-    let (mut call_indices, mut name_indices) = (HashMap::new(), HashMap::new());
-    for (index, call) in tree.nodes.iter().enumerate() {
-        // A caller has at least the bytes of its callee, so it is here if the callee is.
-        let shows = call
-            .bytes
-            .iter()
-            .zip(tree.nodes[0].bytes)
-            .any(|(bytes, all)| *bytes > all / THINNEST_CALL);
-        if index == 0 || shows {
-            call_indices.insert(index, calls.len());
-            let name = *name_indices.entry(call.name).or_insert_with(|| {
-                names.push(&tree.names[call.name]);
-                names.len() - 1
-            });
-            calls.push(json!([call_indices.get(&call.parent), name, call.bytes[0], call.bytes[1]]));
-        }
-    }
-    let distance = details::describe_distance(profile, sample);
-    json!({ "time": profile.time.as_secs_f64(), "distance": distance, "names": names, "calls": calls })
 }

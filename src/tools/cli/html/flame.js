@@ -1,81 +1,124 @@
-// The heap profile as a flame graph: tags at the top, and under each its callers and then callees.
+// The chosen stacks as a flame graph: tags, then callers, then callees. Inverted, it starts from the
+// functions that asked for the memory.
 
 const FRAME_HEIGHT = 20;
-const flame = { profile: 0, figure: 0, root: null, zoom: null };
+// A run of frames goes on for as long as one frame has this share of what the first one has.
+const RUN_SHARE = 0.95;
+const SHORTEST_FOLD = 3;
+// This many of the program's own frames stay in view at each end of a run.
+const OWN_AT_ENDS = 4;
+const flame = { stacks: [], isInverted: false, root: null, zoom: null };
 
-// Frames of the standard library and of the runtime, which most stacks begin and end with.
-const isLibrary = (name) => /^<?&?(mut |dyn )?(std|core|alloc|hashbrown|nmt)::|^<[^:]* as (std|core|alloc)::|^(__rust|__libc_|_start$|main$|start_thread$|_*clone3?$)/.test(name);
+const isChecked = (id) => byId(id).firstChild.checked;
 
-// The callees of a hidden frame become its caller's, merged by name.
 function growTree() {
-  const { names, calls } = data.profiles[flame.profile];
-  const showsLibrary = byId("library").firstChild.checked;
-  const nodes = [];
-  for (const [parent, nameIndex, ...bytes] of calls) {
-    const [caller, name] = [nodes[parent], names[nameIndex]];
-    if (caller && parent > 0 && !showsLibrary && isLibrary(name)) {
-      nodes.push(caller);
-      continue;
+  const showsStandard = isChecked("library");
+  const root = { name: "all", isLabel: true, bytes: 0, children: new Map() };
+  for (const stack of flame.stacks) {
+    const frames = stack.frames.filter((frame, depth) => showsStandard || !frame.isStandard || depth === 0);
+    frames.push({ name: `tag ${stack.tag}`, isLabel: true });
+    root.bytes += stack.bytes;
+    let node = root;
+    for (const frame of flame.isInverted ? frames : frames.reverse()) {
+      if (!node.children.has(frame.name)) node.children.set(frame.name, { ...frame, parent: node, bytes: 0, children: new Map() });
+      node = node.children.get(frame.name);
+      node.bytes += stack.bytes;
     }
-    const node = caller?.callees.get(name) ?? { name, caller, depth: caller ? caller.depth + 1 : 0, bytes: 0, callees: new Map() };
-    node.bytes += bytes[flame.figure];
-    caller?.callees.set(name, node);
-    nodes.push(node);
   }
-  flame.root = flame.zoom = nodes[0];
-  drawFlame();
+  flame.root = flame.zoom = root;
 }
 
-function frameColour(node, wanted) {
-  if (wanted && node.name.toLowerCase().includes(wanted)) return "#e58be0";
-  if (node.depth < 2) return "#b4cdf2";
-  const hash = [...node.name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0);
-  return `hsl(${14 + hash % 36} 88% ${70 + hash % 9}%)`;
+// The nodes from `first` on that leave nothing to choose between.
+function runFrom(first) {
+  const run = [first];
+  for (let next; (next = [...run.at(-1).children.values()].find((child) => child.bytes >= RUN_SHARE * first.bytes));) run.push(next);
+  return run;
+}
+
+// Cuts a run into rows. A row is one node, or several that are folded.
+function rowsOf(run) {
+  const own = run.filter((node) => node.isOwn);
+  const kept = new Set([...own.slice(0, OWN_AT_ENDS), ...own.slice(-OWN_AT_ENDS)]);
+  const asked = (node) => flame.isInverted ? node.parent === flame.root : node.children.size === 0;
+  const stays = (node) => !isChecked("fold") || node.isLabel || node.isUnfolded || node === flame.zoom || kept.has(node) || asked(node);
+  const stretches = [];
+  run.forEach((node, index) => index === 0 || stays(node) || stays(run[index - 1]) ? stretches.push([node]) : stretches.at(-1).push(node));
+  return stretches.flatMap((nodes) => nodes.length >= SHORTEST_FOLD ? [nodes] : nodes.map((node) => [node]));
+}
+
+function frameColour(nodes, wanted) {
+  if (wanted && nodes.some((node) => node.name.toLowerCase().includes(wanted))) return "#e58be0";
+  const [{ name, isLabel, isOwn }] = nodes;
+  if (nodes.length > 1) return "#d5dae1";
+  if (isLabel) return "#b4cdf2";
+  const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0);
+  return `hsl(${14 + hash % 36} ${isOwn ? 88 : 30}% ${70 + hash % 9}%)`;
+}
+
+function frameOf(nodes) {
+  const [first] = nodes;
+  const libraries = [...new Set(nodes.map((node) => node.library).filter(Boolean))];
+  const label = nodes.length > 1 ? [`⋯ ${nodes.length} frames`, libraries.join(", ")].filter(Boolean).join(" in ") : first.name;
+  const onclick = () => {
+    if (nodes.length > 1) nodes.forEach((node) => { node.isUnfolded = true; });
+    else flame.zoom = first;
+    hideTip();
+    drawFlame();
+  };
+  const onmousemove = (event) => showTip(event, element("b", {}, label), `${size(first.bytes)}, ${percent(first.bytes, flame.root.bytes)}`);
+  return element("div", { onclick, onmousemove, className: nodes.length > 1 ? "folded" : "" }, label);
 }
 
 function drawFlame() {
-  const graph = byId("flame");
   const wanted = byId("search").value.toLowerCase();
   const frames = document.createDocumentFragment();
-  let depth = 0;
-  const draw = (node, left, width) => {
-    const frame = element("div", {
-      onclick: () => { flame.zoom = node; hideTip(); drawFlame(); },
-      onmousemove: (event) => showTip(event, element("b", {}, node.name), `${size(node.bytes)}, ${percent(node.bytes, flame.root.bytes)}`),
-    }, node.depth === 1 ? `tag ${node.name}` : node.name);
-    Object.assign(frame.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${node.depth * FRAME_HEIGHT}px`, background: frameColour(node, wanted) });
-    frames.append(frame);
-    depth = Math.max(depth, node.depth + 1);
+  let rowCount = 0;
+  const draw = (nodes, depth, left, width) => {
+    const frame = frames.appendChild(frameOf(nodes));
+    Object.assign(frame.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${depth * FRAME_HEIGHT}px`, background: frameColour(nodes, wanted) });
+    rowCount = Math.max(rowCount, depth + 1);
   };
-  for (let node = flame.zoom?.caller; node; node = node.caller) draw(node, 0, 1);
-  const waiting = flame.zoom?.bytes > 0 ? [[flame.zoom, 0]] : [];
+  const above = [];
+  for (let node = flame.zoom.parent; node; node = node.parent) above.unshift(node);
+  rowsOf(above).forEach((nodes, depth) => draw(nodes, depth, 0, 1));
+
+  const share = (node) => node.bytes / flame.zoom.bytes;
+  const waiting = flame.zoom.bytes > 0 ? [[flame.zoom, rowCount, 0]] : [];
   while (waiting.length > 0) {
-    let [node, left] = waiting.pop();
-    draw(node, left, node.bytes / flame.zoom.bytes);
-    for (const callee of [...node.callees.values()].sort((a, b) => b.bytes - a.bytes)) {
-      if (callee.bytes / flame.zoom.bytes > 0.001) waiting.push([callee, left]);
-      left += callee.bytes / flame.zoom.bytes;
+    let [first, depth, left] = waiting.pop();
+    const run = runFrom(first);
+    const inRun = new Set(run);
+    for (const nodes of rowsOf(run)) {
+      draw(nodes, depth++, left, share(nodes[0]));
+      // What branches off within a fold hangs under it, beside the rest of the run.
+      const children = nodes.flatMap((node) => [...node.children.values()]).filter((child) => !nodes.includes(child));
+      let edge = left;
+      for (const child of largestFirst(children)) {
+        if (!inRun.has(child) && share(child) > 0.001) waiting.push([child, depth, edge]);
+        edge += share(child);
+      }
     }
   }
-  graph.replaceChildren(frames);
-  graph.style.height = `${depth * FRAME_HEIGHT}px`;
-  byId("flame-title").textContent = `Heap profile at ${elapsed(data.profiles[flame.profile].time)}`;
-  byId("flame-note").textContent = !flame.root ? "This profile is damaged, or too large to draw. Try nmt pprof."
-    : flame.root.bytes > 0 ? `${size(flame.root.bytes)}, estimated from samples: ${data.profiles[flame.profile].distance}. Click a frame to zoom.` : "No sampled memory.";
+  byId("flame").replaceChildren(frames);
+  byId("flame").style.height = `${rowCount * FRAME_HEIGHT}px`;
+}
+
+// Draws anew. With the name of a function, it is inverted and shows that function's callers.
+function showFlame(stacks, name) {
+  flame.stacks = stacks;
+  flame.isInverted ||= name !== undefined;
+  choice(byId("flame-direction"), ["callers first", "inverted"], Number(flame.isInverted), (index) => {
+    flame.isInverted = index === 1;
+    growTree();
+    drawFlame();
+  });
+  growTree();
+  flame.zoom = flame.root.children.get(name) ?? flame.root;
+  drawFlame();
 }
 
 function startFlame() {
-  if (data.profiles.length === 0) {
-    byId("search").hidden = byId("library").hidden = true;
-    byId("flame-note").textContent = "This recording holds none. Build the program with nmt's profile feature, and run it with NMT_PROFILE=on.";
-    return;
-  }
-  const set = (key) => (index) => { flame[key] = index; growTree(); };
-  flame.profile = data.state === "stopped" ? 0 : data.profiles.length - 1;
-  if (data.profiles.length > 1) choice(byId("flame-time"), ["highest RSS", "end"], flame.profile, set("profile"));
-  choice(byId("flame-figure"), ["in use", "ever allocated"], 0, set("figure"));
-  byId("library").onchange = growTree;
+  byId("library").onchange = byId("fold").onchange = () => showFlame(flame.stacks);
   byId("search").oninput = drawFlame;
   byId("flame").onmouseleave = hideTip;
-  growTree();
 }

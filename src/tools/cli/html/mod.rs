@@ -4,6 +4,7 @@
 //! shows it through `textContent` and the canvas only.
 
 mod data;
+mod profile;
 
 use super::json::escape;
 use super::view::View;
@@ -18,6 +19,7 @@ pub(super) fn page(data: &str) -> String {
         include_str!("timeline.js"),
         include_str!("resident.js"),
         include_str!("flame.js"),
+        include_str!("sites.js"),
         include_str!("main.js"),
     ];
     format!(

@@ -7,10 +7,8 @@ function fillResident(moment) {
   }
   const table = data.resident[data.residentAt[moment]];
   const share = ([name, bytes, kind, colour]) => {
-    const filled = element("div");
-    Object.assign(filled.style, { width: percent(bytes, table.rss), background: colour });
     const label = [name, element("span", { className: "quiet" }, kind)];
-    return row([label, element("div", { className: "meter" }, filled), size(bytes), percent(bytes, table.rss)]);
+    return row([label, meter(bytes, table.rss, colour), size(bytes), percent(bytes, table.rss)]);
   };
   const shares = [
     ...table.tags.map((tag) => [...tag, " tag", PALETTE[0]]),

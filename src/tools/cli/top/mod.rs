@@ -1,6 +1,7 @@
 //! `nmt top`: the tag tree of a process or a recording, followed as it changes.
 
 mod screen;
+mod sites;
 mod state;
 mod trend;
 
@@ -16,6 +17,7 @@ use super::problem::Problem;
 use super::source::Source;
 use super::text::Unit;
 use super::view::View;
+use sites::SitesPane;
 use state::{Flow, Top};
 
 const REFRESH: Duration = Duration::from_millis(500);
@@ -32,11 +34,11 @@ pub(super) fn run(source: Source, unit: Unit) -> Result<(), Problem> {
 }
 
 fn follow(terminal: &mut DefaultTerminal, mut source: Source, mut top: Top) -> io::Result<()> {
-    let mut refreshed = Instant::now();
+    let (mut refreshed, mut sites) = (Instant::now(), SitesPane::default());
     loop {
         let view = source.view(Moment::End).map_err(|problem| io::Error::other(problem.what))?;
         let rows = top.rows(&view);
-        terminal.draw(|frame| screen::draw(frame, &view, &rows, &mut top))?;
+        terminal.draw(|frame| screen::draw(frame, &view, &rows, &mut top, &mut sites))?;
         if event::poll(REFRESH)?
             && let Event::Key(key) = event::read()?
             && key.kind != KeyEventKind::Release
@@ -53,9 +55,9 @@ fn follow(terminal: &mut DefaultTerminal, mut source: Source, mut top: Top) -> i
 
 /// The first screen, as text.
 pub(super) fn picture(view: &View) -> String {
-    let mut top = Top::new(Unit::Auto);
+    let (mut top, mut sites) = (Top::new(Unit::Auto), SitesPane::default());
     let rows = top.rows(view);
     let Ok(mut terminal) = Terminal::new(TestBackend::new(100, 20));
-    let Ok(frame) = terminal.draw(|frame| screen::draw(frame, view, &rows, &mut top));
+    let Ok(frame) = terminal.draw(|frame| screen::draw(frame, view, &rows, &mut top, &mut sites));
     frame.buffer.content.iter().map(|cell| cell.symbol()).collect()
 }

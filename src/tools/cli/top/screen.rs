@@ -8,6 +8,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line as Text, Span};
 use ratatui::widgets::{Paragraph, Row, Table};
 
+use super::sites::SitesPane;
 use super::state::{COLUMNS, Column, Line, Top};
 use super::trend::POINTS;
 use crate::Limit;
@@ -19,23 +20,39 @@ use crate::tools::cli::view::View;
 use crate::tools::cli::{details, owners};
 use crate::tools::recording::sample::{Figure, Sample};
 
-const KEYS: &str = "q quit  ↑↓ move  ←→ fold  t c g p m l b sort  w trend window  space pause";
+const KEYS: &str =
+    "q quit  ↑↓ move  ←→ fold  t c g p m l b sort  s split  w trend window  space pause";
 /// Columns are dropped from the right until names have this much room.
 const NAME_WIDTH: u16 = 18;
 
-pub(super) fn draw(frame: &mut Frame, view: &View, lines: &[Line], top: &mut Top) {
+pub(super) fn draw(
+    frame: &mut Frame,
+    view: &View,
+    lines: &[Line],
+    top: &mut Top,
+    sites: &mut SitesPane,
+) {
     let heading = heading(view, top);
-    // The tags keep at least two thirds of the screen.
-    let most_owners = usize::from(frame.area().height / 3);
+    // The two panes leave the tags a third of the room, unless the tags need less.
+    let room = usize::from(frame.area().height).saturating_sub(heading.len() + 2);
+    let for_panes = room.saturating_sub((lines.len() + 2).min(room / 3));
+    let selected = top.table.selected().and_then(|index| lines.get(index).or(lines.last()));
+    let sites = selected.map(|line| sites.lines(view, top, &line.name, for_panes * 3 / 5));
+    let sites = sites.unwrap_or_default();
+    let sites_height = if sites.is_empty() { 0 } else { sites.len() + 1 };
+    let most_owners =
+        for_panes.saturating_sub(sites_height).min(usize::from(frame.area().height / 3));
     let (owners, owners_height) = owners(view, top, most_owners).unwrap_or_default();
     let heights = [
         Constraint::Length(heading.len() as u16 + 1),
         Constraint::Fill(1),
+        Constraint::Length(sites_height as u16),
         Constraint::Length(owners_height),
         Constraint::Length(1),
     ];
-    let [heading_area, table_area, owners_area, keys_area] =
+    let [heading_area, table_area, sites_area, owners_area, keys_area] =
         Layout::vertical(heights).areas(frame.area());
+    frame.render_widget(Paragraph::new(sites), sites_area);
     frame.render_widget(owners, owners_area);
     frame.render_widget(Paragraph::new(heading), heading_area);
     let table = table(lines, &notes(view.sample, top.unit), top, table_area.width);

@@ -36,6 +36,14 @@ pub(super) const COLUMNS: [(&str, char, Column); 7] = [
     ("blocks", 'b', Column::Figure(Figure::Blocks)),
 ];
 
+/// What the samples of the tag under the cursor are summed by.
+#[derive(Clone, Copy)]
+pub(super) enum Split {
+    Function,
+    Library,
+    Thread,
+}
+
 #[derive(PartialEq, Eq)]
 pub(super) enum Flow {
     Continue,
@@ -46,6 +54,7 @@ pub(super) struct Top {
     pub unit: Unit,
     pub sort: Column,
     pub reversed: bool,
+    pub split: Split,
     pub paused: bool,
     pub table: TableState,
     /// The time that the trends of the last rows cover.
@@ -72,6 +81,7 @@ impl Top {
             unit,
             sort: Column::Figure(Figure::Charged),
             reversed: false,
+            split: Split::Function,
             paused: false,
             table: TableState::default(),
             span: Duration::ZERO,
@@ -140,6 +150,13 @@ impl Top {
             }
             KeyCode::Char(' ') => self.paused = !self.paused,
             KeyCode::Char('w') => self.window = (self.window + 1) % WINDOWS.len(),
+            KeyCode::Char('s') => {
+                self.split = match self.split {
+                    Split::Function => Split::Library,
+                    Split::Library => Split::Thread,
+                    Split::Thread => Split::Function,
+                }
+            }
             KeyCode::Char(pressed) => {
                 if let Some((.., column)) = COLUMNS.into_iter().find(|(_, key, _)| *key == pressed)
                 {
