@@ -60,7 +60,11 @@ fn render_page(shop: &Shop, product: usize) -> usize {
 
 #[inline(never)]
 fn export_orders() -> Vec<Vec<u8>> {
-    (0..96 * 16).map(|_| vec![b','; 64 << 10]).collect()
+    let mut orders = Vec::new();
+    for _ in 0..96 * 16 {
+        orders.push(vec![b','; 64 << 10]);
+    }
+    orders
 }
 
 async fn visit(Path(visitor): Path<usize>, State(shop): State<Arc<Shop>>) -> String {
