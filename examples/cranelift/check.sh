@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 cargo fmt --check
-cargo build --locked
+cargo build
 program=$(realpath "${CARGO_TARGET_DIR:-target}/debug/nmt-cranelift")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
