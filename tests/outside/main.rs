@@ -17,6 +17,7 @@ mod commands;
 mod cores;
 mod figures;
 mod permissions;
+mod sampling;
 mod scene;
 mod support;
 

@@ -5,6 +5,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod death;
 mod estimates;
 mod format;
 mod hazards;

@@ -1,7 +1,10 @@
 //! Makes a profile from the profiler's tables, whether they are this process's or another's.
+//!
+//! Every default build has this code in memory, so it does without sorts and trees, which are large.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::collections::{BinaryHeap, HashMap};
+use std::hash::Hash;
 use std::time::Duration;
 
 use super::model::{Estimate, Generation, Pc, Samples, Site};
@@ -16,7 +19,7 @@ const GENERATIONS_PER_SITE: usize = 8;
 /// The tables may change while they are read. Entries that come or go may or may not be visited.
 pub(crate) trait Tables {
     /// The id of a tag.
-    type Id: Copy + Ord;
+    type Id: Copy + Eq + Hash;
 
     fn log(&self) -> Log;
     fn now(&self) -> Tick;
@@ -31,7 +34,7 @@ pub(crate) trait Tables {
 }
 
 /// Whose figures a site of the profile has.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Share<Id> {
     Site(SiteRef),
     /// All of a tag's sites that were left out.
@@ -40,20 +43,23 @@ enum Share<Id> {
 }
 
 struct Gathering<Id> {
-    sites: BTreeMap<Share<Id>, Site>,
+    sites: Vec<(Share<Id>, Site)>,
+    places: HashMap<Share<Id>, usize>,
     /// With a limit, `sites` starts with those that were chosen.
     limit: Option<usize>,
     generations: usize,
 }
 
-/// With a `limit`, only that many sites keep their stacks, and the memory that this takes is bounded.
+/// With a `limit`, only that many sites keep their stacks. They come first, heaviest first, and the
+/// memory that this takes is bounded.
 pub(crate) fn gather<T: Tables>(tables: &T, limit: Option<usize>) -> Samples {
     let (log, now) = (tables.log(), tables.now());
     let watch = log.watch(now);
     let timeline = tables.totals().timeline(watch);
     let chosen = limit.map(|limit| heaviest(tables, &log, limit)).unwrap_or_default();
-    let sites = chosen.into_iter().map(|site| (Share::Site(site), Site::default())).collect();
-    let mut gathering = Gathering { sites, limit, generations: 0 };
+    let mut gathering =
+        Gathering { sites: Vec::new(), places: HashMap::new(), limit, generations: 0 };
+    chosen.into_iter().for_each(|site| _ = gathering.entry(Share::Site(site)));
 
     // The blocks are read before the totals, so that the totals include every block in use.
     tables.each_block(&mut |block, tag| gathering.add_block(block, now.since(block.born), tag));
@@ -96,11 +102,13 @@ pub(crate) fn gather<T: Tables>(tables: &T, limit: Option<usize>) -> Samples {
     }
 }
 
-pub(crate) fn generated_names(tables: &impl Tables, sites: &[Site]) -> BTreeMap<Pc, String> {
-    let frames = sites.iter().flat_map(|site| &site.stack);
-    let indices = BTreeSet::from_iter(frames.filter_map(|pc| pc.as_generated()));
-    let name = |index| Some((Pc::generated(index), tables.generated_name(index)?));
-    indices.into_iter().filter_map(name).collect()
+pub(crate) fn generated_names(tables: &impl Tables, sites: &[Site]) -> HashMap<Pc, String> {
+    let mut names = HashMap::new();
+    for pc in sites.iter().flat_map(|site| &site.stack) {
+        let index = pc.as_generated().filter(|_| !names.contains_key(pc));
+        names.extend(index.and_then(|index| Some((*pc, tables.generated_name(index)?))));
+    }
+    names
 }
 
 /// The sites with the largest share of what is live, of the peak, or of all that was allocated.
@@ -121,12 +129,12 @@ fn heaviest<T: Tables>(tables: &T, log: &Log, limit: usize) -> Vec<SiteRef> {
             lightest_first.pop();
         }
     });
-    lightest_first.into_iter().map(|Reverse((_, index))| index).collect()
+    lightest_first.into_sorted_vec().into_iter().map(|Reverse((_, index))| index).collect()
 }
 
-impl<Id: Copy + Ord> Gathering<Id> {
+impl<Id: Copy + Eq + Hash> Gathering<Id> {
     fn site(&mut self, index: SiteRef, tag: Id) -> (Share<Id>, &mut Site) {
-        let has = |share| self.sites.contains_key(&share);
+        let has = |share| self.places.contains_key(&share);
         let share = match self.limit {
             None => Share::Site(index),
             Some(_) if has(Share::Site(index)) => Share::Site(index),
@@ -135,7 +143,15 @@ impl<Id: Copy + Ord> Gathering<Id> {
             }
             Some(_) => Share::Rest,
         };
-        (share, self.sites.entry(share).or_default())
+        (share, self.entry(share))
+    }
+
+    fn entry(&mut self, share: Share<Id>) -> &mut Site {
+        let place = *self.places.entry(share).or_insert(self.sites.len());
+        if place == self.sites.len() {
+            self.sites.push((share, Site::default()));
+        }
+        &mut self.sites[place].1
     }
 
     fn add_block(&mut self, block: &StoredBlock<Id>, age: Duration, tag: Option<&str>) {

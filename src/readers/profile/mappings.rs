@@ -42,10 +42,10 @@ pub(crate) fn code_among(
             if first_page(&mapping, header, page) {
                 mapping.build_id = build_id(page).unwrap_or_default();
             }
-            mappings.push(mapping);
+            let programs = mappings.partition_point(|it: &CodeMapping| it.is_program);
+            mappings.insert(if mapping.is_program { programs } else { mappings.len() }, mapping);
         }
     }
-    mappings.sort_by_key(|mapping| !mapping.is_program);
     mappings
 }
 

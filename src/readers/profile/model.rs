@@ -1,6 +1,6 @@
 //! A heap profile before it has names. The process, the outside reader and a recording all give this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::{AddAssign, Range, SubAssign};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -164,7 +164,7 @@ pub(crate) struct Samples {
     pub sites: Vec<Site>,
     pub timeline: Timeline,
     /// The names of the generated code in the stacks.
-    pub generated: BTreeMap<Pc, String>,
+    pub generated: HashMap<Pc, String>,
 }
 
 impl Samples {

@@ -1,8 +1,8 @@
 //! Where nothing is sampled.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::model::{Code, Pc, Samples, Sampling, SiteView};
+use super::model::{Code, CodeMapping, Pc, Samples, Sampling, SiteView};
 use crate::tracker::Layout;
 use crate::tracker::tags::Node;
 use crate::{Error, ErrorKind};
@@ -34,11 +34,13 @@ pub(crate) fn code() -> Result<Code, Error> {
     unsupported()
 }
 
-pub(crate) fn open(_: &super::model::CodeMapping) -> Option<std::fs::File> {
+pub(crate) fn open(_: &CodeMapping) -> Option<std::fs::File> {
     None
 }
 
-pub(crate) fn add_symbols(_: &mut Code, _: &BTreeSet<Pc>, _max_bytes: usize) {}
+pub(crate) fn symbols(_: &[CodeMapping], _: &[Pc], _max_bytes: usize) -> Vec<(Pc, Arc<str>)> {
+    Vec::new()
+}
 
 pub(crate) fn reservation_names(
     _address: usize,

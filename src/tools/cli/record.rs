@@ -52,7 +52,7 @@ pub(super) fn run(specimen: &Specimen, options: &Record) -> Result<(), Problem> 
     };
     let mut records = Vec::from_iter(first.samples.iter().map(encode));
     records.extend(first.resident.iter().map(codec::resident));
-    records.extend(first.code.iter().map(|(time, code)| stacks::code(*time, code, 0)));
+    records.extend(first.code.iter().map(|(time, code)| stacks::code(*time, &code.mappings, &[])));
     records.extend(first.stacks.iter().map(|it| stacks::whole(it.time, &it.samples)));
     let (mut profiles, mut last_code) = (TableSchedule::every(Duration::ZERO), None);
     let (mut tables, mut is_over) = (TableSchedule::every(TABLE_INTERVAL), false);
@@ -84,7 +84,7 @@ pub(super) fn run(specimen: &Specimen, options: &Record) -> Result<(), Problem> 
             let sites = SITES[usize::from(table.is_some())];
             if let Some((samples, code)) = profiles.if_due(|| snapshot.profile(Some(sites))) {
                 if last_code.as_ref() != Some(&code) {
-                    records.push(stacks::code(time, last_code.insert(code), 0));
+                    records.push(stacks::code(time, &last_code.insert(code).mappings, &[]));
                 }
                 records.push(stacks::whole(time, &samples));
             }

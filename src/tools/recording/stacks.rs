@@ -1,7 +1,8 @@
 //! The payloads of a heap profile without names, and of the code that its addresses lie in.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io::{Cursor, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::frame::{HEAD_LEN, Head, Kind, Record, record};
@@ -127,7 +128,7 @@ fn take_tag(input: &mut Decoder) -> Option<String> {
     input.text().filter(|name| name.split('/').count() <= MAX_TAG_PARTS).map(String::from)
 }
 
-fn take_site(input: &mut Decoder, generated: &mut BTreeMap<Pc, String>) -> Option<Site> {
+fn take_site(input: &mut Decoder, generated: &mut HashMap<Pc, String>) -> Option<Site> {
     let mut previous = 0;
     let stack = input.list(|input| {
         let pc = Pc(take_step(input, &mut previous)? as usize);
@@ -179,10 +180,10 @@ pub(super) fn decode(input: &mut Decoder) -> Option<Samples> {
     Some(samples)
 }
 
-/// It has the first `symbols` of the code's.
-pub(crate) fn code(time: Duration, code: &Code, symbols: usize) -> Record {
+/// The `symbols` of one function must follow each other.
+pub(crate) fn code(time: Duration, mappings: &[CodeMapping], symbols: &[(Pc, Arc<str>)]) -> Record {
     let mut out = Encoder::default();
-    out.list(&code.mappings, |out, mapping| {
+    out.list(mappings, |out, mapping| {
         out.number(mapping.addresses.start as u64);
         out.number(mapping.addresses.len() as u64);
         out.number(mapping.file_offset);
@@ -191,10 +192,9 @@ pub(crate) fn code(time: Duration, code: &Code, symbols: usize) -> Record {
         out.text(&mapping.build_id);
     });
     let (mut previous, mut previous_name) = (0, "");
-    out.number(code.symbols.len().min(symbols) as u64);
-    for (pc, name) in code.symbols.iter().take(symbols) {
+    out.number(symbols.len() as u64);
+    for (pc, name) in symbols {
         put_step(&mut out, &mut previous, pc.0 as u64);
-        // The addresses of one function follow each other.
         out.text(if std::mem::replace(&mut previous_name, name) == &**name { "" } else { name });
     }
     record(Kind::CODE, time, &out.0)
@@ -213,7 +213,7 @@ pub(super) fn decode_code(input: &mut Decoder) -> Option<Code> {
             build_id: input.text().filter(|id| id.bytes().all(|it| it.is_ascii_hexdigit()))?.into(),
         })
     })?;
-    let (mut previous, mut name) = (0, std::sync::Arc::<str>::from(""));
+    let (mut previous, mut name) = (0, Arc::<str>::from(""));
     let symbols = input.list(|input| {
         let (pc, text) = (Pc(take_step(input, &mut previous)? as usize), input.text()?);
         if !text.is_empty() {
@@ -222,4 +222,85 @@ pub(super) fn decode_code(input: &mut Decoder) -> Option<Code> {
         Some((pc, name.clone()))
     })?;
     Some(Code { mappings, symbols: symbols.into_iter().collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn samples(random: &mut fastrand::Rng) -> Samples {
+        let mut number = || random.u64(..) >> random.u32(..64);
+        let time = Duration::from_nanos;
+        let mut samples = Samples::default();
+        for index in 0..20 {
+            let mut estimate =
+                || Estimate { samples: number(), block_parts: number(), bytes: number() };
+            let (allocated, live, at_peak) = (estimate(), estimate(), estimate());
+            let code = (0..index * 5).map(|_| Pc(number() as usize >> 1));
+            let stack = code.chain([Pc::generated(index), Pc::TRUNCATED]).collect();
+            samples.generated.insert(Pc::generated(index), format!("jit é {index}"));
+            let tag = (index % 2 == 0).then(|| "query/one".into());
+            let generations = vec![Generation { age: time(number()), tag, live }];
+            let (tag, thread, history) =
+                ("db".into(), "worker".into(), vec![number(), 0, number()]);
+            samples.sites.push(Site {
+                stack,
+                tag,
+                thread,
+                allocated,
+                live,
+                at_peak,
+                generations,
+                history,
+            });
+        }
+        let [now, began, ended, peaked] = [(); 4].map(|()| time(number() >> 1));
+        samples.sampling =
+            Sampling { mean: number(), now, began, ended: Some(ended), peaked, lost: 3 };
+        samples.timeline =
+            Timeline { period: now, lowest: vec![9, 2, number()], unsampled: number() };
+        samples
+    }
+
+    #[test]
+    fn a_profile_and_its_code_are_read_as_they_were_written() {
+        for seed in 0..20 {
+            let samples = samples(&mut fastrand::Rng::with_seed(seed));
+            let record = whole(Duration::ZERO, &samples);
+            assert_eq!(decode(&mut Decoder(&record.bytes[HEAD_LEN..])), Some(samples));
+        }
+        let mappings = vec![CodeMapping {
+            addresses: 0x7f00_0000_1000..0x7f00_0000_9000,
+            file_offset: 0x1000,
+            path: path_of(b"/my libs/\xff.so"),
+            build_id: "00c0ffee".into(),
+            is_replaced: true,
+            is_program: false,
+        }];
+        let symbols =
+            [(9000, "f"), (9010, "f"), (5000, "g")].map(|(pc, name)| (Pc(pc), name.into()));
+        let record = code(Duration::ZERO, &mappings, &symbols);
+        let read = decode_code(&mut Decoder(&record.bytes[HEAD_LEN..]));
+        assert_eq!(read, Some(Code { mappings, symbols: symbols.into() }));
+    }
+
+    #[test]
+    fn a_brief_profile_has_the_sites_that_fit_and_its_last() {
+        let samples = samples(&mut fastrand::Rng::with_seed(1));
+        let last = Site { stack: vec![Pc::NO_ROOM], ..Site::default() };
+        for len in (300..8000).step_by(97) {
+            let (mut buffer, mut kept) = (vec![0; len], Vec::new());
+            let record = brief(&mut buffer, Duration::ZERO, &samples.sampling, |keep| {
+                samples
+                    .each_view(|site| kept.extend(keep(site, false).then(|| site.stack.to_vec())));
+                let rest = Samples { sites: vec![last.clone()], ..Samples::default() };
+                rest.each_view(|site| kept.extend(keep(site, true).then(|| site.stack.to_vec())));
+            });
+            let (head, payload) = record.unwrap().split_at(HEAD_LEN);
+            assert!(Head::parse(head).unwrap().matches(payload));
+            let read = decode(&mut Decoder(payload)).unwrap();
+            assert_eq!(read.sites.last(), Some(&last));
+            assert_eq!(Vec::from_iter(read.sites.into_iter().map(|site| site.stack)), kept);
+        }
+    }
 }

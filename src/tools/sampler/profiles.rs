@@ -1,12 +1,11 @@
 //! The recorder's heap profiles. They hold addresses, which the command names, so that writing one
 //! takes little memory and time, however large the program is.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::readers::profile::collect;
-use crate::readers::profile::model::{Code, Samples};
+use crate::readers::profile::model::{Pc, Samples};
 use crate::tools::recording::codec::fit;
 use crate::tools::recording::file::{MAX_BRIEF_LEN, lock_soon};
 use crate::tools::recording::frame::Record;
@@ -14,7 +13,7 @@ use crate::tools::recording::stacks;
 use crate::tracker::tags::Node;
 
 /// These bound the memory that a whole profile takes.
-const MAX_SITES: usize = 1024;
+const MAX_SITES: usize = 512;
 const MAX_NAMED_ADDRESSES: usize = 4096;
 const MAX_SYMBOL_BYTES: usize = 384 << 10;
 
@@ -25,7 +24,7 @@ pub(super) fn peak_bytes() -> Option<u64> {
 
 /// Where the code is mapped from. A recording starts with it, since sampling can begin at any time.
 pub(super) fn mappings(time: Duration) -> Option<Record> {
-    Some(stacks::code(time, &collect::code().ok()?, 0))
+    Some(stacks::code(time, &collect::code().ok()?.mappings, &[]))
 }
 
 /// Gives a whole profile and its code, each of at most `room` bytes, once the profiler has started.
@@ -39,22 +38,28 @@ pub(super) fn whole(time: Duration, room: u64, mut give: impl FnMut(Record)) {
         samples = collect::samples(Some(sites));
         stacks::whole(time, &samples)
     });
-    if let Some(code) = code_of(samples) {
-        give(fit(code.symbols.len(), room, |symbols| stacks::code(time, &code, symbols)));
+    let pcs = heaviest_addresses(samples);
+    // With the linker's names, the recording is of use without the program.
+    if let Ok(code) = collect::code() {
+        let symbols = collect::symbols(&code.mappings, &pcs, MAX_SYMBOL_BYTES);
+        give(fit(symbols.len(), room, |count| {
+            stacks::code(time, &code.mappings, &symbols[..count])
+        }));
     }
     give(profile);
 }
 
-/// The heaviest sites come with the linker's names, so that the recording is of use without the program.
-fn code_of(mut samples: Samples) -> Option<Code> {
-    samples.sites.sort_unstable_by_key(|site| !site.live.bytes.max(site.at_peak.bytes));
-    let mut pcs = BTreeSet::new();
-    for site in samples.sites {
-        pcs.extend(site.stack.into_iter().take(MAX_NAMED_ADDRESSES - pcs.len()));
+/// They are in ascending order.
+fn heaviest_addresses(samples: Samples) -> Vec<Pc> {
+    let mut pcs = Vec::new();
+    for pc in samples.pcs() {
+        if let Err(place) = pcs.binary_search(&pc)
+            && pcs.len() < MAX_NAMED_ADDRESSES
+        {
+            pcs.insert(place, pc);
+        }
     }
-    let mut code = collect::code().ok()?;
-    collect::add_symbols(&mut code, &pcs, MAX_SYMBOL_BYTES);
-    Some(code)
+    pcs
 }
 
 /// Calls `write` with a brief profile of at most `room` bytes, which has the heaviest sites `within`

@@ -10,6 +10,7 @@ macro_rules! keys {
         /// A field that changes in width or meaning gets a new key. Unless a key says otherwise, it
         /// is the offset of a 64-bit field.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[allow(dead_code, reason = "which keys a build has depends on its features and its platform")]
         pub(crate) enum Key {$($(#[$doc])* $name = $number,)*}
 
         impl Key {

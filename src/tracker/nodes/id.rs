@@ -4,7 +4,7 @@
 ///
 /// Lasting tags have small ids, for ever. A transient tag keeps its id after it has closed, until
 /// nothing carries it. The top bit is never used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(crate) struct TagId(u32);
 

@@ -188,7 +188,11 @@ static CAUGHT_UP: Solo<u8> = Solo::<u8>::new(0);
 /// Zeroes are a valid `T`.
 #[cfg(feature = "sampling")]
 pub(crate) unsafe fn zeroed<T>() -> Option<&'static mut T> {
-    let address = SPACE.lock().take(Layout::new::<T>()).ok()?.address();
+    #[inline(never)]
+    fn take(layout: Layout) -> Option<usize> {
+        Some(SPACE.lock().take(layout).ok()?.address())
+    }
+    let address = take(Layout::new::<T>())?;
     // SAFETY: the plot has the layout of a `T`, and is zeroed, nobody else's and never unmapped.
     Some(unsafe { &mut *std::ptr::with_exposed_provenance_mut(address) })
 }

@@ -1,6 +1,5 @@
 //! This process's own code: where it is mapped from, and the linker's names for it.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::os::unix::fs::FileExt;
@@ -41,10 +40,15 @@ pub(crate) fn open(mapping: &CodeMapping) -> Option<File> {
     }
 }
 
-/// Adds the linker's names for `pcs`, until they come to `max_bytes`.
-pub(crate) fn add_symbols(code: &mut Code, pcs: &BTreeSet<Pc>, mut max_bytes: usize) {
-    for mapping in &code.mappings {
-        let within = pcs.range(Pc(mapping.addresses.start)..Pc(mapping.addresses.end));
+/// The linker's names for the ascending `pcs`, until they come to `max_bytes`.
+pub(crate) fn symbols(
+    mappings: &[CodeMapping],
+    pcs: &[Pc],
+    mut max_bytes: usize,
+) -> Vec<(Pc, Arc<str>)> {
+    let mut symbols = Vec::new();
+    for mapping in mappings {
+        let within = pcs.iter().filter(|pc| mapping.addresses.contains(&pc.0));
         let mut places = Vec::from_iter(within.map(|pc| (*pc, None)));
         let table = places.first().and_then(|_| SymbolTable::of(open(mapping)?));
         let Some((bias, table)) = table.and_then(|it| Some((it.bias(mapping)?, it))) else {
@@ -55,9 +59,10 @@ pub(crate) fn add_symbols(code: &mut Code, pcs: &BTreeSet<Pc>, mut max_bytes: us
         for function in places.chunk_by(|(_, one), (_, other)| one == other) {
             let Some(name) = function[0].1 else { continue };
             let name = Arc::<str>::from(table.name(name, &mut [0; MAX_NAME]));
-            let Some(left) = max_bytes.checked_sub(name.len()) else { return };
+            let Some(left) = max_bytes.checked_sub(name.len()) else { return symbols };
             max_bytes = left;
-            code.symbols.extend(function.iter().map(|(pc, _)| (*pc, name.clone())));
+            symbols.extend(function.iter().map(|(pc, _)| (*pc, name.clone())));
         }
     }
+    symbols
 }

@@ -9,7 +9,7 @@ use crate::readers::profile::stored::{Log, SiteRef};
 use crate::tracker::tags::Node;
 
 /// How many sites are chosen for what they hold within a subtree, in all, and at the peak.
-const CHOSEN: [usize; 3] = [24, 24, 8];
+pub(super) const CHOSEN: [usize; 3] = [24, 24, 8];
 
 /// The node whose sites a tag's blocks belong to.
 pub(super) fn lasting(node: &'static Node) -> &'static Node {
@@ -20,7 +20,7 @@ pub(super) fn lasting(node: &'static Node) -> &'static Node {
 pub(super) struct Ranking([(u64, SiteRef); CHOSEN[0]]);
 
 impl Ranking {
-    pub(super) fn by(weight: impl Fn(&Site, &Log) -> u64) -> Ranking {
+    pub(super) fn by(weight: &dyn Fn(&Site, &Log) -> u64) -> Ranking {
         let mut ranking = Ranking([(0, SiteRef(0)); CHOSEN[0]]);
         let extent = STORE.lock().sites.extent();
         for first in (0..extent).step_by(BATCH) {
@@ -39,26 +39,27 @@ impl Ranking {
 
     /// By what they hold under the lasting tag `top`.
     pub(super) fn within(top: &'static Node) -> Ranking {
-        Ranking::by(|site, _| {
+        Ranking::by(&|site, _| {
             let counts = site.live.bytes > 0 && top.contains(Tag::of(site.tag).node());
             if counts { site.live.bytes } else { 0 }
         })
     }
 
-    pub(super) fn sites(&self) -> impl Iterator<Item = SiteRef> {
-        self.0.iter().take_while(|(weight, _)| *weight > 0).map(|(_, site)| *site)
+    /// Each site with its weight.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (u64, SiteRef)> {
+        self.0.iter().copied().take_while(|(weight, _)| *weight > 0)
     }
 }
 
 /// Shows a copy of a site to `visit`, which runs under no lock.
-pub(super) fn view<R>(site: SiteRef, visit: impl FnOnce(&SiteView) -> R) -> Option<R> {
+pub(super) fn view(site: SiteRef, visit: &mut dyn FnMut(&SiteView)) {
     let (store, mut buffer) = (STORE.lock(), [Pc::default(); MAX_DEPTH]);
-    let site = *store.sites.get(site.0)?;
+    let Some(&site) = store.sites.get(site.0) else { return };
     let depth =
         buffer.iter_mut().zip(store.stacks.frames(site.stack)).map(|(to, pc)| *to = pc).count();
     let (thread, at_peak) = (store.threads.name(site.thread), site.live_at_peak(&store.log));
     drop(store);
-    Some(visit(&SiteView {
+    visit(&SiteView {
         stack: &buffer[..depth],
         generated: &|pc| STORE.lock().stacks.generated_name(pc.as_generated()?),
         tag: Tag::of(site.tag).name(),
@@ -67,7 +68,7 @@ pub(super) fn view<R>(site: SiteRef, visit: impl FnOnce(&SiteView) -> R) -> Opti
         live: site.live,
         at_peak,
         generations: &[],
-    }))
+    });
 }
 
 /// How the profile was sampled, and the most bytes that its samples have stood for.
@@ -81,14 +82,16 @@ pub(crate) fn progress() -> Option<(Sampling, u64)> {
 pub(crate) fn brief(within: &'static Node, keep: &mut dyn FnMut(&SiteView, bool) -> bool) {
     let rankings = [
         Ranking::within(lasting(within)),
-        Ranking::by(|site, _| site.live.bytes),
-        Ranking::by(|site, log| site.live_at_peak(log).bytes),
+        Ranking::by(&|site, _| site.live.bytes),
+        Ranking::by(&|site, log| site.live_at_peak(log).bytes),
     ];
-    let chosen = || rankings.iter().zip(CHOSEN).flat_map(|(it, count)| it.sites().take(count));
+    let chosen = || {
+        rankings.iter().zip(CHOSEN).flat_map(|(it, count)| it.entries().take(count)).map(|it| it.1)
+    };
     let (mut live, mut at_peak) = (0u64, 0u64);
     for (position, site) in chosen().enumerate() {
         if chosen().take(position).all(|earlier| earlier != site) {
-            view(site, |site| {
+            view(site, &mut |site| {
                 if keep(site, false) {
                     (live, at_peak) = (live + site.live.bytes, at_peak + site.at_peak.bytes);
                 }

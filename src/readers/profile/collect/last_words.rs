@@ -1,8 +1,9 @@
 //! Writes the stacks that hold the most to stderr, as the process dies. Nothing here allocates.
 
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::heaviest::{self, Ranking};
+use super::heaviest::{self, CHOSEN, Ranking};
 use super::store::has_started;
 use super::symbol_table::{MAX_NAME, NameRef, SymbolTable};
 use super::unwind::objects;
@@ -25,62 +26,72 @@ pub(super) fn write(within: &'static Node) {
     if !has_started() {
         return;
     }
-    // Sites that differ only in their tag or thread are shown as one.
-    let ranking = Ranking::within(within);
-    let mut stacks = [(0, SiteRef(0)); 32];
-    let mut count = 0;
-    for site in ranking.sites() {
-        heaviest::view(site, |view| {
-            let is_same = |(_, other): &(u64, SiteRef)| {
-                heaviest::view(*other, |it| it.stack == view.stack) == Some(true)
-            };
-            let place = stacks[..count].iter().position(is_same).unwrap_or(count);
-            if let Some(stack) = stacks.get_mut(place) {
-                *stack = (stack.0 + view.live.bytes, site);
-                count = count.max(place + 1);
-            }
-        });
+    let program = File::open("/proc/thread-self/exe").ok().and_then(SymbolTable::of);
+    let each_name = |site, visit: &mut dyn FnMut(&str)| {
+        heaviest::view(site, &mut |site| each_name(site, program.as_ref(), visit));
+    };
+
+    // Sites that would look the same are shown as one. Each entry has the hash of their names.
+    let (mut stacks, mut count) = ([(0, 0, SiteRef(0)); CHOSEN[0]], 0);
+    for (bytes, site) in Ranking::within(within).entries() {
+        let mut names = DefaultHasher::new();
+        each_name(site, &mut |name| name.hash(&mut names));
+        let place = stacks[..count].iter().position(|it| it.1 == names.finish()).unwrap_or(count);
+        stacks[place] = (stacks[place].0 + bytes, names.finish(), site);
+        count = count.max(place + 1);
     }
-    stacks.sort_unstable_by_key(|(bytes, _)| !bytes);
     if count > 0 {
         os::write_stderr("nmt: largest stacks, estimated from samples:\n");
     }
-    let program = File::open("/proc/thread-self/exe").ok().and_then(SymbolTable::of);
-    for (bytes, site) in stacks.into_iter().take(count.min(STACKS)) {
-        heaviest::view(site, |view| write_stack(view, bytes, program.as_ref()));
+    for _ in 0..count.min(STACKS) {
+        let Some((bytes, _, site)) = stacks.iter_mut().max_by_key(|it| it.0) else { return };
+        let mut bytes = Some(Bytes(std::mem::take(bytes)));
+        each_name(*site, &mut |name| {
+            let mut line = Line::<256>::new();
+            match bytes.take() {
+                Some(bytes) => line.add(format_args!("nmt: {bytes:>12}  {name}\n")),
+                None => line.add(format_args!("nmt: {:>12}    {name}\n", "")),
+            }
+            os::write_stderr(line.as_str());
+        });
     }
 }
 
-fn write_stack(site: &SiteView, bytes: u64, program: Option<&SymbolTable>) {
+/// Visits the function that asked for the memory, and a few of its callers.
+fn each_name(site: &SiteView, program: Option<&SymbolTable>, visit: &mut dyn FnMut(&str)) {
     let stack = &site.stack[..site.stack.len().min(DEPTH)];
     let mut places = [(Pc::default(), None); DEPTH];
-    places.iter_mut().zip(stack).for_each(|(place, pc)| place.0 = *pc);
-    places.sort_unstable_by_key(|(pc, _)| *pc);
+    for (count, pc) in stack.iter().enumerate() {
+        let place = places[..count].partition_point(|(other, _)| other < pc);
+        places.copy_within(place..count, place + 1);
+        places[place].0 = *pc;
+    }
+    let places = &mut places[..stack.len()];
     if let Some((table, loaded)) = program.zip(objects::lasting().next()) {
-        table.find(loaded.bias, &mut places);
+        table.find(loaded.bias, places);
     }
     let name = |pc: &Pc| {
         let symbol = places.iter().find(|(other, _)| other == pc).and_then(|(_, name)| *name);
         name_of(*pc, site, program.zip(symbol))
     };
+    // An nmt that is in a library has no names here.
+    let library = objects::lasting().skip(1).find(|it| it.is_ours());
+    let in_library = |pc: &&Pc| library.is_some_and(|it| it.addresses.contains(&pc.0));
     let entry = stack.iter().position(|pc| callers::is_allocator_entry(name(pc).as_str()));
-    // A preloaded nmt has no names here.
-    let in_library =
-        |pc: &Pc| objects::lasting().skip(1).any(|it| it.is_ours() && it.addresses.contains(&pc.0));
-    let outside = stack[entry.map_or(0, |entry| entry + 1)..]
-        .iter()
-        .skip_while(|pc| entry.is_none() && in_library(pc));
-    let names = outside.map(name).skip_while(|name| callers::is_intermediary(name.as_str(), false));
-    for (depth, name) in names.take(FRAMES).enumerate() {
-        let mut line = Line::<256>::new();
-        match depth {
-            0 => line.add(format_args!("nmt: {:>12}  {}\n", Bytes(bytes), name.as_str())),
-            _ => line.add(format_args!("nmt: {:>12}    {}\n", "", name.as_str())),
+    let outside = entry.map_or_else(|| stack.iter().take_while(in_library).count(), |it| it + 1);
+    let mut shown = 0;
+    for name in stack[outside..].iter().map(name) {
+        if shown == FRAMES || shown > 0 && callers::is_launcher(name.as_str()) {
+            return;
         }
-        os::write_stderr(line.as_str());
+        if shown > 0 || !callers::is_intermediary(name.as_str(), false) {
+            visit(name.as_str());
+            shown += 1;
+        }
     }
 }
 
+#[inline(never)]
 fn name_of(pc: Pc, site: &SiteView, symbol: Option<(&SymbolTable, NameRef)>) -> Name {
     let (mut name, mut buffer) = (Name::new(), [0; MAX_NAME]);
     if let Some(text) = pc.marker_name().or_else(|| (site.generated)(pc)) {

@@ -23,7 +23,7 @@ mod unwind;
 
 #[cfg(feature = "profile")]
 pub(crate) use code::open;
-pub(crate) use code::{add_symbols, code};
+pub(crate) use code::{code, symbols};
 pub(crate) use heaviest::{brief, progress};
 #[cfg(feature = "profile")]
 pub(crate) use reservations::{reservation_edges, reservation_names};

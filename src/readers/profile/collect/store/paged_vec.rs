@@ -37,6 +37,7 @@ impl<T: Copy> PagedVec<T> {
     }
 
     /// Returns the item's index, or `None` if there is no memory for it.
+    #[inline(never)]
     pub(super) fn push(&mut self, item: T) -> Option<u32> {
         let [book, page, position] = locate(self.len);
         if self.shelf.is_none() {
