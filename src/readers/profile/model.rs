@@ -69,6 +69,7 @@ impl Estimate {
         }
     }
 
+    #[cfg(feature = "profile")]
     pub fn blocks(self) -> u64 {
         self.block_parts.saturating_add(Estimate::PARTS_PER_BLOCK / 2) / Estimate::PARTS_PER_BLOCK
     }

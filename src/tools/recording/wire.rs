@@ -14,6 +14,7 @@ impl Default for Encoder {
 
 impl<W: Write> Encoder<W> {
     /// Unsigned LEB128.
+    #[inline(never)]
     pub fn number(&mut self, mut value: u64) {
         while value >= 0x80 {
             _ = self.0.write(&[value as u8 | 0x80]);
@@ -31,6 +32,7 @@ impl<W: Write> Encoder<W> {
         self.number(nanos(value));
     }
 
+    #[inline(never)]
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.number(bytes.len() as u64);
         _ = self.0.write(bytes);

@@ -59,6 +59,7 @@ impl<T: Copy> PagedVec<T> {
         Some(self.len - 1)
     }
 
+    #[inline(never)]
     fn get(&self, index: u32) -> Option<&T> {
         let [book, page, position] = locate(index);
         let item = &self.shelf.as_ref()?.get(book)?.as_ref()?[page].as_ref()?[position];
@@ -66,6 +67,7 @@ impl<T: Copy> PagedVec<T> {
         (index < self.len).then(|| unsafe { item.assume_init_ref() })
     }
 
+    #[inline(never)]
     fn get_mut(&mut self, index: u32) -> Option<&mut T> {
         let [book, page, position] = locate(index);
         let item = &mut self.shelf.as_mut()?.get_mut(book)?.as_mut()?[page].as_mut()?[position];

@@ -1,9 +1,8 @@
 //! One step by an object's `.eh_frame`. Nothing is allocated.
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation,
-    EvaluationResult, Location, NativeEndian, Register, RegisterRule, UnwindContext,
-    UnwindExpression, UnwindSection, Value,
+    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, NativeEndian, Operation,
+    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
 };
 
 use super::objects::{self, Object};
@@ -28,12 +27,6 @@ struct Fixed;
 impl gimli::UnwindContextStorage<usize> for Fixed {
     type Rules = [(Register, RegisterRule<usize>); 32];
     type Stack = [gimli::UnwindTableRow<usize, Self>; 4];
-}
-
-impl<'m> gimli::EvaluationStorage<Bytes<'m>> for Fixed {
-    type Stack = [Value; 16];
-    type ExpressionStack = [(Bytes<'m>, Bytes<'m>); 1];
-    type Result = [gimli::Piece<Bytes<'m>>; 1];
 }
 
 /// For an object that may be unloaded, whose rules would go stale.
@@ -129,31 +122,25 @@ impl Frame<'_, '_> {
         self.stack.read(slot)
     }
 
-    /// Functions that realign or switch the stack describe their frames with expressions.
-    fn evaluate(&mut self, code: &UnwindExpression<usize>, cfa: Option<usize>) -> Option<usize> {
-        let code = code.get(&self.eh_frame).ok()?;
-        let mut evaluation = Evaluation::<_, Fixed>::new_in(code.0, self.encoding);
-        evaluation.set_max_iterations(64);
-        if let Some(cfa) = cfa {
-            evaluation.set_initial_value(cfa as u64);
-        }
-        let mut state = evaluation.evaluate();
-        loop {
-            state = match state.ok()? {
-                EvaluationResult::Complete => break,
-                EvaluationResult::RequiresRegister { register, .. } => {
-                    evaluation.resume_with_register(Value::Generic(self.register(register)? as u64))
+    /// Functions that realign or switch the stack, and signal handlers' callers, describe their frames
+    /// with expressions. Those only follow pointers from a register, so they need no stack of values,
+    /// and gimli's evaluator would be a large part of every program.
+    fn evaluate(
+        &mut self,
+        code: &UnwindExpression<usize>,
+        mut value: Option<usize>,
+    ) -> Option<usize> {
+        let mut operations = code.get(&self.eh_frame).ok()?.operations(self.encoding);
+        while let Some(operation) = operations.next().ok()? {
+            value = Some(match operation {
+                Operation::RegisterOffset { register, offset, .. } => {
+                    self.register(register)?.checked_add_signed(offset as isize)?
                 }
-                EvaluationResult::RequiresMemory { address, size: 8, .. } => {
-                    let word = self.stack.read(address as usize)?;
-                    evaluation.resume_with_memory(Value::Generic(word as u64))
-                }
+                Operation::Deref { size: 8, .. } => self.stack.read(value?)?,
+                Operation::PlusConstant { value: more } => value?.checked_add(more as usize)?,
                 _ => return None,
-            };
+            });
         }
-        match evaluation.as_result().last()?.location {
-            Location::Address { address } => Some(address as usize),
-            _ => None,
-        }
+        value
     }
 }
