@@ -87,6 +87,10 @@ fn version_1() -> Recording {
             text: "out of memory\n  db/cache".into(),
         }],
         end: Some(at(3)),
+        #[cfg(feature = "sampling")]
+        stacks: Vec::new(),
+        #[cfg(feature = "sampling")]
+        code: Vec::new(),
     }
 }
 
