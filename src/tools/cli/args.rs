@@ -84,6 +84,17 @@ pub(super) enum Command {
         #[command(flatten)]
         style: Style,
     },
+    /// Name the functions whose memory keeps piling up, once `nmt profile PID on` has run for a while
+    #[command(after_help = HELP)]
+    Leaks {
+        /// A pid, a core, a recording or a folder
+        source: PathBuf,
+        /// The moment up to which to judge
+        #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
+        at: Moment,
+        #[command(flatten)]
+        form: Form,
+    },
     /// Watch the tag tree live, with trends
     Top {
         /// A pid, a core, a recording or a folder

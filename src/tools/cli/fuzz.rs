@@ -11,7 +11,7 @@ use super::source::Specimen;
 use super::text::steers_the_terminal;
 use super::view::State;
 use super::view::View;
-use super::{html, json, map, metrics, summary, top};
+use super::{html, json, leaks, map, metrics, summary, top};
 use crate::tools::outside::Subject;
 use crate::tools::recording::frame::SIGNATURE_LEN;
 use crate::tools::recording::model::Recording;
@@ -72,6 +72,11 @@ fn show(recording: &Recording) {
 
     for named in [start, peak, end].iter().filter_map(View::profile) {
         named.pprof(recording);
+    }
+    for json in [false, true] {
+        leaks::render(&end, &Form { json, ..Form::default() })
+            .iter()
+            .for_each(|it| assert_is_text(it));
     }
     let diff = Comparison::new(start, peak, Figure::Charged);
     let style = Style::default();

@@ -7,6 +7,7 @@ mod diff;
 mod fuzz;
 mod html;
 mod json;
+mod leaks;
 mod map;
 mod metrics;
 mod moment;
@@ -88,6 +89,9 @@ fn run(args: Args) -> Result<(), Problem> {
             let (before, after) = (first.view(from)?, second.as_ref().unwrap_or(&first).view(*to)?);
             let diff = diff::Comparison::new(before, after, by.figure());
             output::print(&if style.json { json::diff(&diff) } else { diff.render(style) })
+        }
+        Command::Leaks { source, at, form } => {
+            output::print(&leaks::render(&open(source)?.view(*at)?, form)?)
         }
         Command::Top { source, unit } => top::run(open(source)?, *unit),
         Command::Html(export) => {
