@@ -9,8 +9,16 @@ mod death;
 mod estimates;
 mod format;
 mod hazards;
+#[cfg(feature = "cli")]
+mod owners;
+#[cfg(feature = "cli")]
+mod service;
+#[cfg(feature = "cli")]
+mod sources;
 mod stacks;
 mod support;
+#[cfg(feature = "cli")]
+mod symbols;
 mod tools;
 
 #[global_allocator]

@@ -107,6 +107,9 @@ pub struct Profile {
 #[derive(Debug)]
 pub struct Sample {
     pub tag: String,
+    pub thread: String,
+    /// In milliseconds.
+    pub age: Option<u64>,
     /// Innermost first; `?` where there is no name.
     pub stack: Vec<String>,
     pub values: [u64; 4],
@@ -131,9 +134,11 @@ impl Profile {
             names.chain(location.lines.is_empty().then(|| "?".to_owned()))
         };
         let sample = |sample: &RawSample| {
-            assert_eq!(text(sample.labels[0].first), "tag");
+            let label = |key| sample.labels.iter().find(|label| text(label.key) == key);
             Sample {
-                tag: text(sample.labels[0].second),
+                tag: text(label("tag").unwrap().text),
+                thread: label("thread").map_or(String::new(), |label| text(label.text)),
+                age: label("age").map(|label| label.number),
                 stack: sample.locations.iter().flat_map(names).collect(),
                 values: sample.values[..].try_into().unwrap(),
             }
@@ -155,6 +160,15 @@ impl Profile {
     /// Blocks and bytes ever allocated, then blocks and bytes in use.
     pub fn totals(&self, tag: &str) -> [u64; 4] {
         [0, 1, 2, 3].map(|kind| self.under(tag).map(|sample| sample.values[kind]).sum())
+    }
+
+    /// The bytes in use that this function asked for itself.
+    pub fn in_use(&self, function: &str) -> u64 {
+        let own = self
+            .samples
+            .iter()
+            .filter(|sample| sample.stack.first().is_some_and(|it| it == function));
+        own.map(|sample| sample.values[3]).sum()
     }
 
     /// The one stack of the tag's samples.
@@ -216,7 +230,17 @@ struct RawSample {
     #[prost(uint64, repeated)]
     values: Vec<u64>,
     #[prost(message, repeated)]
-    labels: Vec<Pair>,
+    labels: Vec<RawLabel>,
+}
+
+#[derive(Message)]
+struct RawLabel {
+    #[prost(uint64)]
+    key: u64,
+    #[prost(uint64)]
+    text: u64,
+    #[prost(uint64)]
+    number: u64,
 }
 
 #[derive(Message)]
