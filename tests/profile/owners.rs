@@ -53,7 +53,10 @@ fn check(flags: &[&str]) -> Vec<Site> {
         assert!(held(OWN, function) > MIB, "{function}");
     }
     assert!(held(OWN, "") > 72 * MIB);
-    assert_eq!([held("ledger (C)", "new_page"), held("libjournal.so", "new_page")], [2 * MIB; 2]);
+    assert_eq!(
+        [held("ledger (C)", "grow_ledger"), held("libjournal.so", "grow_journal")],
+        [2 * MIB; 2]
+    );
     assert!(held("hyper", "") > MIB, "its buffers for the connections");
     assert!((1..MIB).contains(&held("tokio", "")), "its workers and its driver");
     for helper in ["std", "alloc", "hashbrown", "indexmap", "serde_json", "bytes", "libc.so.6"] {

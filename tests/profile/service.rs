@@ -40,17 +40,12 @@ pub fn build(flags: &[&str], folder: &Path) -> PathBuf {
     fs::copy(Path::new(root).join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
 
     let (object, library) = (package.join("ledger.o"), package.join("libjournal.so"));
-    for (output, flags) in
-        [(&object, ["-c", "-DOPEN=ledger_open"]), (&library, ["-shared", "-DOPEN=journal_open"])]
-    {
+    for (name, kind, output) in [("ledger", "-c", &object), ("journal", "-shared", &library)] {
+        // A service that is running has the library mapped.
         if !output.exists() {
             let mut cc = Command::new("cc");
-            run(cc
-                .args(["-fPIC", "-O2"])
-                .args(flags)
-                .arg(fixture("ledger.c"))
-                .arg("-o")
-                .arg(output));
+            cc.args([format!("-DOPEN={name}_open"), format!("-DGROW=grow_{name}")]);
+            run(cc.args(["-fPIC", "-O2", kind]).arg(fixture("ledger.c")).arg("-o").arg(output));
         }
     }
 

@@ -64,7 +64,7 @@ fn a_stripped_binary_is_named_by_any_file_with_its_build_id_and_by_no_other() {
     let (found, notes) = names_and_notes(&target.pid, &[&other]);
     let missing = format!("{} (build id {}): it is stripped", stripped.display(), build_id(&full));
     assert!(found == Names::None && notes.contains(&missing), "{notes}");
-    assert!(notes.contains("--symbols"), "{notes}");
+    assert!(notes.contains("--symbols") && notes.contains(&build_id(&other)), "{notes}");
 
     assert_eq!(names(&target.pid, &[&other, &full]), Names::AlsoInlined);
     let without_lines = objcopy(&["--strip-debug"], &full, at("table"));

@@ -71,7 +71,11 @@ impl Binary {
                 frames.push(Frame { file, line, ..symbol });
             }
         }
-        frames.retain(|frame| !frame.name.is_empty());
+        // Every address has its own copy of the texts.
+        frames.retain(|Frame { name, symbol, file, .. }| {
+            let bytes = size_of::<Frame>() + name.len() + symbol.len() + file.len();
+            !name.is_empty() && search.allowance.spend(bytes as u64).is_some()
+        });
         frames
     }
 }

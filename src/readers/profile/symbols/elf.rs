@@ -30,7 +30,7 @@ impl Allowance {
         Allowance(Rc::new(bytes.into()))
     }
 
-    fn spend(&self, bytes: u64) -> Option<()> {
+    pub fn spend(&self, bytes: u64) -> Option<()> {
         self.0.get().checked_sub(bytes).map(|left| self.0.set(left))
     }
 }

@@ -132,9 +132,11 @@ impl Symbols {
     /// The position of the first frame that is neither the allocator's nor a standard library's.
     fn first_to_show(&self, calls: &[Call]) -> Option<(usize, usize)> {
         // Line tables give no paths, so what is inlined into the allocator is not known by its name.
-        let within = |call: &Call| call.frames.last().is_some_and(Frame::is_allocator);
+        let outermost =
+            calls.iter().map_while(|call| call.frames.last().filter(|it| it.is_standard()));
+        let within = outermost.enumerate().filter(|(_, frame)| frame.is_allocator()).last();
         let steps = || {
-            let calls = calls.iter().enumerate().skip_while(|(_, call)| within(call));
+            let calls = calls.iter().enumerate().skip(within.map_or(0, |(index, _)| index + 1));
             calls.flat_map(|(index, call)| {
                 self.steps_of(*call).enumerate().map(move |(depth, step)| ((index, depth), step))
             })

@@ -23,7 +23,7 @@ pub(crate) struct Search {
     /// Whether the target's paths are tried on this machine.
     looks_here: bool,
     given: Vec<Given>,
-    allowance: Allowance,
+    pub(super) allowance: Allowance,
 }
 
 struct Running {
@@ -50,12 +50,12 @@ impl Search {
         Search { process, looks_here: true, given: Vec::new(), allowance: Allowance::of(MAX_BYTES) }
     }
 
-    /// Adds a file to look in. Gives false if it is not one that can hold names.
-    pub fn add(&mut self, path: &Path) -> bool {
+    /// Adds a file to look in. Gives its build id, which may be empty, unless it cannot hold names.
+    pub fn add(&mut self, path: &Path) -> Option<String> {
         // A build leaves thousands of these, and they are found by their names.
         let is_unit = path.extension().is_some_and(|it| it == "dwo");
         let build_id = if is_unit { Some(String::new()) } else { self.build_id_of(path) };
-        build_id.map(|build_id| self.given.push(Given { path: path.into(), build_id })).is_some()
+        build_id.inspect(|id| self.given.push(Given { path: path.into(), build_id: id.clone() }))
     }
 
     fn build_id_of(&self, path: &Path) -> Option<String> {

@@ -11,7 +11,8 @@ use crate::tools::cli::problem::Problem;
 /// Each is opened, so a folder such as `/` is refused.
 const MAX_FILES: usize = 200_000;
 
-pub(super) fn add(search: &mut Search, path: &Path) -> Result<(), Problem> {
+/// Gives the build id of a single file, by which the user can see why it does not match.
+pub(super) fn add(search: &mut Search, path: &Path) -> Result<Option<String>, Problem> {
     let refuse = |why: &dyn std::fmt::Display| {
         let advice = "Give --symbols an unstripped copy of the program, its debug file, or a folder that holds such files.";
         Problem::new(format!("cannot take names from {}: {why}", path.display()), advice)
@@ -21,10 +22,8 @@ pub(super) fn add(search: &mut Search, path: &Path) -> Result<(), Problem> {
         File::open(path).map_err(|error| refuse(&error))?;
     }
     if !metadata.is_dir() {
-        return search
-            .add(path)
-            .then_some(())
-            .ok_or_else(|| refuse(&"it is not a 64-bit ELF file"));
+        let build_id = search.add(path).ok_or_else(|| refuse(&"it is not a 64-bit ELF file"))?;
+        return Ok(Some(build_id).filter(|id| !id.is_empty()));
     }
     path.read_dir().map_err(|error| refuse(&error))?;
     let files = Vec::from_iter(WalkDir::new(path).into_iter().flatten().take(MAX_FILES + 1));
@@ -34,5 +33,5 @@ pub(super) fn add(search: &mut Search, path: &Path) -> Result<(), Problem> {
     for file in files.iter().filter(|entry| entry.path().is_file()) {
         search.add(file.path());
     }
-    Ok(())
+    Ok(None)
 }

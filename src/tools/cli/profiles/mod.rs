@@ -84,6 +84,8 @@ struct Known {
     recent: VecDeque<(Key, Rc<Named>)>,
     /// What to tell the user of missing names, if anything is to be told.
     missing: Option<BTreeSet<String>>,
+    /// Those of the files that the user gave one by one.
+    build_ids: Vec<(PathBuf, String)>,
 }
 
 /// Tells a record from the others, also after the recording has been thinned out.
@@ -99,9 +101,12 @@ impl Profiles {
     /// Looks for names in `given`, on this machine, and where the process `pid` sees its files.
     pub fn new(pid: Option<u32>, given: &[PathBuf]) -> Result<Profiles, Problem> {
         let mut search = Search::new(pid.map(Process::Other));
-        given.iter().try_for_each(|path| given::add(&mut search, path))?;
+        let mut build_ids = Vec::new();
+        for path in given {
+            build_ids.extend(given::add(&mut search, path)?.map(|id| (path.clone(), id)));
+        }
         let (namer, missing) = (Namer::new(search), Some(BTreeSet::new()));
-        Ok(Profiles(RefCell::new(Known { namer, recent: VecDeque::new(), missing })))
+        Ok(Profiles(RefCell::new(Known { namer, recent: VecDeque::new(), missing, build_ids })))
     }
 
     pub fn of(&self, view: &View, want: Want) -> Option<Rc<Named>> {
@@ -112,7 +117,7 @@ impl Profiles {
             Record::Version1(profile) => (profile.time, false, false),
         };
         let key = Key { started: view.recording.start.wall_clock, time, is_brief, is_peak };
-        let Known { namer, recent, missing } = &mut *self.0.borrow_mut();
+        let Known { namer, recent, missing, .. } = &mut *self.0.borrow_mut();
         if let Some((_, named)) = recent.iter().find(|(other, _)| *other == key) {
             return Some(named.clone());
         }
@@ -144,7 +149,13 @@ impl Profiles {
 /// The notes wait until the command is done with the source, since they would disturb a screen.
 impl Drop for Profiles {
     fn drop(&mut self) {
-        self.0.get_mut().missing.iter().flatten().for_each(|text| note(text));
+        let Known { missing, build_ids, .. } = self.0.get_mut();
+        if let Some(missing) = missing.as_ref().filter(|missing| !missing.is_empty()) {
+            missing.iter().for_each(|text| note(text));
+            for (path, id) in build_ids {
+                note(&format!("{} has build id {id}", path.display()));
+            }
+        }
     }
 }
 
