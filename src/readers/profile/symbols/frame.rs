@@ -1,5 +1,6 @@
 //! A named frame.
 
+use super::path;
 use crate::readers::profile::callers;
 
 /// One function in a stack, which may have been inlined into the next.
@@ -21,6 +22,8 @@ pub(crate) struct Frame {
 
 /// Where the standard library's debug information says that its sources are.
 const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/rust/deps/"];
+/// Where it says so if the toolchain has them installed.
+const INSTALLED_SOURCES: &str = "/lib/rustlib/src/rust/";
 
 impl Frame {
     /// A longer symbol or file name is left out, since a file can repeat one any number of times.
@@ -59,7 +62,10 @@ impl Frame {
 
     /// Whether this is `Vec::push` or the like, whose caller is the one to blame.
     pub(super) fn is_standard(&self) -> bool {
-        let by_source = STANDARD_SOURCES.iter().any(|folder| self.file.starts_with(folder));
+        let by_source = STANDARD_SOURCES.iter().any(|folder| self.file.starts_with(folder))
+            || self.file.contains(INSTALLED_SOURCES)
+            || path::dependency_of_source(&self.file)
+                .is_some_and(|it| callers::is_intermediary_crate(&it));
         callers::is_intermediary(&self.name, by_source)
     }
 }

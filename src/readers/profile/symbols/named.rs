@@ -141,7 +141,13 @@ impl Symbols {
                 self.steps_of(*call).enumerate().map(move |(depth, step)| ((index, depth), step))
             })
         };
-        let entry = steps().position(|(_, step)| step.frame.is_some_and(Frame::is_allocator_entry));
+        // `malloc` and its family are never inlined, so an inlined `realloc` is another function.
+        let entry = steps().position(|((index, depth), step)| {
+            let is_inlined = depth + 1 < calls[index].frames.len();
+            step.frame.is_some_and(|it| {
+                it.is_allocator_entry() && (!is_inlined || it.name.contains("__rust_"))
+            })
+        });
         let outside = || steps().skip(entry.map_or(0, |entry| entry + 1));
         Some(outside().find(|(_, step)| !step.is_standard()).or_else(|| outside().next())?.0)
     }
