@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Opens heap profiles with the real pprof, and has a real Prometheus scrape the example server.
+# Names the profiles of release builds, opens them with the real pprof, and has a real Prometheus scrape the example server.
 # Lane: tests
 set -euo pipefail
 
-# Debian packages: binutils golang-go prometheus
+# Debian packages: binutils gdb golang-go mount prometheus util-linux
 
 cargo test --all-features --test profile --test metrics -- --ignored

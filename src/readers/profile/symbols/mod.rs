@@ -28,8 +28,6 @@ mod search;
 mod table;
 
 pub(crate) use binary::Found;
-#[cfg_attr(not(feature = "cli"), allow(unused_imports))]
-pub(crate) use blame::Blame;
 pub(crate) use frame::Frame;
 pub(crate) use named::{Call, Symbols};
 pub(crate) use namer::Namer;
