@@ -8,6 +8,15 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+/// A set of workloads, with a binary for each contender.
+#[derive(Clone, Copy)]
+pub enum Suite {
+    /// `workloads`, in this workspace.
+    Loops,
+    /// `apps`, in a workspace of its own.
+    Apps,
+}
+
 /// A cargo command on the whole workspace. Naming single packages would resolve the shared crates'
 /// features differently each time, and compile them again.
 pub fn command(subcommand: &str) -> Command {
@@ -18,16 +27,22 @@ pub fn command(subcommand: &str) -> Command {
 
 /// Builds binaries as an ordinary `--release` does, and returns their paths by name.
 pub fn build(binaries: &[&str], features: &str) -> Result<HashMap<String, PathBuf>> {
-    build_for(None, binaries, features)
+    build_for(Suite::Loops, None, binaries, features)
 }
 
-/// The same for a target, or else for the host.
+/// The same in a suite's workspace, and for a target or else for the host.
 pub fn build_for(
+    suite: Suite,
     target: Option<&str>,
     binaries: &[&str],
     features: &str,
 ) -> Result<HashMap<String, PathBuf>> {
     let mut cargo = command("build");
+    if let Suite::Apps = suite {
+        // One folder for both workspaces, so that what they have in common is compiled once.
+        let folder = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+        cargo.args(["--manifest-path=apps/Cargo.toml", "--target-dir"]).arg(folder);
+    }
     cargo.args(target.map(|target| format!("--target={target}")));
     cargo.args(["--release", "--message-format=json-render-diagnostics", "--features", features]);
     cargo.args(binaries.iter().flat_map(|name| ["--bin", name]));

@@ -1,5 +1,7 @@
 //! The allocators, each of which is a binary.
 
+use crate::cargo::Suite;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contender {
     Mimalloc,
@@ -13,8 +15,10 @@ pub enum Contender {
     /// nmt, in a static binary with musl.
     NmtMusl,
     NmtBudget,
-    NmtProfileStopped,
-    NmtProfileRunning,
+    /// nmt, with the heap profiler sampling at its default mean.
+    NmtSampling,
+    /// nmt with the feature `hardened`. It has only the real programs.
+    NmtHardened,
     /// The path of a binary that is already built, such as nmt at another commit.
     Other(&'static str),
 }
@@ -30,8 +34,9 @@ impl Contender {
         Contender::Tracking,
     ];
 
-    /// Those that race only when they are named, since they need another target's standard library.
-    pub const ON_REQUEST: [Contender; 2] = [Contender::NmtMusl, Contender::Musl];
+    /// Those that race only when they are named. Those with musl need its standard library.
+    pub const ON_REQUEST: [Contender; 4] =
+        [Contender::NmtSampling, Contender::NmtHardened, Contender::NmtMusl, Contender::Musl];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -44,20 +49,24 @@ impl Contender {
             Contender::Musl => "musl",
             Contender::NmtMusl => "nmt-musl",
             Contender::NmtBudget => "nmt-budget",
-            Contender::NmtProfileStopped => "nmt-profile-stopped",
-            Contender::NmtProfileRunning => "nmt-profile-running",
+            Contender::NmtSampling => "nmt-sampling",
+            Contender::NmtHardened => "nmt-hardened",
             Contender::Other(path) => path,
         }
     }
 
     /// The name of its binary, and the target if that is not the host.
-    pub fn binary(self) -> (&'static str, Option<String>) {
+    pub fn binary(self, suite: Suite) -> (String, Option<String>) {
         let musl = || Some(format!("{}-unknown-linux-musl", std::env::consts::ARCH));
-        match self {
+        let (name, target) = match self {
             // That binary uses the malloc of whichever C library it is linked with.
             Contender::Musl => (Contender::Glibc.name(), musl()),
             Contender::NmtMusl => (Contender::Nmt.name(), musl()),
             _ => (self.name(), None),
+        };
+        match suite {
+            Suite::Loops => (name.to_owned(), target),
+            Suite::Apps => (format!("apps-{name}"), target),
         }
     }
 
@@ -65,7 +74,7 @@ impl Contender {
     pub fn features(self) -> &'static str {
         match self {
             Contender::Snmalloc | Contender::Jemalloc => "peers/snmalloc,peers/jemalloc",
-            Contender::NmtProfileStopped | Contender::NmtProfileRunning => "subject/profile",
+            Contender::NmtHardened => "contenders/hardened",
             _ => "",
         }
     }

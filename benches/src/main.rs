@@ -1,6 +1,7 @@
 //! The benchmark's one command. It builds what it needs, starts each measurement in a process of
 //! its own, and prints the figures beside their targets.
 
+mod apps;
 mod cargo;
 mod chart;
 mod contender;
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
+use crate::cargo::Suite;
 use crate::contender::Contender;
 use crate::options::{Command, Options};
 use crate::race::{Field, Kind};
@@ -39,6 +41,9 @@ fn run() -> Result<()> {
     let options = Options::parse()?;
     match options.command {
         Command::Race => race(&options),
+        Command::Apps => apps::race(&options),
+        Command::Latency => apps::latency(&options),
+        Command::Tides => apps::tides(&options),
         Command::Spots => spots::command(&options),
         Command::Programs => programs(&options),
         Command::Scenarios => scenarios::command(&options),
@@ -53,7 +58,7 @@ fn run() -> Result<()> {
 }
 
 fn race(options: &Options) -> Result<()> {
-    let field = Field::build(&options.raced(&Contender::RACED))?;
+    let field = Field::build(Suite::Loops, &options.raced(&Contender::RACED))?;
     let workloads = field.pick(&options.names, &Kind::RACED)?;
     let results = field.race(workloads, options.method)?;
 
@@ -81,7 +86,7 @@ fn programs(options: &Options) -> Result<()> {
 }
 
 fn list() -> Result<()> {
-    let field = Field::build(&[Contender::Mimalloc])?;
+    let field = Field::build(Suite::Loops, &[Contender::Mimalloc])?;
     for (title, kinds) in [("Workloads", &Kind::RACED[..]), ("Weak spots", &[Kind::Spot])] {
         println!("{title}:");
         for workload in field.of_kinds(kinds) {

@@ -14,6 +14,10 @@ cargo run --release --manifest-path benches/Cargo.toml -- [COMMAND] [OPTIONS] [N
 
 Commands:
   race        (default) race the allocators on the named workloads, or on all
+  apps        race the named real programs, or all: search, interpreter, compiler, columns, service
+              and store
+  latency     the percentiles of that service's latency under a steady load
+  tides       its RSS over two minutes in which the load rises and falls five times
   spots       race nmt, mimalloc and glibc in the named weak spots, or in all
   programs    race preloaded libraries under python, sqlite, git, compile and redis, or those named
   scenarios   measure nmt in the named scenarios, or in all
@@ -22,8 +26,9 @@ Commands:
   list        show the workloads, scenarios and shapes
 
 Options:
-  -c, --contenders A,B   of nmt, glibc, snmalloc, jemalloc, tracking, nmt-musl, musl, and paths of
-                         binaries built earlier; mimalloc always races, and nmt always runs the shapes
+  -c, --contenders A,B   of nmt, nmt-sampling, glibc, nmt-musl, musl, paths of binaries built
+                         earlier, for the loops snmalloc, jemalloc and tracking, and for the real
+                         programs nmt-hardened; mimalloc always races, and nmt always runs the shapes
   -r, --rounds N         timed runs of each workload and contender, after a warm-up [5]
   -s, --shared-core      run each round at once on one core, and compare CPU time: far less
                          noise, but no threads in parallel
@@ -38,6 +43,9 @@ To run one shape on nmt alone:
 #[derive(Clone, Copy)]
 pub enum Command {
     Race,
+    Apps,
+    Latency,
+    Tides,
     Spots,
     Programs,
     Scenarios,
@@ -99,6 +107,9 @@ impl Options {
                 }
                 Value(word) => match word.string()?.as_str() {
                     "race" => options.command = Command::Race,
+                    "apps" => options.command = Command::Apps,
+                    "latency" => options.command = Command::Latency,
+                    "tides" => options.command = Command::Tides,
                     "spots" => options.command = Command::Spots,
                     "programs" => options.command = Command::Programs,
                     "scenarios" => options.command = Command::Scenarios,

@@ -1,12 +1,12 @@
 //! The race: a process for each run, a warm-up, rounds in rotating order, and medians.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::cargo;
+use crate::cargo::{self, Suite};
 use crate::contender::Contender;
 use crate::method::{Method, Run};
 
@@ -64,6 +64,11 @@ impl Metric {
     }
 }
 
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
 /// The timed runs of one workload, by contender.
 pub struct Heat {
     pub workload: Workload,
@@ -84,8 +89,7 @@ impl Heat {
 
     /// In seconds or bytes.
     pub fn median(&self, contender: Contender, metric: Metric) -> f64 {
-        let values = self.sorted(contender, metric);
-        values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+        median(self.sorted(contender, metric))
     }
 
     /// The contender's median over the baseline's.
@@ -123,27 +127,31 @@ pub struct Field {
 
 impl Field {
     /// The first contender is the baseline.
-    pub fn build(contenders: &[Contender]) -> Result<Field> {
+    pub fn build(suite: Suite, contenders: &[Contender]) -> Result<Field> {
         let mut builds = BTreeMap::<_, Vec<_>>::new();
         let mut binaries = HashMap::new();
         for contender in contenders {
             if let Contender::Other(path) = *contender {
                 binaries.insert(path.to_owned(), path.into());
             } else {
-                let (binary, target) = contender.binary();
+                let (binary, target) = contender.binary(suite);
                 builds.entry((target, contender.features())).or_default().push((contender, binary));
             }
         }
         for ((target, features), members) in builds {
-            let names: Vec<_> = members.iter().map(|&(_, binary)| binary).collect();
-            let built = cargo::build_for(target.as_deref(), &names, features)?;
+            let names: Vec<_> = members.iter().map(|(_, binary)| binary.as_str()).collect();
+            let built = cargo::build_for(suite, target.as_deref(), &names, features)?;
             for (contender, binary) in members {
-                binaries.insert(contender.name().to_owned(), built[binary].clone());
+                binaries.insert(contender.name().to_owned(), built[&binary].clone());
             }
         }
         let listing = cargo::output(&mut Command::new(&binaries[contenders[0].name()]))?;
         let catalog = listing.lines().map(Workload::parse).collect::<Result<_>>()?;
         Ok(Field { contenders: contenders.to_vec(), binaries, catalog })
+    }
+
+    pub fn binary(&self, contender: Contender) -> &Path {
+        &self.binaries[contender.name()]
     }
 
     /// The named workloads, or for no names all that are of these kinds.
@@ -204,7 +212,7 @@ impl Field {
             let shift = round % order.len();
             order.rotate_left(shift);
             let job = |&(lane, heat): &(usize, usize)| {
-                (&*self.binaries[self.contenders[lane].name()], &*heats[heat].workload.name)
+                (self.binary(self.contenders[lane]), &*heats[heat].workload.name)
             };
             let round_runs = method.run(order.iter().map(job))?;
             for ((lane, heat), run) in order.into_iter().zip(round_runs) {

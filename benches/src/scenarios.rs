@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::cargo;
-use crate::contender::Contender::{Glibc, Nmt, NmtBudget, NmtProfileRunning, NmtProfileStopped};
+use crate::cargo::{self, Suite};
+use crate::contender::Contender::{Glibc, Nmt, NmtBudget, NmtSampling};
 use crate::method::Method;
 use crate::options::Options;
 use crate::race::Metric::{PeakRss, Time};
@@ -37,10 +37,7 @@ fn binary() -> Result<PathBuf> {
 /// Each scenario's name and description.
 pub fn list() -> Result<Vec<(String, String)>> {
     let listing = cargo::output(&mut Command::new(binary()?))?;
-    let comparisons = COMPARISONS
-        .iter()
-        .filter(|comparison| comparison.name != "profile" || cfg!(feature = "profile"))
-        .map(|comparison| Ok([comparison.name, comparison.about]));
+    let comparisons = COMPARISONS.iter().map(|comparison| Ok([comparison.name, comparison.about]));
     let all = listing.lines().map(cargo::columns).chain(comparisons);
     all.map(|columns| columns.map(|[name, about]| (name.to_owned(), about.to_owned()))).collect()
 }
@@ -79,37 +76,22 @@ pub fn run(names: &[&str], method: Method) -> Result<Vec<Verdict>> {
 }
 
 fn barely(method: Method) -> Result<Vec<Verdict>> {
-    let field = Field::build(&[Glibc, Nmt])?;
+    let field = Field::build(Suite::Loops, &[Glibc, Nmt])?;
     let results = field.race(field.pick(&["barely".to_owned()], &[])?, method)?;
     let rss = |contender| results.heats[0].median(contender, PeakRss) / MIB;
     Ok(vec![Verdict::at_most("RSS above glibc's", rss(Nmt) - rss(Glibc), 1.0, "MiB")])
 }
 
 fn budget(method: Method) -> Result<Vec<Verdict>> {
-    let field = Field::build(&[Nmt, NmtBudget])?;
+    let field = Field::build(Suite::Loops, &[Nmt, NmtBudget])?;
     let results = field.race(field.of_kinds(&[Kind::Program, Kind::Tagged]), method)?;
-    let what = "time against none, on real programs and tagged workloads";
+    let what = "time against none, on the race's real crates and tagged workloads";
     Ok(vec![Verdict::at_most(what, results.mean(NmtBudget, Time), 1.02, "×")])
 }
 
 fn profile(method: Method) -> Result<Vec<Verdict>> {
-    /// What "nothing measurable" is taken to mean.
-    const UNMEASURABLE: f64 = 1.01;
-    let field = Field::build(&[Nmt, NmtProfileStopped, NmtProfileRunning])?;
+    let field = Field::build(Suite::Loops, &[Nmt, NmtSampling])?;
     let results = field.race(field.of_kinds(&[Kind::Program]), method)?;
-    let time = |contender| results.mean(contender, Time);
-    Ok(vec![
-        Verdict::at_most(
-            "time of real programs, sampling every 512 KiB",
-            time(NmtProfileRunning),
-            1.03,
-            "×",
-        ),
-        Verdict::at_most(
-            "time of real programs, stopped",
-            time(NmtProfileStopped),
-            UNMEASURABLE,
-            "×",
-        ),
-    ])
+    let what = "time while sampling every 512 KiB, on the race's real crates";
+    Ok(vec![Verdict::at_most(what, results.mean(NmtSampling, Time), 1.03, "×")])
 }

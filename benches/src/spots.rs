@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::cargo::Suite;
 use crate::contender::Contender::{Glibc, Mimalloc, Nmt};
 use crate::options::Options;
 use crate::race::{Field, Kind};
@@ -12,7 +13,7 @@ const AGAINST_GLIBC: &str = "two-vecs";
 
 pub fn command(options: &Options) -> Result<()> {
     let mut contenders = options.raced(&[Nmt, Glibc]);
-    let field = Field::build(&contenders)?;
+    let field = Field::build(Suite::Loops, &contenders)?;
     let (apart, spots): (Vec<_>, Vec<_>) = field
         .pick(&options.names, &[Kind::Spot])?
         .into_iter()
@@ -25,7 +26,9 @@ pub fn command(options: &Options) -> Result<()> {
     if !apart.is_empty() {
         contenders.retain(|contender| ![Mimalloc, Glibc].contains(contender));
         contenders.insert(0, Glibc);
-        tables.push(table::render(&Field::build(&contenders)?.race(apart, options.method)?));
+        tables.push(table::render(
+            &Field::build(Suite::Loops, &contenders)?.race(apart, options.method)?,
+        ));
     }
     let page = tables.join("\n");
     print!("\n{page}");

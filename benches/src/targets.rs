@@ -1,6 +1,6 @@
-//! What nmt must achieve in the race.
+//! What nmt must achieve in the race, and in the real programs.
 
-use crate::contender::Contender::Nmt;
+use crate::contender::Contender::{Glibc, Mimalloc, Nmt, NmtHardened, NmtSampling};
 use crate::race::Metric::{PeakRss, Time};
 use crate::race::{Heat, Kind, Results};
 use crate::verdict::Verdict;
@@ -41,4 +41,23 @@ pub fn judge(results: &Results) -> Vec<Verdict> {
         ))
     }));
     verdicts
+}
+
+/// The same for the real programs.
+pub fn judge_apps(results: &Results) -> Vec<Verdict> {
+    let targets = [
+        (Time, Nmt, Mimalloc, 0.95),
+        (PeakRss, Nmt, Glibc, 1.0),
+        (Time, NmtHardened, Nmt, 1.15),
+        (Time, NmtSampling, Nmt, 1.03),
+    ];
+    let ran = |contender| results.contenders.contains(&contender);
+    let judged = targets.into_iter().filter(|&(_, subject, base, _)| ran(subject) && ran(base));
+    let verdicts = judged.map(|(metric, subject, base, limit)| {
+        let ratio = results.mean(subject, metric) / results.mean(base, metric);
+        let (title, subject, base) = (metric.title(), subject.name(), base.name());
+        let what = format!("{title} of {subject} against {base}, geometric mean");
+        Verdict::at_most(what, ratio, limit, "×")
+    });
+    verdicts.collect()
 }
