@@ -17,7 +17,7 @@ use super::text::{Unit, elapsed};
 use super::view::{State, View};
 use crate::readers::procfs::Process;
 use crate::readers::profile::export::pprof::{self, Opening};
-use crate::readers::profile::model::Samples;
+use crate::readers::profile::model::{Samples, Site};
 use crate::readers::profile::symbols::{Namer, Search, Symbols};
 use crate::tools::recording::model::Recording;
 use choice::Record;
@@ -62,10 +62,15 @@ impl Named {
         )
     }
 
-    /// As a gzipped `profile.proto`.
+    /// As a gzipped `profile.proto`. One that was recorded so stays as it is, unless names were found for it.
     pub fn pprof(&self, recording: &Recording) -> Vec<u8> {
-        let has_gained_names = || self.samples.pcs().any(|pc| pc.address().is_some());
-        let recorded = self.recorded.clone().filter(|_| !has_gained_names());
+        // Only the locations that were recorded without a name are addresses.
+        let has_gained_name = |site: &Site| {
+            let function = self.symbols.calls(&site.stack).first().copied();
+            function.is_some_and(|call| call.pc.address().is_some() && !call.frames.is_empty())
+        };
+        let recorded =
+            self.recorded.clone().filter(|_| !self.samples.sites.iter().any(has_gained_name));
         recorded.unwrap_or_else(|| {
             let taken = recording.start.wall_clock.saturating_add(self.time);
             pprof::encode(&self.samples, &self.symbols, Opening::InUse, taken)
