@@ -54,3 +54,10 @@ pub fn give_credit() {
 pub fn spend_credit() {
     thread().current().shard.revoke_all();
 }
+
+/// Runs `work` off the fast paths, as `measure` does where nmt is the global allocator.
+pub fn diverted(work: impl FnOnce()) {
+    let outer = thread().swap_meter(Some(Default::default()));
+    work();
+    thread().swap_meter(outer);
+}

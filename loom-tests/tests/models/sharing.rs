@@ -4,9 +4,9 @@
 //! order to fold a counter. Run with `--nocapture` for the numbers.
 
 use crate::scene::{Block, QUARTER, tag, threads_with_heaps, untagged};
-use nmt_loom::model::internals::gauges_of;
+use nmt_loom::Tag;
+use nmt_loom::model::internals::{diverted, gauges_of};
 use nmt_loom::model::{Footprint, Thread, alone};
-use nmt_loom::{Tag, measure};
 use std::collections::{BTreeMap, BTreeSet};
 
 const THREADS: usize = 64;
@@ -94,7 +94,5 @@ fn cycling_large_blocks() {
 /// These threads all have the same sentinel in place of their account.
 #[test]
 fn cycling_spans_off_the_fast_paths() {
-    alone(|| {
-        assert_steady_state(&untagged(), MIB / 2, &|| _ = measure(|| cycle(4 << 10, MIB / 2)))
-    });
+    alone(|| assert_steady_state(&untagged(), MIB / 2, &|| diverted(|| cycle(4 << 10, MIB / 2))));
 }
