@@ -13,6 +13,7 @@ export RUSTC=$work/rust/bin/rustc RUSTC_BOOTSTRAP=1
 export RUSTFLAGS='-Zsanitizer=thread --cfg rustix_use_libc'
 export TSAN_OPTIONS=halt_on_error=1 CARGO_PROFILE_DEV_OPT_LEVEL=1 CARGO_PROFILE_DEV_DEBUG=line-tables-only
 
-(($#)) || set -- --test heap -- random:: reuse:: spans::
-"$work/rust/bin/cargo" test --locked -Zbuild-std --target x86_64-unknown-linux-gnu \
+cp Cargo.lock .ci/heap-tests
+(($#)) || set -- --manifest-path .ci/heap-tests/Cargo.toml -- random:: reuse:: spans::
+"$work/rust/bin/cargo" test -Zbuild-std --target x86_64-unknown-linux-gnu \
     --target-dir "$work/build" "$@"

@@ -37,28 +37,7 @@ page_sizes() {
     local skip=(--skip address_space_limit --skip the_child_of_a_fork)
     # With larger pages, qemu 7.2 crashes any Rust program that prints a backtrace.
     export RUST_BACKTRACE=0
-    # A package of its own spares the cross build the other tests' dependencies.
-    mkdir -p "$work/heap"
-    cp Cargo.lock "$work/heap"
-    cat >"$work/heap/Cargo.toml" <<TOML
-[package]
-name = "heap"
-edition = "2024"
-[workspace]
-[[test]]
-name = "heap"
-path = "$PWD/tests/heap/main.rs"
-[dependencies]
-nmt = { path = "$PWD" }
-fastrand = "2"
-libc = "0.2"
-rustix = { version = "1", features = ["mm", "process"] }
-[lints.rust]
-unexpected_cfgs = "allow"
-[profile.dev]
-opt-level = 1
-debug = false
-TOML
+    cp Cargo.lock .ci/heap-tests
     for size in 4096 16384 65536; do
         runner="qemu-aarch64 -p $size -L $libraries"
         # Newer versions of qemu ignore -p.
@@ -66,7 +45,7 @@ TOML
         for tries_left in 2 1 0; do
             CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
                 CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
-                cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path "$work/heap/Cargo.toml" \
+                cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path .ci/heap-tests/Cargo.toml \
                 -- "${skip[@]}" 2>&1 | tee "$work/run.log" && break
             # With pages larger than the host's, qemu now and then refuses the standard library the
             # stack of a new thread. Only that failure gets another try.
