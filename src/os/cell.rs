@@ -119,12 +119,6 @@ impl<T> Link<T> {
         self.0.store(pointer.cast_mut(), Release);
     }
 
-    /// For `require!`: the target's address, which orders nothing.
-    #[cfg(not(all(target_arch = "x86_64", not(loom))))]
-    pub(crate) fn word(&self) -> usize {
-        self.0.load(Relaxed).addr()
-    }
-
     /// Follows a list from here, through the link that `next` picks in each element.
     pub(crate) fn iter<F>(&self, next: F) -> impl Iterator<Item = &'static T> + use<T, F>
     where

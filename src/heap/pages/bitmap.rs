@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-const WORDS: usize = 256;
-pub(super) const BITS: usize = WORDS * 64;
 /// The bits of one byte of a summary.
 pub(super) const GROUP: usize = 8 * 64;
+pub(super) const BITS: usize = 32 * GROUP;
+const WORDS: usize = BITS / 64;
 
 pub(super) struct Bitmap {
     words: [u64; WORDS],
