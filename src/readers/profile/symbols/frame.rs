@@ -20,6 +20,8 @@ pub(crate) struct Frame {
     pub(super) has_rust_path: bool,
 }
 
+const ALLOCATOR: [&str; 4] =
+    ["nmt::front::global::", "nmt::front::malloc::", "nmt::heap::", "nmt::readers::profile::"];
 /// Where the standard library's debug information says that its sources are.
 const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/rust/deps/"];
 /// Where it says so if the toolchain has them installed.
@@ -57,7 +59,7 @@ impl Frame {
     /// Whether this is within the allocator, where no code of the user's is ever inlined.
     pub(super) fn is_allocator(&self) -> bool {
         let name = self.name.trim_start_matches('<');
-        name.starts_with("nmt::heap::") || name.starts_with("nmt::readers::profile::")
+        ALLOCATOR.iter().any(|module| name.starts_with(module))
     }
 
     /// Whether this is `Vec::push` or the like, whose caller is the one to blame.
