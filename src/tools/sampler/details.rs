@@ -14,6 +14,9 @@ use crate::tools::recording::frame::Record;
 const INTERVAL: Duration = Duration::from_secs(30);
 /// but for no more than one part in this many of the time.
 const DUTY: u32 = 500;
+/// A young profile gains evidence of leaks quickly, so it is taken whenever it is half as old again,
+/// but at most this often.
+const YOUNG_INTERVAL: Duration = Duration::from_secs(5);
 /// A change of RSS that sets no record brings details forward for no more than one part in this
 /// many of the time, since a program may rise and fall for ever.
 const DUTY_ON_CHANGE: u32 = 50;
@@ -37,6 +40,8 @@ pub(super) struct Details {
     highest_rss: u64,
     /// The peak of the heap samples when details were last asked for, if the profiler had started.
     sampled_peak: Option<u64>,
+    /// When details first had a profile.
+    first_profile: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,6 +86,7 @@ impl Details {
             last_rss: 0,
             highest_rss: 0,
             sampled_peak: None,
+            first_profile: None,
         })
     }
 
@@ -118,7 +124,14 @@ impl Details {
             Answer::Record(record) => Some(record),
             Answer::Done { request, began, cost } => {
                 if request == Request::Everything {
-                    let interval = self.interval.unwrap_or(INTERVAL.max(cost * DUTY));
+                    self.first_profile = self.first_profile.or(self.sampled_peak.map(|_| began));
+                    let interval = match self.first_profile.map(|first| (began - first) / 2) {
+                        Some(half) if half < INTERVAL => {
+                            half.max(YOUNG_INTERVAL).max(cost * DUTY_ON_CHANGE)
+                        }
+                        _ => INTERVAL.max(cost * DUTY),
+                    };
+                    let interval = self.interval.unwrap_or(interval);
                     self.due = began.saturating_add(interval);
                     self.due_on_change = began + cost * DUTY_ON_CHANGE;
                 }
