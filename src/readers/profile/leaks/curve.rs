@@ -11,12 +11,10 @@ pub(super) const LEAST_GROWTH: f64 = 65536.0;
 /// How many samples a steady leak needs to be found nine times in ten.
 pub(super) const ENOUGH_SAMPLES: f64 = 16.0;
 
-/// Growth must be so many standard deviations of the sampling noise: in all, and in its later half.
-/// Bytes that have also fallen need more, since they can wander upwards by chance.
-const SIGNIFICANT: [f64; 2] = [2.7, 1.9];
-const SIGNIFICANT_WITH_FALLS: [f64; 2] = [4.0, 2.8];
-/// Growth from here to there is too early to tell.
-const NOTICEABLE: f64 = 1.7;
+/// Growth must be so many standard deviations of the sampling noise: to be mentioned, to be a leak, and
+/// for that also in its later half. Bytes that have also fallen can wander upwards by chance.
+const SIGNIFICANT: [f64; 3] = [1.7, 2.7, 1.9];
+const SIGNIFICANT_WITH_FALLS: [f64; 3] = [2.7, 4.0, 2.8];
 /// The later half of a stretch must bring this share of its growth. A steady leak brings half.
 const LATE_SHARE: f64 = 0.3;
 const LATE_SHARE_AFTER_MORE: f64 = 0.35;
@@ -58,6 +56,8 @@ pub(super) struct Curve {
     variance: f64,
     /// The most by which the level has ever fallen.
     fall: f64,
+    /// The most by which it has fallen from three points in four.
+    usual_fall: f64,
     unsampled: f64,
 }
 
@@ -94,16 +94,27 @@ impl Curve {
         let births =
             generations().map(|it| (since_start - it.age.as_secs_f64(), it.live.bytes as f64));
         let floor = floor(levels.clone());
+        let mut falls =
+            Vec::from_iter(levels.iter().zip(&floor).map(|(level, floor)| level - floor));
+        falls.sort_by(f64::total_cmp);
         Curve {
             period: timeline.period.as_secs_f64(),
             watched: watched(samples),
             births: births.collect(),
             variance: generations().map(|it| variance(it.live)).sum::<f64>() / live.max(1.0),
-            fall: levels.iter().zip(&floor).map(|(level, floor)| level - floor).fold(0.0, f64::max),
+            fall: falls[falls.len() - 1],
+            usual_fall: falls[falls.len() * 3 / 4],
             unsampled: timeline.unsampled as f64,
             levels,
             floor,
         }
+    }
+
+    /// The process's own figures, which have no sampling noise.
+    pub(super) fn of_process(samples: &Samples) -> Curve {
+        let history = samples.timeline.lowest.clone();
+        let live = Estimate { bytes: history.last().copied().unwrap_or(0), ..Estimate::ZERO };
+        Curve::of(&[&Site { history, live, ..Site::default() }], samples)
     }
 
     pub(super) fn live(&self) -> f64 {
@@ -129,6 +140,20 @@ impl Curve {
         self.between(&self.floor, time)
     }
 
+    /// The growth from the second quarter of the time to the last. Their means are less noisy than a
+    /// floor, where blocks are replaced as well as added.
+    pub(super) fn drift(&self) -> Growth {
+        let mean = |levels: &[f64]| levels.iter().sum::<f64>() / levels.len() as f64;
+        let (quarter, end) = (self.periods() / 4, self.periods());
+        let (before, after) =
+            (mean(&self.levels[quarter..=2 * quarter]), mean(&self.levels[end - quarter..]));
+        // What has just been freed was a spike.
+        let after = after.min(self.live());
+        let (bytes, noise) = (after - before, (self.variance * (before + after)).sqrt());
+        let time = self.time_of(end - quarter) - self.time_of(quarter);
+        Growth { bytes, rate: bytes / time, noise, is_doubling: false }
+    }
+
     /// How much of what it held for a while before halftime is gone.
     pub(super) fn late_loss(&self) -> f64 {
         let held = self.levels[self.periods() * 3 / 8..=self.periods() / 2].iter();
@@ -149,7 +174,7 @@ impl Curve {
     /// The later stretches leave out what the same code loaded at its start.
     pub(super) fn trend(&self) -> Trend {
         let stretches = [0, 1, 2].map(|quarters| self.trend_from(quarters * self.periods() / 4));
-        let trends = || self.doubling().map(Trend::Piling).into_iter().chain(stretches);
+        let trends = || self.doubling().into_iter().chain(stretches);
         let piling = trends().find(|trend| matches!(trend, Trend::Piling(_)));
         piling.or(trends().find(|trend| *trend != Trend::Level)).unwrap_or(Trend::Level)
     }
@@ -169,11 +194,16 @@ impl Curve {
         let late_share = 1.0 - early / bytes;
         let keeps_pace = late_share >= if has_slowed { LATE_SHARE_AFTER_MORE } else { LATE_SHARE };
         let may_be_fading = has_slowed && late_share < LATE_SHARE_AFTER_MORE + 0.6 * noise / bytes;
-        // What falls as far as it grows may be a buffer that is filling again, unless old blocks stay.
+        // What falls as far as it grows may be a buffer that is filling again. Not so if it grew early
+        // too, and either falls rarely or keeps its old blocks.
+        let keeps_old = self.born_between(start, self.watched / 2.0) >= early / 2.0;
         let stays = bytes >= 3.0 * self.fall
-            || early >= bytes / 5.0 && self.born_between(start, middle) >= early / 2.0;
+            || early >= bytes / 5.0 && (bytes >= 8.0 * self.usual_fall || keeps_old);
+        let has_fallen = self.fall > bytes / 50.0;
+        let [noticeable, whole, late] =
+            if has_fallen { SIGNIFICANT_WITH_FALLS } else { SIGNIFICANT };
         let rises = self.rises(first, bytes);
-        if !keeps_pace || !stays || bytes < NOTICEABLE * noise {
+        if !keeps_pace || !stays || bytes < noticeable * noise {
             return Trend::Level;
         }
 
@@ -189,8 +219,6 @@ impl Curve {
                 Trend::Level
             };
         }
-        let [whole, late] =
-            if self.fall > bytes / 50.0 { SIGNIFICANT_WITH_FALLS } else { SIGNIFICANT };
         if bytes < whole * noise || bytes - early < late * self.noise(middle, bytes - early) {
             let times_as_long = (ENOUGH_SAMPLES * (noise / bytes).powi(2)).max(1.5);
             Trend::Undecided { rate, wait: span * (times_as_long - 1.0) }
@@ -214,7 +242,7 @@ impl Curve {
 
     /// A collection that doubles is one young block, whose steps come ever more rarely. It is still
     /// growing until its next step is overdue.
-    fn doubling(&self) -> Option<Growth> {
+    fn doubling(&self) -> Option<Trend> {
         let live = self.live();
         // When the level went from `size / 2` to `size`, from how long it has been above the former.
         let step_to = |size: f64| {
@@ -232,13 +260,21 @@ impl Curve {
             && self.floor_at(second - 1.5 * self.period) == 0.0;
         let is_regular = (1.4..2.8).contains(&(gap / earlier_gap)) || came_late;
         let has_only_grown = self.fall <= live / 4.0;
-        let is_due = self.watched - last <= 2.0 * gap;
         let is_long = self.watched - third >= LEAST_SPAN * self.watched;
         // One small block that happened to be sampled is also a step.
         let is_large = live >= (2.0 * LEAST_GROWTH).max(25.0 * self.variance);
-        (is_large && is_one_step && is_regular && has_only_grown && is_due && is_long).then_some(
-            Growth { bytes: live, rate: live / 4.0 / gap, noise: 0.0, is_doubling: true },
-        )
+        if !(is_large && is_one_step && is_regular && has_only_grown && is_long) {
+            return None;
+        }
+        let rate = live / 4.0 / gap;
+        // The next step is due after two gaps, at an even rate.
+        match (self.watched - last) / gap {
+            ..2.1 => {
+                Some(Trend::Piling(Growth { bytes: live, rate, noise: 0.0, is_doubling: true }))
+            }
+            ..2.6 => Some(Trend::Undecided { rate, wait: gap }),
+            _ => None,
+        }
     }
 }
 

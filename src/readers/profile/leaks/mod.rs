@@ -108,10 +108,7 @@ fn judge(samples: &Samples, names: Names, rooms: &[Room]) -> Leaks {
 
 /// The exact figures can show a leak that is too slow to have been sampled much.
 fn process_rate(samples: &Samples) -> Option<f64> {
-    let (&bytes, history) = samples.timeline.lowest.split_last()?;
-    let mut process = Site { history: [history, &[bytes]].concat(), ..Site::default() };
-    process.live.bytes = bytes;
-    match Curve::of(&[&process], samples).trend() {
+    match Curve::of_process(samples).trend() {
         // Each thread may count late by as much as the least growth.
         Trend::Piling(growth) if growth.bytes >= 4.0 * LEAST_GROWTH => Some(growth.rate),
         _ => None,

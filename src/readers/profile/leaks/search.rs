@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::curve::{self, Curve, Growth, LEAST_GROWTH, Trend};
+use super::curve::{self, Curve, ENOUGH_SAMPLES, Growth, LEAST_GROWTH, Trend};
 use crate::readers::profile::model::{Pc, Samples, Site};
 
 /// Gives the functions of a stack, innermost first, from the one that asked for the memory.
@@ -41,13 +41,24 @@ pub(super) fn suspects<'a>(samples: &'a Samples, names: Names<'a>) -> Vec<Suspec
         functions.entry((function, &site.tag)).or_default().push(site);
     }
     let mut search = Search { samples, names, replaceable: samples.timeline.unsampled as f64 };
-    let mut suspects = Vec::new();
+    let (mut suspects, mut drifting) = (Vec::new(), Vec::new());
     for ((function, _), sites) in functions {
         let splits = [Split::Caller, Split::Functions, Split::Addresses];
+        let curve = Curve::of(&sites, samples);
+        if curve.drift().bytes >= LEAST_GROWTH {
+            let (function, sites) = (function.clone(), sites.clone());
+            drifting.push(Suspect { function, sites, trend: Trend::Piling(curve.drift()), curve });
+        }
         suspects.extend(search.within(&function, sites, &splits));
     }
     search.check_against_the_process(&mut suspects);
+    search.explain_the_rest(&mut suspects, drifting);
     suspects
+}
+
+/// The factor by which two amounts differ.
+fn misfit(one: f64, other: f64) -> f64 {
+    (one / other).max(other / one)
 }
 
 impl<'a> Search<'a> {
@@ -98,6 +109,36 @@ impl<'a> Search<'a> {
         parts.into_values()
     }
 
+    /// Where blocks are replaced as well as added, as in a queue that falls behind, sampling noise can
+    /// hide the shape of the growth. The process's exact figures still have it. So if they pile up and
+    /// the leaks so far explain less than half of that, the function whose drift fits best is one too.
+    fn explain_the_rest(&self, suspects: &mut Vec<Suspect<'a>>, drifting: Vec<Suspect<'a>>) {
+        let process = Curve::of_process(self.samples);
+        let least = ENOUGH_SAMPLES * self.samples.sampling.mean as f64;
+        let is_piling = |it: &&Suspect| matches!(it.trend, Trend::Piling(_));
+        let explained: f64 =
+            suspects.iter().filter(is_piling).map(|it| it.curve.drift().bytes).sum();
+        let rest = process.drift().bytes - explained;
+        if rest <= explained || !matches!(process.trend(), Trend::Piling(it) if it.bytes >= least) {
+            return;
+        }
+        let is_same = |a: &Suspect, b: &Suspect| {
+            (&a.function, &a.sites[0].tag) == (&b.function, &b.sites[0].tag)
+        };
+        let fits = |it: &Suspect| {
+            let Growth { bytes, noise, .. } = it.curve.drift();
+            let is_new = !suspects.iter().filter(is_piling).any(|other| is_same(it, other));
+            is_new && bytes >= 1.5 * noise && misfit(bytes, rest) <= 2.5
+        };
+        let misfit = |it: &Suspect| misfit(it.curve.drift().bytes, rest);
+        if let Some(best) =
+            drifting.into_iter().filter(fits).min_by(|a, b| misfit(a).total_cmp(&misfit(b)))
+        {
+            suspects.retain(|other| !is_same(&best, other));
+            suspects.push(best);
+        }
+    }
+
     /// A full cache seems to grow while it replaces blocks that were never sampled, or that other code
     /// made. But then the process does not grow. So what it did grow by is shared out, first to the
     /// suspects that fit it best, and the others are undecided.
@@ -107,21 +148,24 @@ impl<'a> Search<'a> {
         // The ends are left out: the start has its loading, and the end has what is in flight.
         let (from, to) = (floor.len() / 4, floor.len() * 4 / 5);
         let mut left = floor.get(to).map_or(0.0, |end| end - floor[from]);
-        let time = |period: usize| period as f64 * timeline.period.as_secs_f64();
+        let time = |period: f64| period * timeline.period.as_secs_f64();
 
         let mut doubtful: Vec<(f64, Growth, &mut Suspect)> = Vec::new();
         for suspect in suspects {
             let Trend::Piling(growth) = suspect.trend else { continue };
-            let claim = suspect.curve.floor_at(time(to)) - suspect.curve.floor_at(time(from));
+            // A period's lowest is at its start, so a step within the periods at the ends is not claimed.
+            let [before, after] =
+                [from as f64 + 0.5, to as f64 - 0.5].map(|it| suspect.curve.floor_at(time(it)));
+            let claim = after - before;
             if growth.is_doubling || growth.bytes >= 3.0 * self.replaceable {
                 left -= claim - growth.noise;
             } else {
                 doubtful.push((claim.max(growth.bytes / 4.0), growth, suspect));
             }
         }
-        while let Some(best) = (0..doubtful.len()).min_by(|a, b| {
-            (doubtful[*a].0 / left).ln().abs().total_cmp(&(doubtful[*b].0 / left).ln().abs())
-        }) {
+        while let Some(best) = (0..doubtful.len())
+            .min_by(|a, b| misfit(doubtful[*a].0, left).total_cmp(&misfit(doubtful[*b].0, left)))
+        {
             let (claim, growth, suspect) = doubtful.swap_remove(best);
             if left >= claim / 2.0 {
                 left -= claim - growth.noise;

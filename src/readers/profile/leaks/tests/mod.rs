@@ -78,6 +78,17 @@ const LEAKY: &[Shape] = &[
         spikes(it, "leak");
         steady(it, 25.0);
     }),
+    ("a queue that falls behind", |it| it.flow("leak", 100.0, ALL_ALONG, |born| born * 1.3 + 1e-4)),
+    ("a queue behind an old table", |it| {
+        it.block("table", 100.0, -1.0, NEVER);
+        it.flow("leak", 100.0, [-0.2, 1.0], |born| born * 1.2 + 0.04);
+    }),
+    ("growing by half since before", |it| {
+        let (rate, from) = (it.between(16.0, 32.0), it.between(-0.2, -0.05));
+        for size in (0..12).map(|step| 1.5f64.powi(step)) {
+            it.block("leak", size, from + size / 1.5 / rate, from + size / rate);
+        }
+    }),
     ("through a helper", |it| {
         spikes(it, "leak export");
         it.flow("leak load", 60.0, [0.0, 0.3], keep);
@@ -154,6 +165,10 @@ const SOUND: &[Shape] = &[
                 it.block("batch", size, start + every * size / 32.0, start + every * size / 16.0);
             }
         }
+    }),
+    ("a cache of two halves", |it| {
+        let every = it.between(0.1, 0.3);
+        it.flow("cache", 80.0, ALL_ALONG, |born| ((born / every).floor() + 2.0) * every);
     }),
     ("twenty pools of connections", |it| {
         for stack in "a b c d e f g h i j k l m n o p q r s t".split(' ') {
