@@ -3,7 +3,7 @@
 # Lane: tests
 set -euo pipefail
 
-# Debian packages: binutils gdb libunwind-14-dev mount musl-dev python3 util-linux
+# Debian packages: binutils gcc gdb libunwind-14-dev mount musl-dev python3 util-linux
 work=$PWD/target/processes
 programs=$work/x86_64-unknown-linux-gnu/debug/scene:$work/x86_64-unknown-linux-musl/debug/scene
 (
@@ -30,6 +30,8 @@ if grep -q '^[|@]\|/' /proc/sys/kernel/core_pattern || [[ $(ulimit -Hc) != unlim
     skip=(--skip kernel_core)
 fi
 cargo build --all-features --example test-plugin
+# The programs that leak have no debug information and are optimised, as in a plain release build.
+cargo rustc --all-features --example test-leaks -- -Copt-level=3 -Cstrip=debuginfo
 TEST_PROGRAMS=$programs cargo test --all-features --test outside -- --ignored "${skip[@]}"
 # `hardened` bypasses the fast paths, so the figures are also compared without it.
 cargo build --features cli --example test-plugin

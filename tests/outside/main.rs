@@ -16,6 +16,8 @@ mod busy;
 mod commands;
 mod cores;
 mod figures;
+mod leaks;
+mod leaky;
 mod permissions;
 mod sampling;
 mod scene;
