@@ -126,8 +126,15 @@ fn the_page_of_a_tokio_service_leads_with_its_own_code() {
     text("html", &pid, &["-o", page.to_str().unwrap()]);
 
     let first = drawn(&page, "");
-    let order = ["Top call sites", "remember_visit</button>", "Flame graph", "Memory by tag"];
-    assert!(order.map(|text| first.find(text).expect(text)).is_sorted(), "{first}");
+    // Whatever its verdict on leaks, it says for how long it has watched.
+    let order = [
+        " of sampling",
+        "Top call sites",
+        "remember_visit</button>",
+        "Flame graph",
+        "Memory by tag",
+    ];
+    assert!(order.map(|text| first.rfind(text).expect(text)).is_sorted(), "{first}");
     assert!(row_of(&first, "remember_visit").is_some_and(|row| row < 15), "{first}");
     assert!(row_of(&first, " frames in ").is_some(), "{first}");
 

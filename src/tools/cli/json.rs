@@ -143,7 +143,7 @@ pub(super) fn summary(view: &View) -> String {
     text(&out)
 }
 
-pub(super) fn signed(change: i128) -> i64 {
+fn signed(change: i128) -> i64 {
     change.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 

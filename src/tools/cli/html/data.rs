@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 
-use super::profile;
+use super::{leaks, profile};
 use crate::tools::cli::details;
 use crate::tools::cli::peak::Peak;
 use crate::tools::cli::summary::unused_limits;
@@ -61,6 +61,7 @@ pub(super) fn collect(view: &View) -> Json {
         "total": FIGURES.iter().map(|(key, figure)| (*key, series(&|sample| sample.total[*figure].into()))).collect::<Json>(),
         "tags": tags(&points),
         "resident": tables.iter().copied().map(resident).collect::<Json>(),
+        "leaks": leaks::all(view),
         "profiles": profile::all(view),
         "alerts": recording.alerts[recording.alerts.len().saturating_sub(MAX_ALERTS)..].iter()
             .map(|alert| json!({ "time": alert.time.as_secs_f64(), "text": Unit::Auto.event(alert) }))

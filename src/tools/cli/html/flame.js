@@ -103,18 +103,24 @@ function drawFlame() {
   byId("flame").style.height = `${rowCount * FRAME_HEIGHT}px`;
 }
 
-// Draws anew. With the name of a function, it is inverted and shows that function's callers.
-function showFlame(stacks, name) {
+function showFlame(stacks) {
   flame.stacks = stacks;
-  flame.isInverted ||= name !== undefined;
   choice(byId("flame-direction"), ["callers first", "inverted"], Number(flame.isInverted), (index) => {
     flame.isInverted = index === 1;
     growTree();
     drawFlame();
   });
   growTree();
+  drawFlame();
+}
+
+// Inverts the graph, and zooms to a function that asks for memory.
+function showCallers(name) {
+  flame.isInverted = true;
+  showFlame(flame.stacks);
   flame.zoom = flame.root.children.get(name) ?? flame.root;
   drawFlame();
+  byId("flame-section").scrollIntoView({ behavior: "smooth", block: "nearest" });
 }
 
 function startFlame() {

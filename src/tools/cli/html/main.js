@@ -21,5 +21,6 @@ if (failure) {
 byId("alerts").append(...data.alerts.map((alert) => row([alert.text, elapsed(alert.time)])).reverse());
 byId("alerts-section").hidden = data.alerts.length === 0;
 
+fillLeaks();
 startSites();
 startTimeline(fillResident);

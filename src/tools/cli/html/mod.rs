@@ -4,6 +4,7 @@
 //! shows it through `textContent` and the canvas only.
 
 mod data;
+mod leaks;
 mod profile;
 
 use super::json::escape;
@@ -20,6 +21,7 @@ pub(super) fn page(data: &str) -> String {
         include_str!("resident.js"),
         include_str!("flame.js"),
         include_str!("sites.js"),
+        include_str!("leaks.js"),
         include_str!("main.js"),
     ];
     format!(

@@ -32,10 +32,7 @@ function fillSites() {
   const total = all.reduce((sum, stack) => sum + stack.bytes, 0);
 
   const site = ({ name, bytes, stacks: own }) => {
-    const onclick = () => {
-      showFlame(stacks, largestFirst(own)[0].frames[0]?.name);
-      byId("flame-section").scrollIntoView({ behavior: "smooth", block: "nearest" });
-    };
+    const onclick = () => showCallers(largestFirst(own)[0].frames[0].name);
     const tags = sumBy(own, "tag").map((tag) => tag.name);
     const tag = tags.length > 1 ? `${tags[0]} and ${tags.length - 1} more` : tags[0];
     return row([element("button", { onclick, title: name }, name), element("span", { className: "quiet" }, tag), meter(bytes, total, PALETTE[1]), size(bytes), percent(bytes, total)]);

@@ -3,7 +3,6 @@
 use serde_json::{Value as Json, json};
 
 use super::{Change, Exact, Sites};
-use crate::tools::cli::json::signed;
 use crate::tools::cli::profiles::Named;
 use crate::tools::cli::view::View;
 
@@ -22,11 +21,10 @@ pub(in crate::tools::cli) fn summary(view: &View) -> Json {
 pub(in crate::tools::cli) fn diff(before: &View, after: &View) -> Json {
     let Some((before, after)) = super::pair(before, after) else { return Json::Null };
     let (before, after) = (before.map(Sites::of), Sites::of(after));
-    let mut out = lists(
-        &after,
-        &Change::new(before.as_ref(), &after),
-        |part| json!({ "before": part.before(), "after": part.after(), "change": signed(part.growth()) }),
-    );
+    let mut out = lists(&after, &Change::new(before.as_ref(), &after), |part| {
+        let change = part.after().wrapping_sub(part.before()).cast_signed();
+        json!({ "before": part.before(), "after": part.after(), "change": change })
+    });
     out["from"] = before.map(|sites| profile(&sites.profile)).into();
     out["to"] = profile(&after.profile);
     out

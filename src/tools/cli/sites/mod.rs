@@ -87,18 +87,17 @@ impl Sites {
         self.profile.symbols.names(&self.profile.samples.sites[holding.site].stack)
     }
 
-    /// The program's own functions that led to a holding's, innermost first. Where there are none, those
-    /// of its dependencies.
+    /// The program's own functions that led to a holding's, innermost first. Where there are none, it
+    /// is the nearest of a dependency.
     pub fn callers(&self, holding: &Holding) -> Vec<String> {
         let stack = self.profile.symbols.placed(&self.profile.samples.sites[holding.site].stack);
         let start = stack.iter().position(|frame| frame.name == holding.function).unwrap_or(0);
         let of = |origin| {
-            let outwards = stack.iter().skip(start + 1).filter(|frame| frame.origin == origin);
-            Vec::from_iter(outwards.map(|frame| frame.name.clone()))
+            let outwards = stack.iter().skip(start + 1).filter(move |frame| frame.origin == origin);
+            outwards.map(|frame| frame.name.clone())
         };
-        Some(of(Origin::Program))
-            .filter(|own| !own.is_empty())
-            .unwrap_or_else(|| of(Origin::Dependency))
+        let own = Vec::from_iter(of(Origin::Program));
+        if own.is_empty() { of(Origin::Dependency).take(1).collect() } else { own }
     }
 
     /// The sites alone, as a change from nothing.

@@ -73,7 +73,7 @@ pub(in crate::tools::cli) fn diff(before: &View, after: &View, style: &Style) ->
     let change = |part: &Change| unit.change(Figure::Live, part.before(), part.after());
 
     let from = earlier.as_ref().map(|sites| when(&sites.profile, before));
-    let (from, to) = (from.unwrap_or("before sampling".into()), when(&later.profile, after));
+    let (from, to) = (from.unwrap_or("before sampling began".into()), when(&later.profile, after));
     let mut text = format!("Call sites, estimated {from} and {to}:\n");
     let mut table = Table::new(&["change", "about now"], "function");
     let rows = Vec::from_iter(all.by_site().into_iter().filter(|(_, part)| part.growth() != 0));
@@ -136,7 +136,7 @@ pub(in crate::tools::cli) fn when(profile: &Named, view: &View) -> String {
             format!("at their peak, {} ago", elapsed(sampling.now.saturating_sub(sampling.peaked)))
         }
         (false, true) => format!("at {}", elapsed(profile.time)),
-        (false, false) => "at that time".into(),
+        (false, false) => format!("at {}", view.wall_clock()),
     }
 }
 
@@ -148,6 +148,10 @@ pub(in crate::tools::cli) fn coverage(
     unit: Unit,
 ) -> String {
     let Some(live) = live else { return format!("the samples cover {}", unit.size(sampled)) };
+    if sampled > live {
+        let (live, sampled) = (unit.size(live), unit.size(sampled));
+        return format!("the samples cover all {live} live, and put it at {sampled}");
+    }
     let why = match profile.samples.sampling.ended {
         _ if !misses_much(profile, sampled, live) => "",
         None => "; the rest is from before sampling began",
