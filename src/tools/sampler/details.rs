@@ -152,12 +152,4 @@ fn take(request: Request, time: Duration, largest_record: u64, mut give: impl Fn
     if request == Request::Everything {
         profiles::whole(time, largest_record, &mut give);
     }
-    #[cfg(feature = "profile")]
-    if request == Request::Everything
-        && profiles::peak_bytes().is_some()
-        && let Ok(pprof) = crate::readers::profile::pprof()
-    {
-        use crate::tools::recording::frame::{Kind, record};
-        give(record(Kind::PROFILE, time, &pprof));
-    }
 }
