@@ -4,7 +4,7 @@
 //! more instructions in about fifty.
 
 /// `require!(value <= owner: Type.field, { .. })` runs the block, as the rare case, unless the
-/// comparison holds. `<=` and `==` take 64 bits, and `>` a `u16` and the field's low quarter. The field
+/// comparison holds. `<=` and `==` take 64 bits, and `>` 16 signed ones, the field's lowest. The field
 /// is read as by a relaxed load, and the block must diverge.
 macro_rules! require {
     ($value:ident <= $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
@@ -16,8 +16,8 @@ macro_rules! require {
             $value != $owner$(.$field)+.word())
     };
     ($value:ident > $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
-        $crate::os::require!(@"x", "jbe", $value, $owner, $type$(.$field)+, $rare,
-            $value <= $owner$(.$field)+.load(std::sync::atomic::Ordering::Relaxed) as u16)
+        $crate::os::require!(@"x", "jle", $value, $owner, $type$(.$field)+, $rare,
+            $value as i16 <= $owner$(.$field)+.load(std::sync::atomic::Ordering::Relaxed) as i16)
     };
     (@$width:literal, $jump:literal, $value:ident, $owner:ident, $type:ident$(.$field:ident)+,
         $rare:block, $in_plain_rust:expr) => {{
@@ -39,9 +39,12 @@ macro_rules! require {
             );
         }
         #[cfg(not(all(target_arch = "x86_64", not(loom))))]
-        if $in_plain_rust {
-            $crate::os::rarely();
-            $rare
+        {
+            let _: &$type = $owner;
+            if $in_plain_rust {
+                $crate::os::rarely();
+                $rare
+            }
         }
     }};
 }

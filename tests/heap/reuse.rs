@@ -43,6 +43,17 @@ fn most_of_a_spike_goes_back_without_a_trim() {
 }
 
 #[test]
+fn a_block_that_grows_huge_leaves_no_idle_pages_behind() {
+    alone(|| {
+        let mut block = Block::new(MIB);
+        for size in (1..=7).map(|doublings| MIB << doublings) {
+            assert!(block.resize(size));
+        }
+        assert!(heap_committed() <= block.size() + 2 * MIB, "{}", nmt::report());
+    });
+}
+
+#[test]
 fn a_parked_thread_pins_only_its_current_span() {
     alone(|| {
         let ((send, receive), (wake, sleep)) = (channel(), channel::<()>());

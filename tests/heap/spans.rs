@@ -23,7 +23,7 @@ fn churning_classes_get_spans_up_to_a_limit() {
 }
 
 #[test]
-fn tags_that_take_turns_get_spans_only_if_their_blocks_come_back_scattered() {
+fn tags_that_take_turns_share_spans_in_whatever_order_their_blocks_come_back() {
     alone(|| {
         clock::stop();
         let mut random = fastrand::Rng::with_seed(1);
@@ -34,8 +34,7 @@ fn tags_that_take_turns_get_spans_only_if_their_blocks_come_back_scattered() {
                 let place = if scattered { random.usize(..8000) } else { turn % 8000 };
                 held[place] = Some(tags[turn % 16].scope(|| Block::new(size)));
             }
-            let has_spans = committed(name) > 8000 * size;
-            assert_eq!(has_spans, scattered, "{}", nmt::report());
+            assert!(committed(name) <= 8000 * size, "{}", nmt::report());
         }
     });
 }
@@ -76,5 +75,53 @@ fn a_trim_or_later_activity_takes_a_parked_threads_empty_spans() {
             on_a_thread(reclaim);
             assert_eq!(committed("untagged"), left);
         }
+    });
+}
+
+#[test]
+fn a_block_from_an_exhausted_span_is_used_again_at_once_and_can_be_zeroed() {
+    alone(|| {
+        clock::stop();
+        for size in [8, 200, 5000, 20_000] {
+            let mut held = blocks(size, 200 * KIB);
+            let address = held.swap_remove(1).address();
+            let block = Block::untouched(size, 1, true).unwrap();
+            assert_eq!(block.address(), address);
+            assert!(block.holds(0..size, 0));
+        }
+    });
+}
+
+#[test]
+fn a_trim_or_decay_takes_the_blocks_that_a_parked_thread_has_kept() {
+    alone(|| {
+        clock::stop();
+        let decay = || {
+            for _ in 0..8 {
+                clock::advance(std::time::Duration::from_secs(1));
+                tag("other").scope(|| (0..100).for_each(|_| drop(Block::new(MIB))));
+            }
+        };
+        for reclaim in [nmt::trim as fn(), decay] {
+            // The first span of each is exhausted, and a few blocks keep it from ending.
+            drop(blocks(500, 100 * KIB));
+            let mut foreign = on_a_thread(|| blocks(1000, 100 * KIB));
+            foreign.reverse();
+            drop(foreign);
+            assert_eq!(committed("untagged"), 3 * 64 * KIB, "{}", nmt::report());
+            on_a_thread(reclaim);
+            assert_eq!(committed("untagged"), 0, "{}", nmt::report());
+        }
+    });
+}
+
+#[test]
+fn kept_blocks_pin_no_span_of_a_class_that_has_drained() {
+    alone(|| {
+        clock::stop();
+        let mut all = blocks(1000, 8 * MIB);
+        fastrand::Rng::with_seed(1).shuffle(&mut all);
+        drop(all);
+        assert_eq!(committed("untagged"), 64 * KIB);
     });
 }

@@ -69,9 +69,9 @@ extern "C" fn check_and_free(block: Live, align: usize) {
 fn free_checked(block: Live) {
     let address = block.address();
     match MyHeap::free_at_hand(block, thread().account.get(), || thread().heap.get()) {
-        Ok(Due(None)) => {}
+        Ok(Due::Nothing) => {}
         // The address is in the right register already, and the span is not.
-        Ok(Due(Some(_))) => medium::review_span_at(address),
+        Ok(_) => medium::review_span_at(address),
         Err(block) => medium::free(block, thread().heap.get()),
     }
 }

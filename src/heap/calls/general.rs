@@ -126,18 +126,16 @@ impl Call {
 
     fn release(self, block: Live) {
         if let Some(span) = storage::release(block, self.heap) {
-            review(span);
+            // This may be a reader, which must not deliver other tags' blocks.
+            Locked::review_anywhere(span, thread().home());
         }
     }
 }
 
-/// For a freer that found the span due for another role. By now it may be gone, or another heap's.
 #[cold]
 #[inline(never)]
 pub(super) extern "C" fn review(span: Span) {
-    if let Some(mut locked) = Locked::owner_of(span, thread().home()) {
-        locked.review(span);
-    }
+    Locked::review_and_drain(span, thread().home());
 }
 
 #[inline(never)]

@@ -1,4 +1,4 @@
-//! Blocks of a size class, within the credit, that the fast paths could not handle.
+//! What the fast paths could not handle, and no budget or profile has a say in.
 //!
 //! The callers pass in the thread's current account or its heap, either of which may be the sentinel:
 //! a library's own access to a thread-local costs a stack frame.
@@ -9,7 +9,7 @@ use crate::heap::heaps::{Due, MyAccount, MyHeap, refill};
 use crate::heap::spans::{AnyClass, Content, Live, Small};
 use crate::heap::upkeep;
 use crate::os::Extent;
-use crate::tracker::budget;
+use crate::tracker::{Counts, budget};
 use std::alloc::Layout;
 
 /// Takes a block that needs no more than a bin to be restocked from this thread's frees.
@@ -88,10 +88,16 @@ fn renew(account: MyAccount, may_allocate: bool) {
 #[inline(never)]
 pub(super) extern "C" fn free(block: Live, heap: MyHeap) {
     match heap.free(block) {
-        Ok(Due(None)) => {}
-        Ok(Due(Some(span))) => general::review(span),
+        Ok(Due::Nothing) => {}
+        Ok(Due::Review(span)) => general::review(span),
+        Ok(Due::Delivery) => deliver(heap),
         Err(block) => free_on_new_credit(block, heap),
     }
+}
+
+#[inline(never)]
+extern "C" fn deliver(heap: MyHeap) {
+    heap.hold().deliver(Some(heap));
 }
 
 /// Reviews the span that a block was just freed into, if it is still there.
@@ -121,7 +127,30 @@ extern "C" fn free_on_new_credit(block: Live, heap: MyHeap) {
 #[inline(never)]
 pub(super) extern "C" fn reallocate(block: Live, new: Request, heap: MyHeap) -> *mut u8 {
     reallocate_small(block, new.layout(), heap)
-        .map_or_else(|block| general::reallocate(block, new), Live::into_ptr)
+        .map_or_else(|block| reallocate_bulky(block, new, heap), Live::into_ptr)
+}
+
+/// Lets a large or huge block grow within the pages that it has.
+#[inline(never)]
+extern "C" fn reallocate_bulky(mut block: Live, new: Request, heap: MyHeap) -> *mut u8 {
+    let (old_size, size) = (block.size(), new.layout().size());
+    if SHORTCUTS
+        && let Content::Large(single) | Content::Huge(single) = block.content()
+        && (old_size..=single.extent().len()).contains(&size)
+        && let Some(account) = heap.fetch(single.label().get()).filter(|it| is_unwatched(*it))
+    {
+        account.shard.add(&Counts {
+            allocated_bytes: size as u64,
+            allocations: 1,
+            freed_bytes: old_size as u64,
+            frees: 1,
+            ..Counts::ZERO
+        });
+        account.grant(|| account.shard.renew());
+        block.set_size(size);
+        return block.into_ptr();
+    }
+    general::reallocate(block, new)
 }
 
 #[inline(always)]
@@ -148,6 +177,10 @@ fn reallocate_small(mut block: Live, layout: Layout, heap: MyHeap) -> Result<Liv
         return Err(block);
     };
     moved.copy_from(&block);
-    free(block, heap);
+    match MyHeap::free_at_hand(block, account, || heap) {
+        Ok(Due::Review(span)) => general::review(span),
+        Ok(_) => {}
+        Err(block) => free(block, heap),
+    }
     Ok(moved)
 }

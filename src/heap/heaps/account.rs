@@ -25,7 +25,8 @@ pub(crate) struct Account {
     /// Each class's slow calls on shared spans since it was last considered, or [`DEDICATED`]. It only
     /// steers allocations, so a race on it does no harm.
     heat: PerClass<Solo<u8>>,
-    /// Free blocks of each class's current span. They change during a turn, or under [`Held`].
+    /// Free blocks of each class's current span, and before them a few that were freed in exhausted spans.
+    /// They change during a turn, or under [`Held`].
     ///
     /// [`Held`]: super::proof::Held
     pub(super) bins: PerClass<FreeList>,
@@ -66,9 +67,12 @@ pub(super) struct Pool {
     pub with_room: PerClass<ByClass>,
     /// How many spans there are in any role.
     pub spans: PerClass<Solo<u32>>,
+    /// Whether the bin may begin to keep blocks of other spans. It never may without a current span,
+    /// through which decay finds it.
+    pub keeps: PerClass<Solo<u8>>,
 }
 
-zeroable!(Pool { current, with_room, spans });
+zeroable!(Pool { current, with_room, spans, keeps });
 
 /// Whose blocks a span holds.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use super::account::{Account, Lifetime, Tenant};
 use super::directory::Directory;
 use super::lists::Lists;
 use super::promotion::Promotion;
+use crate::heap::spans::FreeList;
 use crate::os::{Link, Lock, Solo};
 
 /// Heaps are never destroyed, so a span's heap can always be locked. Unless a field says otherwise,
@@ -13,6 +14,8 @@ pub(crate) struct Heap {
     pub(super) directory: Directory,
     /// By [`Lifetime`]: the holders of the spans that tags share. They count nothing.
     pub(super) shared: [Account; 2],
+    /// Free blocks of other heaps' spans. It changes during a turn, or under `Held`.
+    pub(super) outbox: FreeList,
     pub(super) promotion: Promotion,
     /// Slow calls so far. Other threads tell from it whether the heap's thread is asleep.
     pub calls: Solo<u32>,
@@ -42,6 +45,7 @@ impl Heap {
         Heap {
             directory: Directory::new(),
             shared: [Account::new(), Account::new()],
+            outbox: FreeList::new(),
             promotion: Promotion::new(),
             calls: Solo::<u32>::new(0),
             paced_at: Solo::<u32>::new(0),

@@ -6,7 +6,7 @@
 //! only where it gains. Only slow calls are looked at: one comes with each batch of free blocks and
 //! with each credit.
 
-use crate::heap::spans::{Class, PerClass};
+use crate::heap::spans::Class;
 use crate::os::Solo;
 use crate::tracker::TagId;
 
@@ -17,8 +17,6 @@ pub(super) const MAX_DEDICATED: u32 = 512;
 pub(super) const BUSY: u8 = 4;
 /// Up to this size a label is a large part of a block's cost.
 const TINY: usize = 128;
-/// This many blocks have their labels in one cache line.
-const NEIGHBOURS: usize = 16;
 
 /// Whether the tag can have dedicated spans at all.
 #[inline(always)]
@@ -34,60 +32,35 @@ pub(super) struct Facts {
     pub charged_bytes: u64,
 }
 
-/// How far the recent evidence speaks for something.
-struct Score(Solo<u8>);
-
-impl Score {
-    const SURE: u8 = 48;
-
-    const fn new() -> Score {
-        Score(Solo::<u8>::new(0))
-    }
-
-    fn add(&self, evidence: i8) {
-        self.0.set(self.0.get().saturating_add_signed(evidence).min(Score::SURE));
-    }
-
-    fn is_sure(&self) -> bool {
-        self.0.get() == Score::SURE
-    }
-}
+/// A leader has this much of a lead once it can be trusted.
+const SURE: u8 = 48;
 
 /// One heap's evidence. Only the thread that holds the heap writes it.
 pub(super) struct Promotion {
     /// The tag that may be making over a quarter of the slow calls on shared spans.
     leader: Solo<u32>,
-    lead: Score,
-    /// Whether free shared blocks come back so far apart that each one's label misses the cache.
-    scatter: PerClass<Score>,
+    lead: Solo<u8>,
 }
 
 impl Promotion {
     pub(super) const fn new() -> Promotion {
-        Promotion {
-            leader: Solo::<u32>::new(0),
-            lead: Score::new(),
-            scatter: PerClass([const { Score::new() }; Class::COUNT]),
-        }
+        Promotion { leader: Solo::<u32>::new(0), lead: Solo::<u8>::new(0) }
     }
 
-    /// Notes that `tag` took a shared block in a slow call. `gap` is how far the next free one is.
+    /// Notes that `tag` took a shared block in a slow call.
     #[inline]
-    pub(super) fn note(&self, tag: TagId, class: Class, gap: Option<usize>) {
-        if self.lead.0.get() == 0 {
+    pub(super) fn note(&self, tag: TagId) {
+        if self.lead.get() == 0 {
             self.leader.set(tag.bits());
         }
-        self.lead.add(if self.leader.get() == tag.bits() { 3 } else { -1 });
-        if let Some(gap) = gap {
-            self.scatter[class].add(if gap > NEIGHBOURS * class.size() { 2 } else { -2 });
-        }
+        let evidence = if self.leader.get() == tag.bits() { 3 } else { -1 };
+        self.lead.set(self.lead.get().saturating_add_signed(evidence).min(SURE));
     }
 
     /// Whether a busy class of `tag` has earned dedicated spans.
     pub(super) fn has_earned(&self, tag: TagId, class: Class, facts: Facts) -> bool {
-        let leads = self.leader.get() == tag.bits() && self.lead.is_sure();
-        let gains =
-            (leads || self.scatter[class].is_sure()) && class.size() <= TINY && facts.churns;
+        let leads = self.leader.get() == tag.bits() && self.lead.get() == SURE;
+        let gains = leads && class.size() <= TINY && facts.churns;
         // A tag that holds this much can afford a span's spare room. Larger blocks leave more of it.
         gains || facts.charged_bytes >= (class.size() as u64 * (16 << 10)).clamp(4 << 20, 16 << 20)
     }
@@ -101,26 +74,25 @@ mod tests {
     const CHURNS: Facts = Facts { churns: true, charged_bytes: 0 };
 
     /// The verdict on the first of `tags` tags, after they have taken turns.
-    fn verdict(size: usize, tags: u32, gap: usize, facts: Facts) -> bool {
+    fn verdict(size: usize, tags: u32, facts: Facts) -> bool {
         let class = Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
         let (promotion, tag) = (Promotion::new(), |turn| TagId::from_bits(10 + turn % tags));
-        (0..=100 * tags).for_each(|turn| promotion.note(tag(turn), class, Some(gap)));
+        (0..=100 * tags).for_each(|turn| promotion.note(tag(turn)));
         promotion.has_earned(tag(0), class, facts)
     }
 
     #[test]
-    fn tiny_blocks_that_churn_earn_spans_by_leading_or_by_scattering() {
-        assert!(verdict(128, 3, 128, CHURNS) && verdict(128, 16, 4096, CHURNS));
-        assert!(!verdict(128, 5, 128, CHURNS), "a fifth of the calls is no lead");
-        assert!(!verdict(160, 1, 4096, CHURNS), "the blocks are not tiny");
-        assert!(!verdict(128, 1, 4096, Facts { churns: false, ..CHURNS }));
+    fn tiny_blocks_that_churn_earn_spans_by_leading() {
+        assert!(verdict(128, 3, CHURNS));
+        assert!(!verdict(128, 5, CHURNS), "a fifth of the calls is no lead");
+        assert!(!verdict(160, 1, CHURNS), "the blocks are not tiny");
+        assert!(!verdict(128, 1, Facts { churns: false, ..CHURNS }));
     }
 
     #[test]
     fn a_tag_earns_spans_by_its_size_later_for_larger_blocks() {
         for (size, bytes) in [(8, 4 << 20), (512, 8 << 20), (100_000, 16 << 20)] {
-            let holding =
-                |charged_bytes| verdict(size, 16, 8, Facts { churns: false, charged_bytes });
+            let holding = |charged_bytes| verdict(size, 16, Facts { churns: false, charged_bytes });
             assert!(holding(bytes) && !holding(bytes - 1));
         }
     }

@@ -32,7 +32,7 @@ pub(crate) fn take(
         let fresh = stock(heap, source, class, label.tag().is_nmt())?.pop(source, size, label);
         if let Some(fresh) = fresh {
             if let Some(account) = account.filter(|it| !it.is_dedicated(class)) {
-                account.note_shared(class, fresh.block.address());
+                account.note_shared(class);
             }
             return Ok(fresh);
         }
@@ -51,6 +51,7 @@ fn stock(heap: MyHeap, source: MyAccount, class: Class, is_reader: bool) -> Resu
     while !held.fill_bin(source, class) {
         account.make_pool().ok_or(Errno::NO_MEMORY)?;
         if let Some(span) = account.current(class) {
+            held.own(span).mark_exhausted();
             held.relist(span, Role::Full);
         }
         let found = held.take_with_room(account, class);

@@ -63,25 +63,17 @@ pub(crate) fn step(heap: &'static Heap, me: Option<MyHeap>, reach: Reach) -> Pro
     let is_over = |span: Span| reach.covers(span.since(), LIFETIME);
     let is_forsaken = locked.idle_since.is_some_and(|since| reach.covers(since, LIFETIME));
     let has = |role| locked.oldest(role).is_some_and(|span| is_forsaken || is_over(span));
-    if !(has(Role::Current) || has(Role::Partial) || is_forsaken && has(Role::Full)) {
+    let has_mail = !heap.outbox.is_empty();
+    if !(has_mail || has(Role::Current) || has(Role::Partial) || is_forsaken && has(Role::Full)) {
         if !is_forsaken || heap.directory.is_empty() {
             return Progress::Done;
         }
         heap.directory.dismantle(BATCH);
         return Progress::More;
     }
-    let mut held = match me.filter(|me| me.is(heap)) {
-        Some(me) => {
-            drop(locked);
-            me.hold()
-        }
-        None => match locked.seize() {
-            Ok(held) => held,
-            Err(_) => return Progress::Refused,
-        },
-    };
+    let Some(mut held) = hold(locked, me) else { return Progress::Refused };
     // Each role gets a share of the step, or a busy thread's current spans would take all the steps.
-    release_batch(&mut held, is_over);
+    let released = release_batch(&mut held, is_over);
     let is_unwanted = |span| is_forsaken || is_over(span);
     let mut moved = abandon_batch(&mut held, Role::Partial, is_unwanted);
     if is_forsaken {
@@ -90,7 +82,25 @@ pub(crate) fn step(heap: &'static Heap, me: Option<MyHeap>, reach: Reach) -> Pro
     let is_left = |role| held.oldest(role).is_some_and(is_over);
     // If nothing could be moved for lack of metadata, the next step would do no better.
     let has_more = is_left(Role::Current) || moved > 0 && (is_forsaken || is_left(Role::Partial));
-    if has_more { Progress::More } else { Progress::Done }
+    // The blocks that its bins kept may give their spans another role.
+    let has_stirred = held.deliver(me) && (released > 0 || is_forsaken);
+    if has_more || has_stirred { Progress::More } else { Progress::Done }
+}
+
+/// Gets the right to the free blocks of any heap, unless its thread is using them.
+fn hold(locked: Locked, me: Option<MyHeap>) -> Option<Held> {
+    let Some(me) = me.filter(|me| me.is(locked.heap())) else { return locked.seize().ok() };
+    drop(locked);
+    Some(me.hold())
+}
+
+/// Frees the blocks in the outbox of `heap` into their spans, unless its thread is inside the allocator.
+pub(crate) fn deliver(heap: &'static Heap, me: Option<MyHeap>) {
+    if !heap.outbox.is_empty()
+        && let Some(held) = hold(Locked::new(heap), me)
+    {
+        held.deliver(me);
+    }
 }
 
 /// Gives back the spare spans and the cached runs, which a thread that still cycles soon earns again.
@@ -147,8 +157,13 @@ pub(crate) fn unpurged() -> usize {
 
 /// Lets go of all the current spans of the calling thread, and returns their size.
 pub(crate) fn release_current(me: MyHeap) -> usize {
+    let batches = std::iter::from_fn(|| {
+        let mut held = me.hold();
+        let bytes = release_batch(&mut held, |_| true);
+        held.deliver(Some(me));
+        Some(bytes)
+    });
     drop(shed_caches(me.get()));
-    let batches = std::iter::from_fn(|| Some(release_batch(&mut me.hold(), |_| true)));
     batches.take_while(|bytes| *bytes > 0).sum()
 }
 

@@ -43,6 +43,9 @@ impl Need {
         GUESSER.note_taken(self.forecast, fill, block, fresh);
         if fresh > 0 {
             purge::make_up_for(fresh, true);
+            if matches!(self.forecast, Forecast::Grown(..)) {
+                purge::after_growth(fresh);
+            }
         }
     }
 }

@@ -129,6 +129,12 @@ pub(super) fn make_up_for(fresh: usize, may_split: bool) {
     }
 }
 
+/// Purges about as much as a huge block has grown by. It will not go back to the places that it has
+/// outgrown, and they would add up to half its size to the peak.
+pub(super) fn after_growth(fresh: usize) {
+    purge_for(fresh, Grain::Coarse, Books::idle_in_arenas);
+}
+
 fn release_unused_arena() -> bool {
     let Some(mapping) = books::lock().remove_unused_arena() else { return false };
     page_map::uncover(mapping.extent());

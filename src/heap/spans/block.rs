@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{Solo, prefetch, prefetch_last};
+use super::{Descriptor, Span};
+use crate::heap::pages::page_map;
+use crate::os::{Solo, prefetch, prefetch_last, without_top_byte};
 use crate::tracker::zeroable;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
@@ -24,6 +26,16 @@ impl FreeBlock {
         self.0.get()
     }
 
+    /// Frees the block into its span without a lock. The span comes back if it may be due.
+    #[inline(always)]
+    pub(crate) fn send_home(self) -> Option<Span> {
+        // SAFETY: the address was covered before the block was handed out, and the block is that span's.
+        unsafe {
+            let span = page_map::locate::<Descriptor>(self.address()).span();
+            span.free_remote(self).then_some(span)
+        }
+    }
+
     /// What the block points at, once it has been linked.
     #[inline(always)]
     pub(super) fn next(&self) -> usize {
@@ -39,7 +51,17 @@ impl FreeBlock {
     }
 }
 
-/// Free blocks of one span. Any thread may look at it, and only an [`OwnList`] changes it.
+/// A link to a *kept* block has, in its top byte, minus the weight of that block and of the kept
+/// ones after it. So taking a block needs no counting.
+const WEIGHT: u32 = 56;
+/// A hardened build keeps no blocks, since it checks each link against the block's own span.
+const KEEPS: bool = !cfg!(feature = "hardened");
+/// A list keeps this much weight, since each kept block keeps its span from ending. A block weighs
+/// one, and one more for each KiB. Models get there with two blocks.
+const MAX_WEIGHT: isize = if cfg!(loom) { 2 } else { 32 };
+
+/// Free blocks of one span, and before them any that it [keeps](OwnList::keep). Any thread may look
+/// at it, and only an [`OwnList`] changes it.
 #[repr(transparent)]
 pub(crate) struct FreeList(Solo<usize>);
 
@@ -53,7 +75,26 @@ impl FreeList {
     /// The address of the first block.
     #[inline(always)]
     pub(crate) fn peek(&self) -> Option<NonZeroUsize> {
-        NonZeroUsize::new(self.0.get())
+        let link = self.0.get();
+        NonZeroUsize::new(if KEEPS { without_top_byte(link) } else { link })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.get() == 0
+    }
+
+    /// Like `peek`, unless the first block is a kept one. It saves the masking.
+    #[inline(always)]
+    pub(crate) fn peek_unkept(&self) -> Option<NonZeroUsize> {
+        let link = self.0.get();
+        if link as isize > 0 { NonZeroUsize::new(link) } else { None }
+    }
+
+    /// Whether the first block is a kept one.
+    #[inline(always)]
+    pub(crate) fn keeps_any(&self) -> bool {
+        KEEPS && (self.0.get() as isize) < 0
     }
 
     /// # Safety
@@ -63,7 +104,7 @@ impl FreeList {
         OwnList(self, PhantomData)
     }
 
-    /// Forgets the blocks, whose span has ended.
+    /// Forgets the blocks.
     pub(super) fn clear(&self) {
         self.0.set(0);
     }
@@ -79,9 +120,33 @@ impl OwnList<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, block: FreeBlock) {
+    pub(crate) fn push(&mut self, block: FreeBlock) {
         block.link(self.0.0.get());
         self.0.0.set(block.address());
+    }
+
+    /// Puts a block of any span first, which was used for `size` bytes, unless that would be too much.
+    #[inline(always)]
+    pub(crate) fn keep(&mut self, block: FreeBlock, size: usize) -> Result<(), FreeBlock> {
+        let head = self.0.0.get();
+        let room = (head as isize >> WEIGHT) - 1 - (size >> 10) as isize;
+        if room < -MAX_WEIGHT || !KEEPS {
+            return Err(block);
+        }
+        block.link(head);
+        self.0.0.set((room as usize) << WEIGHT | block.address());
+        Ok(())
+    }
+
+    /// Whether it can keep no more.
+    #[inline(always)]
+    pub(crate) fn is_sated(&self) -> bool {
+        self.0.0.get() as isize >> WEIGHT == -MAX_WEIGHT
+    }
+
+    #[inline(always)]
+    pub(crate) fn keeps_any(&self) -> bool {
+        self.0.keeps_any()
     }
 
     #[inline(always)]
@@ -103,6 +168,17 @@ impl OwnList<'_> {
         prefetch(next);
         prefetch_last(next, size);
         FreeBlock(head, PhantomData)
+    }
+
+    /// Empties the list. Blocks that are not taken from the result are lost.
+    pub(crate) fn take_all(&mut self) -> impl Iterator<Item = FreeBlock> + use<> {
+        let mut next = self.peek();
+        self.0.clear();
+        std::iter::from_fn(move || {
+            let block = FreeBlock(next?, PhantomData);
+            next = NonZeroUsize::new(without_top_byte(block.next()));
+            Some(block)
+        })
     }
 
     /// Moves all of `other` into this list, whose own blocks would be lost.

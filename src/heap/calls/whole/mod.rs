@@ -125,8 +125,8 @@ pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
         return Rest::Everything;
     }
     match MyHeap::free_at_hand(block, thread.account.get(), || thread.heap.get()) {
-        Ok(Due(None)) => Rest::Nothing,
-        Ok(Due(Some(span))) => Rest::Review(Review(span)),
+        Ok(Due::Nothing | Due::Delivery) => Rest::Nothing,
+        Ok(Due::Review(span)) => Rest::Review(Review(span)),
         Err(_) => Rest::Everything,
     }
 }

@@ -9,7 +9,9 @@ use crate::heap::heaps::commons::COMMONS;
 use crate::heap::heaps::lists::Lists;
 use crate::heap::heaps::refill::Uncounted;
 use crate::heap::pages::{Taken, purge};
-use crate::heap::spans::{AnyClass, Class, Home, Label, Live, LockedSpan, OwnSpan, Span};
+use crate::heap::spans::{
+    AnyClass, Class, FreeBlock, Home, Label, Live, LockedSpan, OwnSpan, Role, Span,
+};
 use crate::os::{self, Guard};
 use crate::tracker::{Counts, tags};
 use std::marker::PhantomData;
@@ -54,6 +56,30 @@ impl Locked {
         let mut locked = Locked::new(heap);
         locked.is_mine = me.is_some_and(|me| me.is(heap));
         locked.has(span).then_some(locked)
+    }
+
+    /// For a freer that found the span due for another role. By now it may be gone, or another heap's.
+    #[inline(never)]
+    pub(crate) fn review_anywhere(span: Span, me: Option<MyHeap>) {
+        if let Some(mut locked) = Locked::owner_of(span, me) {
+            locked.review(span);
+        }
+    }
+
+    /// Like `review_anywhere`, after a free in a turn, and under no lock. If that emptied one of this
+    /// thread's spans, the class is draining: its bin keeps no blocks until it needs another span.
+    pub(crate) fn review_and_drain(span: Span, me: Option<MyHeap>) {
+        let Some(mut locked) = Locked::owner_of(span, me) else { return };
+        let (account, class) = (locked.account(span), span.class());
+        locked.review(span);
+        if locked.is_mine && (!locked.has(span) || span.role() == Role::Spare) {
+            account.pool.get().inspect(|pool| pool.keeps[class].set(0));
+            // The heap's own thread has the lock, and its turn has ended.
+            let mut held = Held(locked);
+            if held.post_kept(account, class) > 0 {
+                held.deliver(me);
+            }
+        }
     }
 
     pub(in crate::heap::heaps) fn heap(&self) -> &'static Heap {
@@ -212,11 +238,35 @@ impl Held {
         Home { heap: self.heap.address(), account: account.address() }
     }
 
-    /// Returns the blocks in the bin of a current span to it, and says how many they were.
+    /// Returns the blocks in the bin of a current span to it, and says how many they were. Those of
+    /// other spans go to the outbox, which the caller then delivers.
     pub(in crate::heap::heaps) fn empty_bin(&mut self, span: Span) -> usize {
-        // SAFETY: the bin is this heap's, so no turn uses it, and it has this span's blocks.
-        let mut bin = unsafe { self.account(span).bins[span.class()].own() };
-        self.own(span).take_back(&mut bin)
+        let (account, class) = (self.account(span), span.class());
+        let kept = self.post_kept(account, class);
+        // SAFETY: the bin is this heap's, so no turn uses it, and it now has only this span's blocks.
+        kept + self.own(span).take_back(&mut unsafe { account.bins[class].own() })
+    }
+
+    /// Moves the blocks that a bin of this heap keeps to the outbox, and says how many they were.
+    fn post_kept(&mut self, account: &Account, class: Class) -> usize {
+        // SAFETY: both lists are this heap's, so no turn uses them.
+        let (mut bin, mut outbox) = unsafe { (account.bins[class].own(), self.heap.outbox.own()) };
+        let kept = std::iter::from_fn(|| bin.keeps_any().then(|| bin.pop())?);
+        kept.map(|block| outbox.push(block)).count()
+    }
+
+    /// Opens the lock, and frees the blocks in the outbox into their spans. Says whether there were
+    /// any. No other lock is held, and `me` is this thread's heap.
+    ///
+    /// A compare-and-swap waits for the link before it to be written, and so for the block to be
+    /// fetched. The outbox lets the processor fetch many blocks at once.
+    pub(crate) fn deliver(self, me: Option<MyHeap>) -> bool {
+        let has_any = !self.heap.outbox.is_empty();
+        // SAFETY: no turn uses the outbox.
+        let blocks = unsafe { self.heap.outbox.own() }.take_all();
+        drop(self);
+        blocks.filter_map(FreeBlock::send_home).for_each(|it| Locked::review_anywhere(it, me));
+        has_any
     }
 
     /// Moves blocks from the current span to the bin if that is empty, and says whether it has any.
@@ -236,6 +286,7 @@ impl Held {
     ) -> Option<Uncounted> {
         let span = source.current(size.class())?;
         let own = self.own(span);
+        let is_pristine = own.is_pristine() && !source.bins[size.class()].keeps_any();
         // SAFETY: as in `fill_bin`.
         let block = own.pop(&mut unsafe { source.bins[size.class()].own() })?;
         // SAFETY: the block is of the class of `size`.
@@ -243,7 +294,7 @@ impl Held {
         if span.is_shared() {
             block.label().set(label);
         }
-        Some(Uncounted { block, is_pristine: own.is_pristine() })
+        Some(Uncounted { block, is_pristine })
     }
 }
 

@@ -231,19 +231,18 @@ impl MyAccount {
         self.heap().hold().credited.add(self.get());
     }
 
-    /// Notes that the account took the shared block at `address` in a slow call.
+    /// Notes that the account took a shared block in a slow call.
     #[inline(always)]
-    pub(crate) fn note_shared(self, class: Class, address: usize) {
+    pub(crate) fn note_shared(self, class: Class) {
         if promotion::is_eligible(self.shard.tag()) {
-            self.consider_promotion(class, address);
+            self.consider_promotion(class);
         }
     }
 
     #[inline(never)]
-    extern "C" fn consider_promotion(self, class: Class, address: usize) {
+    extern "C" fn consider_promotion(self, class: Class) {
         let (heap, tag) = (self.heap(), self.shard.tag());
-        let next = self.source(class).bins[class].peek();
-        heap.promotion.note(tag, class, next.map(|next| next.get().abs_diff(address)));
+        heap.promotion.note(tag);
         if self.count_slow_call(class) < BUSY {
             return;
         }

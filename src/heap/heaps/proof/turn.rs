@@ -9,25 +9,34 @@
 use super::{MyAccount, MyHeap};
 use crate::heap::heaps::Heap;
 use crate::heap::heaps::account::Account;
-use crate::heap::spans::{AnyClass, Content, Label, LabelCell, Live, OwnSpan, Small, Span};
+use crate::heap::spans::{
+    AnyClass, Content, FreeBlock, Label, LabelCell, Live, OwnSpan, Small, Span,
+};
 use crate::os::prefetch;
 use std::num::NonZeroUsize;
 
-/// A span that may be due for another role, now that one of its blocks was freed.
+/// What may be left to do, now that a block was freed.
 #[must_use = "an empty span would be kept"]
-pub(crate) struct Due(pub Option<Span>);
+pub(crate) enum Due {
+    Nothing,
+    /// The block's span may be due for another role.
+    Review(Span),
+    /// The heap's outbox is full.
+    Delivery,
+}
 
 impl MyAccount {
     /// Takes and counts a block that is at hand.
     #[inline(always)]
     pub(crate) fn pop(self, size: Small) -> Option<Live> {
         let class = size.class();
-        if let Some(head) = self.bins[class].peek() {
+        if let Some(head) = self.bins[class].peek_unkept() {
             // SAFETY: it is the head of this account's bin for the class.
             return unsafe { self.pop_from(self.get(), head, size, false) };
         }
         if self.is_dedicated(class) {
-            return None;
+            // SAFETY: as above.
+            return unsafe { self.pop_from(self.get(), self.bins[class].peek()?, size, false) };
         }
         // SAFETY: `Account::take` and the sentinels set this link, and a tag's account is one of those.
         let shared = unsafe { self.shared.get().unwrap_unchecked() };
@@ -116,7 +125,7 @@ impl MyAccount {
         }
         turn.commit();
         if source != self {
-            self.note_shared(class, block.address());
+            self.note_shared(class);
         }
         Some(block)
     }
@@ -141,22 +150,67 @@ impl MyAccount {
         // SAFETY: the block is in a span.
         let block = unsafe { block.into_free(label) };
         if !is_local {
+            // SAFETY: the turn gives this thread its heap's outbox.
+            let mut outbox = unsafe { self.heap().get().outbox.own() };
+            let (was_empty, kept) = (!outbox.keeps_any(), outbox.keep(block, size));
+            let is_sated = outbox.is_sated();
             // The count comes first, since another thread may hand the block out as soon as it is pushed.
             turn.commit();
+            let Err(block) = kept else {
+                return Ok(if is_sated { Due::Delivery } else { Due::Nothing });
+            };
             // SAFETY: the block is this span's.
-            return Ok(Due(unsafe { span.free_remote(block) }.then_some(span)));
+            return Ok(match unsafe { span.free_remote(block) } {
+                true => Due::Review(span),
+                false if was_empty => Due::Nothing,
+                false => Due::Delivery,
+            });
         }
         // SAFETY: the block is this span's and keeps it from ending, and the turn gives this thread
         // the `local` lists of its heap.
-        let used = unsafe { OwnSpan::new(span).free_local(block) };
+        let free_local = |block, used| unsafe { OwnSpan::new(span).free_local(block, used) };
+        let used = span.used_less_one();
+        if span.is_calm(used) {
+            free_local(block, used);
+            turn.commit();
+            return Ok(Due::Nothing);
+        }
+        // SAFETY: the span is in this heap, and a turn is under way.
+        let Err(block) = (unsafe { keep_in_bin(block, size, span) }) else {
+            turn.commit();
+            return Ok(Due::Nothing);
+        };
+        let used = span.used_after_refusal();
+        free_local(block, used);
         turn.commit();
-        Ok(Due(span.may_be_due(used).then_some(span)))
+        Ok(if span.may_be_due(used) { Due::Review(span) } else { Due::Nothing })
     }
+}
+
+/// Keeps a block of an exhausted span in the bin, where it is used again while it is in the processor's
+/// cache. In its span it would wait until an eighth of that was free.
+///
+/// # Safety
+/// The block is in `span`, and this thread has a turn on the span's heap.
+#[inline(always)]
+unsafe fn keep_in_bin(block: FreeBlock, size: usize, span: Span) -> Result<(), FreeBlock> {
+    if !span.is_exhausted() {
+        return Err(block);
+    }
+    // SAFETY: the block keeps the span from ending and the turn from moving, so this is its account.
+    let source: &Account = unsafe { &*std::ptr::with_exposed_provenance(span.account()) };
+    let class = span.class();
+    // SAFETY: the account is in the heap that the turn is on.
+    let mut bin = unsafe { source.bins[class].own() };
+    if !bin.keeps_any() && source.pool.get().is_none_or(|pool| pool.keeps[class].get() == 0) {
+        return Err(block);
+    }
+    bin.keep(block, size)
 }
 
 impl MyHeap {
     /// Counts and frees a block in the first slice of one of this heap's spans. `current` is the
-    /// thread's current account, and `heap` gives its heap.
+    /// account that it is likely to be of, and `heap` gives the thread's heap.
     #[inline(always)]
     pub(crate) fn free_at_hand(
         block: Live,

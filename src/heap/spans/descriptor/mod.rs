@@ -128,6 +128,12 @@ impl Descriptor {
         }
     }
 
+    /// The span that the slice is a part of, for a caller that holds one of its blocks.
+    #[inline(always)]
+    pub(super) fn span(&'static self) -> Span {
+        Span(if self.state.get() == FOLLOWER { self.leader().0 } else { self })
+    }
+
     #[inline]
     fn leader(&'static self) -> (&'static Descriptor, u8) {
         let first = page_map::find(self.start.get() as usize * SLICE).unwrap_or(self);

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::Span;
-use super::flow::{BIAS, Remote, corrupt};
+use super::flow::{BIAS, EXHAUSTED, Remote, Used, corrupt};
 use super::span::PRISTINE;
 use crate::heap::pages::{SLICE, purge};
 use crate::heap::spans::holes::{self, BlockSet, PARTS};
@@ -34,14 +34,17 @@ impl OwnSpan<'_> {
     /// Frees a block. The span may be gone as soon as this returns.
     ///
     /// # Safety
-    /// The block is this span's.
+    /// The block is this span's, and `used` was just worked out from it.
     #[inline(always)]
-    pub(crate) unsafe fn free_local(mut self, block: FreeBlock) -> u16 {
+    pub(crate) unsafe fn free_local(mut self, block: FreeBlock, Used(used): Used) {
         self.local().push(block);
-        let used = self.0.0.used.get().wrapping_sub(1);
         // Pairs with `in_use`: whoever ends the span comes after the writes above.
         self.0.0.used.release(used);
-        used
+    }
+
+    /// Notes that a current span has no block left to give.
+    pub(crate) fn mark_exhausted(&mut self) {
+        self.0.0.used.set(self.0.0.used.get() | EXHAUSTED);
     }
 
     /// Whether the block that was just taken from this span is zeroes after its first word.
