@@ -1,4 +1,5 @@
-//! Size classes: steps of 8 bytes up to 64, then four to each doubling, up to 128 KiB.
+//! Size classes: steps of 8 bytes up to 64, then four to each doubling, up to 128 KiB. From 4 to 16 KiB
+//! there are eight, since a page with a small header is a common size.
 //!
 //! A size is first rounded up to its alignment. The class of that is a multiple of the alignment too,
 //! so every block of a span, which starts on a slice, is aligned.
@@ -14,7 +15,7 @@ use crate::tracker::{Zeroable, zeroable};
 use std::alloc::Layout;
 use std::ops::Index;
 
-const COUNT: usize = 52;
+const COUNT: usize = 60;
 const MAX_SIZE: usize = 128 << 10;
 /// Up to here a class comes from a table, and its spans are one slice.
 const MAX_SMALL: usize = 8 << 10;
@@ -96,7 +97,12 @@ struct Shape {
 }
 
 const fn size_at(index: usize) -> usize {
-    if index < 8 { 8 * (index + 1) } else { (5 + index % 4) << (index / 4 + 2) }
+    match index {
+        ..8 => 8 * (index + 1),
+        8..32 => (5 + index % 4) << (index / 4 + 2),
+        32..48 => (9 + index % 8) << (index / 8 + 5),
+        _ => (5 + index % 4) << (index / 4),
+    }
 }
 
 static SHAPES: PerClass<Shape> = {
@@ -166,11 +172,13 @@ impl Class {
 
     const fn holding(last_byte: usize) -> Class {
         assert!(last_byte < MAX_SIZE);
-        if last_byte < 64 {
-            return Class(last_byte / 8);
-        }
-        let step = last_byte.ilog2() - 2;
-        Class(4 * step as usize - 12 + (last_byte >> step))
+        let log = (last_byte | 1).ilog2() as usize;
+        Class(match log {
+            ..6 => last_byte / 8,
+            6..12 => 4 * log - 20 + (last_byte >> (log - 2)),
+            12..14 => 8 * log - 72 + (last_byte >> (log - 3)),
+            _ => 4 * log - 12 + (last_byte >> (log - 2)),
+        })
     }
 
     pub(crate) fn of(layout: Layout) -> Option<Class> {
