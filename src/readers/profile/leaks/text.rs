@@ -57,7 +57,10 @@ impl Leaks {
         advice += &match self.is_sampling {
             true => format!("Wait {}, and look again.", roughly(wait)),
             false => {
-                format!("Sampling is off: switch it on, and wait {}.", roughly(wait + self.watched))
+                format!(
+                    "Sampling is off: switch it on, and wait {}.",
+                    roughly(wait.saturating_add(self.watched))
+                )
             }
         };
         // This mean gives twice the samples that are needed, in half the patience.
