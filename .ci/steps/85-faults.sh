@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
-# The faults and a short soak on the fast paths, with the profiler. The run with all features has
-# `hardened`, which bypasses those paths. Locking memory needs root, and the last of the heap's tests need
-# a kernel with huge pages.
+# The faults and a short soak, with the profiler and with dedicated spans, which `hardened` rules out in the
+# run with all features. Locking memory needs root, and the last of the heap's tests need huge pages.
 # Lane: tests
 set -euo pipefail
 

@@ -122,3 +122,12 @@ fn realloc_stays_in_place_where_it_can() {
         }
     });
 }
+
+/// `hardened` checks at the free that the block is where its layout says.
+#[test]
+fn an_aligned_block_grows_by_steps_past_the_largest_run() {
+    let mut block = Block::untouched(31 * MIB, 128 * KIB, false).unwrap().marked(7);
+    for size in [31 * MIB + 512 * KIB, 32 * MIB] {
+        assert!(block.resize(size));
+    }
+}

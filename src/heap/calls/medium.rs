@@ -6,6 +6,7 @@
 use super::request::Request;
 use super::{SHORTCUTS, general, sampling};
 use crate::heap::heaps::{Due, MyAccount, MyHeap, refill};
+use crate::heap::pages::SLICE;
 use crate::heap::spans::{AnyClass, Content, Live, Small};
 use crate::heap::upkeep;
 use crate::os::Extent;
@@ -134,7 +135,9 @@ pub(super) extern "C" fn reallocate(block: Live, new: Request, heap: MyHeap) -> 
 #[inline(never)]
 extern "C" fn reallocate_bulky(mut block: Live, new: Request, heap: MyHeap) -> *mut u8 {
     let (old_size, size) = (block.size(), new.layout().size());
+    // With a larger alignment, a block may have pages for a size at which it would have to be huge.
     if SHORTCUTS
+        && new.layout().align() <= SLICE
         && let Content::Large(single) | Content::Huge(single) = block.content()
         && (old_size..=single.extent().len()).contains(&size)
         && let Some(account) = heap.fetch(single.label().get()).filter(|it| is_unwatched(*it))

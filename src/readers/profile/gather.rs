@@ -16,6 +16,8 @@ pub(crate) const OTHER_TAGS: &str = "(others)";
 /// A profile that is cut down has this many generations for each site, on average.
 const GENERATIONS_PER_SITE: usize = 8;
 
+pub(crate) type VisitBlock<'a, Id> = &'a mut dyn FnMut(&StoredBlock<Id>, Option<&str>);
+
 /// The tables may change while they are read. Entries that come or go may or may not be visited.
 pub(crate) trait Tables {
     /// The id of a tag.
@@ -26,7 +28,7 @@ pub(crate) trait Tables {
     fn totals(&self) -> Totals;
     fn each_site(&self, visit: &mut dyn FnMut(SiteRef, &StoredSite<Self::Id>));
     /// Also gives the name of the tag that the block now counts for, if that may not be its site's.
-    fn each_block(&self, visit: &mut dyn FnMut(&StoredBlock<Self::Id>, Option<&str>));
+    fn each_block(&self, visit: VisitBlock<Self::Id>);
     fn frames(&self, stack: StackRef) -> Vec<Pc>;
     fn lasting_tag(&self, id: Self::Id) -> String;
     fn thread(&self, thread: ThreadRef) -> String;

@@ -3,6 +3,7 @@
 //! The tables only grow, and an entry never moves. So one that changes while it is read spoils at
 //! most its own figures.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::image::Image;
@@ -102,27 +103,30 @@ pub(super) struct Foreign<'a> {
     tags: &'a Tags,
     /// What the process's monotonic clock shows. A core's has stopped.
     now: Option<Duration>,
+    /// They are read after the number of sites, so that they have all that those sites refer to.
+    parts: RefCell<Parts>,
+}
+
+/// The arrays that sites have indices into.
+struct Parts {
     frames: Paged,
-    threads: Vec<String>,
+    threads: Paged,
     names: Paged,
+}
+
+impl Parts {
+    fn read(image: &Image) -> Parts {
+        Parts {
+            frames: Paged::read(image, Key::ProfileFrames, size_of::<Pc>()),
+            threads: Paged::read(image, Key::ProfileThreads, image.root[Key::ThreadNameSize]),
+            names: Paged::read(image, Key::ProfileNames, image.root[Key::CodeNameSize]),
+        }
+    }
 }
 
 impl<'a> Foreign<'a> {
     pub fn new(image: &'a Image<'a>, tags: &'a Tags, now: Option<Duration>) -> Foreign<'a> {
-        let mut threads = Vec::new();
-        Paged::read(image, Key::ProfileThreads, image.root[Key::ThreadNameSize]).each(
-            image,
-            0..MAX_NAME,
-            |_, name| {
-                // The kernel may have cut the name within a character.
-                let text =
-                    name.c_string(0, THREAD_NAME_LEN).utf8_chunks().next().map(|it| it.valid());
-                threads.push(printable(text.unwrap_or_default().as_bytes()));
-            },
-        );
-        let frames = Paged::read(image, Key::ProfileFrames, size_of::<Pc>());
-        let names = Paged::read(image, Key::ProfileNames, image.root[Key::CodeNameSize]);
-        Foreign { image, tags, now, frames, threads, names }
+        Foreign { image, tags, now, parts: Parts::read(image).into() }
     }
 
     fn estimate(&self, record: Record, key: Key) -> Estimate {
@@ -151,24 +155,22 @@ impl Tables for Foreign<'_> {
 
     fn each_site(&self, visit: &mut dyn FnMut(SiteRef, &StoredSite<u32>)) {
         let (image, root) = (self.image, self.image.root);
-        Paged::read(image, Key::ProfileSites, root[Key::SiteSize]).each(
-            image,
-            0..MAX_SITES,
-            |index, site| {
-                let stack = site.inner(root[Key::SiteStack]);
-                let site = StoredSite {
-                    stack: StackRef { start: stack.u32(0), len: stack.u32(size_of::<u32>()) },
-                    tag: site.u32(root[Key::SiteTag]),
-                    thread: ThreadRef(site.u32(root[Key::SiteThread])),
-                    allocated: self.estimate(site, Key::SiteAllocated),
-                    live: self.estimate(site, Key::SiteLive),
-                    at_peak: self.estimate(site, Key::SiteAtPeak),
-                    peak: site.u64(root[Key::SitePeak]),
-                    history: history(site.inner(root[Key::SiteHistory])),
-                };
-                visit(SiteRef(index as u32), &site);
-            },
-        );
+        let sites = Paged::read(image, Key::ProfileSites, root[Key::SiteSize]);
+        self.parts.replace(Parts::read(image));
+        sites.each(image, 0..MAX_SITES, |index, site| {
+            let stack = site.inner(root[Key::SiteStack]);
+            let site = StoredSite {
+                stack: StackRef { start: stack.u32(0), len: stack.u32(size_of::<u32>()) },
+                tag: site.u32(root[Key::SiteTag]),
+                thread: ThreadRef(site.u32(root[Key::SiteThread])),
+                allocated: self.estimate(site, Key::SiteAllocated),
+                live: self.estimate(site, Key::SiteLive),
+                at_peak: self.estimate(site, Key::SiteAtPeak),
+                peak: site.u64(root[Key::SitePeak]),
+                history: history(site.inner(root[Key::SiteHistory])),
+            };
+            visit(SiteRef(index as u32), &site);
+        });
     }
 
     fn each_block(&self, visit: &mut dyn FnMut(&StoredBlock<u32>, Option<&str>)) {
@@ -197,7 +199,10 @@ impl Tables for Foreign<'_> {
     fn frames(&self, StackRef { start, len }: StackRef) -> Vec<Pc> {
         let (mut frames, start) = (Vec::new(), start as usize);
         let run = start..start + MAX_DEPTH.min(len as usize);
-        self.frames.each(self.image, run, |_, frame| frames.push(Pc(frame.address(0))));
+        self.parts
+            .borrow()
+            .frames
+            .each(self.image, run, |_, frame| frames.push(Pc(frame.address(0))));
         if frames.is_empty() { vec![Pc::NO_ROOM] } else { frames }
     }
 
@@ -206,11 +211,17 @@ impl Tables for Foreign<'_> {
     }
 
     fn thread(&self, thread: ThreadRef) -> String {
-        self.threads.get(thread.0 as usize).cloned().unwrap_or_default()
+        let name = self.parts.borrow().threads.get(self.image, thread.0, |name| {
+            // The kernel may have cut the name within a character.
+            let text = name.c_string(0, THREAD_NAME_LEN).utf8_chunks().next().map(|it| it.valid());
+            printable(text.unwrap_or_default().as_bytes())
+        });
+        name.unwrap_or_default()
     }
 
     fn generated_name(&self, index: u32) -> Option<String> {
-        let [address, len] = self.names.get(self.image, index, |name| name.words(0))?;
+        let [address, len] =
+            self.parts.borrow().names.get(self.image, index, |name| name.words(0))?;
         Some(printable(&self.image.read(address as usize, MAX_NAME.min(len as usize))?))
     }
 }

@@ -15,4 +15,6 @@ pub(super) fn mappings(_time: Duration) -> Option<Record> {
 
 pub(super) fn whole(_time: Duration, _room: u64, _give: impl FnMut(Record)) {}
 
-pub(super) fn with_brief(_: Duration, _room: u64, _: &'static Node, _write: impl FnOnce(&[u8])) {}
+pub(super) fn brief<'a>(_: &'a mut [u8], _: Duration, _: &'static Node) -> Option<&'a [u8]> {
+    None
+}

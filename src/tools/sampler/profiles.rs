@@ -1,13 +1,11 @@
 //! The recorder's heap profiles. They hold addresses, which the command names, so that writing one
 //! takes little memory and time, however large the program is.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::readers::profile::collect;
 use crate::readers::profile::model::{Pc, Samples};
 use crate::tools::recording::codec::fit;
-use crate::tools::recording::file::{MAX_BRIEF_LEN, lock_soon};
 use crate::tools::recording::frame::Record;
 use crate::tools::recording::stacks;
 use crate::tracker::tags::Node;
@@ -62,23 +60,12 @@ fn heaviest_addresses(samples: Samples) -> Vec<Pc> {
     pcs
 }
 
-/// Calls `write` with a brief profile of at most `room` bytes, which has the heaviest sites `within`
-/// a tag first. It does not allocate, and nor may `write`.
-pub(super) fn with_brief(
+/// Frames a brief profile in `buffer`, with the heaviest sites `within` a tag first. It does not allocate.
+pub(super) fn brief<'a>(
+    buffer: &'a mut [u8],
     time: Duration,
-    room: u64,
     within: &'static Node,
-    write: impl FnOnce(&[u8]),
-) {
-    /// A dying thread may have little stack.
-    static BUFFER: Mutex<[u8; MAX_BRIEF_LEN as usize]> = Mutex::new([0; MAX_BRIEF_LEN as usize]);
-
-    let Some((sampling, _)) = collect::progress() else { return };
-    let Some(mut buffer) = lock_soon(&BUFFER) else { return };
-    let buffer = &mut buffer[..MAX_BRIEF_LEN.min(room) as usize];
-    if let Some(record) =
-        stacks::brief(buffer, time, &sampling, |keep| collect::brief(within, keep))
-    {
-        write(record);
-    }
+) -> Option<&'a [u8]> {
+    let (sampling, _) = collect::progress()?;
+    stacks::brief(buffer, time, &sampling, |keep| collect::brief(within, keep))
 }

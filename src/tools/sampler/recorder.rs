@@ -1,11 +1,12 @@
 //! The sampler's side of the flight recorder: what is written when, and what a failure costs.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::details::Details;
 use super::{Recorder, profiles, warn};
-use crate::tools::recording::file::{MAX_BRIEF_LEN, Writer, write_failure};
+use crate::tools::recording::file::{MAX_BRIEF_LEN, Writer, lock_soon, write_failure};
 use crate::tools::recording::frame::{self, Head, Kind, Record};
 use crate::tools::recording::model::Start;
 use crate::tracker::alarm::{self, Cause};
@@ -15,8 +16,14 @@ use crate::{Error, ErrorKind};
 const TABLE_PATIENCE: Duration = Duration::from_millis(150);
 
 static ON_ALARM: fn(Cause, &str, &'static Node) = |cause, text, within| {
-    let evidence =
-        |time, room, write: &mut dyn FnMut(&[u8])| profiles::with_brief(time, room, within, write);
+    /// A dying thread may have little stack.
+    static BUFFER: Mutex<[u8; MAX_BRIEF_LEN as usize]> = Mutex::new([0; MAX_BRIEF_LEN as usize]);
+
+    let evidence = |time, room: u64, write: &mut dyn FnMut(&[u8])| {
+        let Some(mut buffer) = lock_soon(&BUFFER) else { return };
+        let buffer = &mut buffer[..room.min(MAX_BRIEF_LEN) as usize];
+        profiles::brief(buffer, time, within).inspect(|record| write(record));
+    };
     write_failure(cause == Cause::FatalLimit, text, &evidence);
 };
 
@@ -75,13 +82,10 @@ impl Tape {
         if profiles::peak_bytes().is_none() {
             return;
         }
-        let room = self.largest_record().min(MAX_BRIEF_LEN);
-        // The room is reserved now, so that a failing allocation does not wait for this thread's buffer.
-        let mut bytes = Vec::with_capacity(room as usize);
-        profiles::with_brief(time, room, &builtin::PROCESS, |record| {
-            bytes.extend_from_slice(record)
-        });
-        if let Some(head) = Head::parse(&bytes) {
+        let mut buffer = vec![0; self.largest_record().min(MAX_BRIEF_LEN) as usize];
+        if let Some(bytes) = profiles::brief(&mut buffer, time, &builtin::PROCESS)
+            && let Some(head) = Head::parse(bytes)
+        {
             self.write(&Record { head, bytes: bytes.into() });
         }
     }

@@ -113,7 +113,7 @@ mod tests {
             let start = random.usize(..model.len());
             let run = model[start..].iter().take_while(|&&it| it == model[start]).count();
             let len = random.usize(1..=run);
-            let stack = model[start].is_none().then(|| StackRef { start: serial, len: 0 });
+            let stack = model[start].is_none().then_some(StackRef { start: serial, len: 0 });
             match stack {
                 Some(stack) => regions.add(start, len, stack),
                 None => regions.remove(start, len),
