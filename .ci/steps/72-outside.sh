@@ -32,7 +32,9 @@ fi
 cargo build --all-features --example test-plugin
 # The programs that leak have no debug information and are optimised, as in a plain release build.
 cargo rustc --all-features --example test-leaks -- -Copt-level=3 -Cstrip=debuginfo
-TEST_PROGRAMS=$programs cargo test --all-features --test outside -- --ignored "${skip[@]}"
-# `hardened` bypasses the fast paths, so the figures are also compared without it.
+TEST_PROGRAMS=$programs cargo test --all-features --test outside -- --ignored --skip leaky "${skip[@]}"
+# They keep to a timetable, so the other lane's compilers must not hold them up.
+nice -n -20 cargo test --all-features --test outside -- --ignored leaky
+# `hardened` has no dedicated spans, so the figures are also compared without it.
 cargo build --features cli --example test-plugin
 cargo test --features cli --test outside
