@@ -3,10 +3,9 @@
 //!
 //! Dedicated spans need no labels, so their blocks are quicker. But each has spare room, and tags that
 //! take turns would spread neighbouring blocks over many of them. So a tag that holds little gets them
-//! only where it gains. Only slow calls are looked at: one comes with each batch of free blocks and
+//! only if it leads. Only slow calls are looked at: one comes with each batch of free blocks and
 //! with each credit.
 
-use crate::heap::spans::Class;
 use crate::os::Solo;
 use crate::tracker::TagId;
 
@@ -15,21 +14,15 @@ use crate::tracker::TagId;
 pub(super) const MAX_DEDICATED: u32 = 512;
 /// A class is considered after this many slow calls.
 pub(super) const BUSY: u8 = 4;
-/// Up to this size a label is a large part of a block's cost.
-const TINY: usize = 128;
+/// A tag that holds this much can afford a span's spare room. Its pages then go back when its blocks
+/// do, whatever other tags keep.
+const LARGE_TAG: u64 = 4 << 20;
 
 /// Whether the tag can have dedicated spans at all.
 #[inline(always)]
 pub(super) fn is_eligible(tag: TagId) -> bool {
     // A transient tag's account ends whenever a thread leaves it. A hardened build needs labels.
     !tag.is_transient() && !tag.is_nmt() && !cfg!(feature = "hardened")
-}
-
-/// What is known of the tag and the thread when a class is considered.
-pub(super) struct Facts {
-    /// Whether the thread frees many of the tag's blocks itself.
-    pub churns: bool,
-    pub charged_bytes: u64,
 }
 
 /// A leader has this much of a lead once it can be trusted.
@@ -58,42 +51,31 @@ impl Promotion {
     }
 
     /// Whether a busy class of `tag` has earned dedicated spans.
-    pub(super) fn has_earned(&self, tag: TagId, class: Class, facts: Facts) -> bool {
+    pub(super) fn has_earned(&self, tag: TagId, charged_bytes: u64) -> bool {
         let leads = self.leader.get() == tag.bits() && self.lead.get() == SURE;
-        let gains = leads && class.size() <= TINY && facts.churns;
-        // A tag that holds this much can afford a span's spare room. Larger blocks leave more of it.
-        gains || facts.charged_bytes >= (class.size() as u64 * (16 << 10)).clamp(4 << 20, 16 << 20)
+        leads || charged_bytes >= LARGE_TAG
     }
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use std::alloc::Layout;
-
-    const CHURNS: Facts = Facts { churns: true, charged_bytes: 0 };
 
     /// The verdict on the first of `tags` tags, after they have taken turns.
-    fn verdict(size: usize, tags: u32, facts: Facts) -> bool {
-        let class = Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
+    fn verdict(tags: u32, charged_bytes: u64) -> bool {
         let (promotion, tag) = (Promotion::new(), |turn| TagId::from_bits(10 + turn % tags));
         (0..=100 * tags).for_each(|turn| promotion.note(tag(turn)));
-        promotion.has_earned(tag(0), class, facts)
+        promotion.has_earned(tag(0), charged_bytes)
     }
 
     #[test]
-    fn tiny_blocks_that_churn_earn_spans_by_leading() {
-        assert!(verdict(128, 3, CHURNS));
-        assert!(!verdict(128, 5, CHURNS), "a fifth of the calls is no lead");
-        assert!(!verdict(160, 1, CHURNS), "the blocks are not tiny");
-        assert!(!verdict(128, 1, Facts { churns: false, ..CHURNS }));
+    fn a_tag_earns_spans_by_leading() {
+        assert!(verdict(3, 0));
+        assert!(!verdict(5, 0), "a fifth of the calls is no lead");
     }
 
     #[test]
-    fn a_tag_earns_spans_by_its_size_later_for_larger_blocks() {
-        for (size, bytes) in [(8, 4 << 20), (512, 8 << 20), (100_000, 16 << 20)] {
-            let holding = |charged_bytes| verdict(size, 16, Facts { churns: false, charged_bytes });
-            assert!(holding(bytes) && !holding(bytes - 1));
-        }
+    fn a_tag_earns_spans_by_its_size() {
+        assert!(verdict(16, 4 << 20) && !verdict(16, (4 << 20) - 1));
     }
 }

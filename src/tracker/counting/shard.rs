@@ -48,13 +48,6 @@ impl Shard {
         self.counts.allocated.bytes()
     }
 
-    /// Whether the thread has allocated hundreds of blocks, and freed at least half as many.
-    pub(crate) fn churns(&self) -> bool {
-        let ((_, allocations), (_, frees)) =
-            (self.counts.allocated.read(), self.counts.freed.read());
-        allocations >= 256 && frees >= allocations / 2
-    }
-
     #[inline(always)]
     pub(crate) fn can_allocate(&self, size: usize) -> bool {
         self.counts.allocated.has_credit_for(size)

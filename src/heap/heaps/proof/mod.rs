@@ -22,7 +22,7 @@ pub(crate) use turn::Due;
 
 use super::account::{Account, Lifetime, NO_ACCOUNT, STARVED};
 use super::heap::NO_HEAP;
-use super::promotion::{self, BUSY, Facts, MAX_DEDICATED};
+use super::promotion::{self, BUSY, MAX_DEDICATED};
 use super::{Heap, roster, sweep};
 use crate::heap::spans::{Class, Label};
 use crate::os;
@@ -247,8 +247,7 @@ impl MyAccount {
             return;
         }
         let charged_bytes = self.shard.node().map_or(0, |node| node.gauges.charged());
-        let facts = Facts { churns: self.shard.churns(), charged_bytes };
-        if heap.dedicated.get() < MAX_DEDICATED && heap.promotion.has_earned(tag, class, facts) {
+        if heap.dedicated.get() < MAX_DEDICATED && heap.promotion.has_earned(tag, charged_bytes) {
             self.dedicate(class);
         } else {
             self.share(class, 0);
