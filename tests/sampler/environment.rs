@@ -126,11 +126,11 @@ fn an_unwritable_path_gives_one_line_and_the_program_runs_on() {
     assert!(line.contains("NMT_RECORD") && line.contains("Not a directory"), "{line}");
 }
 
-#[cfg(not(feature = "profile"))]
+#[cfg(not(feature = "sampling"))]
 #[test]
 fn profiling_says_which_feature_it_needs() {
     let program = program(|| ());
-    assert!(succeeds(program().env("NMT_PROFILE", "on")).contains("`profile` feature"));
+    assert!(succeeds(program().env("NMT_PROFILE", "on")).contains("`sampling` feature"));
 }
 
 #[test]
