@@ -4,7 +4,7 @@
 set -euo pipefail
 
 cargo test --workspace
-# The sweep of failing system calls has run above, and the thousand forks run again in 85-faults.sh.
+# The sweep of failing system calls has run above, and the forks run again in 85-faults.sh.
 cargo test --all-features -- --skip syscalls:: --skip forks::
 # `malloc` leaves these out of the run above.
 cargo test --features hardened --test heap

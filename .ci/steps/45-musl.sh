@@ -12,5 +12,6 @@ skip=(--skip=syscalls::{one_call,three_calls,every_call,one_kind_of_call})
 
 cargo test --target "$musl" --no-fail-fast --features cli \
     --test={budgets,faults,heap,outside,profile,sampler,tags} -- "${skip[@]}"
+cargo test --target "$musl" --features cli --test faults forks:: -- --ignored
 cargo test --target "$musl" --features cli --test address_space resident::
 cargo test --target "$musl" --features cli,malloc --test malloc

@@ -79,6 +79,7 @@ fn in_child(estate: &mut Vec<Block>, rng: &mut Rng) {
 }
 
 scenario! {
+    #[ignore = "keeps two cores busy for half a minute"]
     fn a_thousand_children_of_a_busy_process_all_work() {
         let (done, mut rng) = (AtomicBool::new(false), Rng::with_seed(1));
         ESTATE.lock().unwrap().reserve_exact(64);
