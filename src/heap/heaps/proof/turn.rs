@@ -227,7 +227,14 @@ impl MyHeap {
             prefetch(block.address());
             // SAFETY: the span is shared, one slice long, and kept from ending by the block.
             let label = unsafe { LabelCell::in_slice(block.address(), span.stride()) };
-            let Some(account) = heap().at_hand(label.get()) else { return Err(block) };
+            let found = label.get();
+            // The directory would find this account too, but the counters would wait for the label.
+            if found.tag_unless_sampled() == current.shard.tag() {
+                // SAFETY: the span is that of the block's slice. No block has a sentinel's tag, so
+                // `current` is an account of the thread's heap, which is the span's.
+                return unsafe { current.free(block, span, Some(label), true) };
+            }
+            let Some(account) = heap().at_hand(found) else { return Err(block) };
             // SAFETY: the span is that of the block's slice, and in the same heap as the account.
             unsafe { account.free(block, span, Some(label), true) }
         } else if let Some(span) = descriptor.dedicated_in(heap().address()) {
