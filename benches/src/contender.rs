@@ -19,6 +19,8 @@ pub enum Contender {
     NmtSampling,
     /// nmt with the feature `hardened`. It has only the real programs.
     NmtHardened,
+    /// The name of a binary with `peers::Floor`.
+    Floor(&'static str),
     /// The path of a binary that is already built, such as nmt at another commit.
     Other(&'static str),
 }
@@ -51,7 +53,7 @@ impl Contender {
             Contender::NmtBudget => "nmt-budget",
             Contender::NmtSampling => "nmt-sampling",
             Contender::NmtHardened => "nmt-hardened",
-            Contender::Other(path) => path,
+            Contender::Floor(name) | Contender::Other(name) => name,
         }
     }
 

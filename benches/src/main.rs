@@ -6,6 +6,7 @@ mod cargo;
 mod chart;
 mod contender;
 mod counts;
+mod floors;
 mod method;
 mod options;
 mod programs;
@@ -45,6 +46,7 @@ fn run() -> Result<()> {
         Command::Latency => apps::latency(&options),
         Command::Tides => apps::tides(&options),
         Command::Spots => spots::command(&options),
+        Command::Floors => floors::command(&options),
         Command::Programs => programs(&options),
         Command::Scenarios => scenarios::command(&options),
         Command::Shapes => shapes::command(&options),

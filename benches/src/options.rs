@@ -19,6 +19,7 @@ Commands:
   latency     the percentiles of that service's latency under a steady load
   tides       its RSS over two minutes in which the load rises and falls five times
   spots       race nmt, mimalloc and glibc in the named weak spots, or in all
+  floors      race nmt and toy allocators that do the least possible, with and without tags
   programs    race preloaded libraries under python, sqlite, git, compile and redis, or those named
   scenarios   measure nmt in the named scenarios, or in all
   shapes      compare nmt, mimalloc and glibc in the named service shapes or kinds, or in all
@@ -47,6 +48,7 @@ pub enum Command {
     Latency,
     Tides,
     Spots,
+    Floors,
     Programs,
     Scenarios,
     Shapes,
@@ -111,6 +113,7 @@ impl Options {
                     "latency" => options.command = Command::Latency,
                     "tides" => options.command = Command::Tides,
                     "spots" => options.command = Command::Spots,
+                    "floors" => options.command = Command::Floors,
                     "programs" => options.command = Command::Programs,
                     "scenarios" => options.command = Command::Scenarios,
                     "shapes" => options.command = Command::Shapes,
