@@ -4,8 +4,8 @@
 //! more instructions in about fifty.
 
 /// `require!(value <= owner: Type.field, { .. })` runs the block, as the rare case, unless the
-/// comparison holds. `<=` and `==` take 64 bits, and `>` 16 signed ones, the field's lowest. The field
-/// is read as by a relaxed load, and the block must diverge.
+/// comparison holds. `<=` and `==` take 64 bits, `u32 value ==` takes 32, and `>` 16 signed ones, the
+/// field's lowest. The field is read as by a relaxed load, and the block must diverge.
 macro_rules! require {
     ($value:ident <= $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
         $crate::os::require!(@"r", "ja", $value, $owner, $type$(.$field)+, $rare,
@@ -14,6 +14,10 @@ macro_rules! require {
     ($value:ident == $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
         $crate::os::require!(@"r", "jne", $value, $owner, $type$(.$field)+, $rare,
             $value != $owner$(.$field)+.word())
+    };
+    (u32 $value:ident == $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
+        $crate::os::require!(@"e", "jne", $value, $owner, $type$(.$field)+, $rare,
+            $value != $owner$(.$field)+.get())
     };
     ($value:ident > $owner:ident: $type:ident$(.$field:ident)+, $rare:block) => {
         $crate::os::require!(@"x", "jle", $value, $owner, $type$(.$field)+, $rare,

@@ -63,9 +63,7 @@ pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;
 pub(crate) use extent::Extent;
 pub(crate) use fork::{ForkHooks, ForkLock};
-pub(crate) use processor::{
-    add_scaled_and_one, prefetch, prefetch_last, shift_and_scale, without_top_byte,
-};
+pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shift_and_scale};
 pub(crate) use text::{Line, die};
 
 /// The kernel maps nothing at higher addresses unless it is asked to.

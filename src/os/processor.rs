@@ -73,22 +73,3 @@ pub(crate) fn shift_and_scale<const SHIFT: u32, const FACTOR: usize>(
     #[cfg(not(target_arch = "x86_64"))]
     (value >> SHIFT, (value >> SHIFT) * FACTOR)
 }
-
-/// `value` with its top byte cleared. A mask would take a register, and the fast paths have none left.
-#[inline(always)]
-pub(crate) fn without_top_byte(value: usize) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it only computes.
-    unsafe {
-        let result;
-        std::arch::asm!(
-            "shl {0}, 8",
-            "shr {0}, 8",
-            inout(reg) value => result,
-            options(pure, nomem, nostack),
-        );
-        result
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    (value << 8 >> 8)
-}

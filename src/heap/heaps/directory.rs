@@ -90,7 +90,7 @@ impl Directory {
     pub(super) fn at_hand(&self, label: Label) -> Option<&'static Account> {
         let id = label.tag_unless_sampled();
         let account = self.recent[id.bits() as usize % PAGE].get();
-        if account.is_none_or(|it| it.shard.tag() != id) {
+        if account.is_none_or(|it| !it.shard.is_of(id)) {
             crate::os::rarely();
             return None;
         }

@@ -2,9 +2,10 @@
 
 #![allow(unsafe_code)]
 
+use super::class::address_bits;
 use super::{Descriptor, Span};
 use crate::heap::pages::page_map;
-use crate::os::{Solo, prefetch, prefetch_last, without_top_byte};
+use crate::os::{Solo, prefetch, prefetch_last};
 use crate::tracker::zeroable;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
@@ -60,6 +61,14 @@ const KEEPS: bool = !cfg!(feature = "hardened");
 /// one, and one more for each KiB. Models get there with two blocks.
 const MAX_WEIGHT: isize = if cfg!(loom) { 2 } else { 32 };
 
+/// A constant mask would cost the fast path an instruction and a register. One that is read from the
+/// tables costs neither, since the instruction that applies it also tests for an empty list.
+#[inline(always)]
+fn without_weight(link: usize) -> usize {
+    // SAFETY: the pointer is a reference.
+    link & unsafe { std::ptr::read_volatile(address_bits()) }
+}
+
 /// Free blocks of one span, and before them any that it [keeps](OwnList::keep). Any thread may look
 /// at it, and only an [`OwnList`] changes it.
 #[repr(transparent)]
@@ -76,19 +85,12 @@ impl FreeList {
     #[inline(always)]
     pub(crate) fn peek(&self) -> Option<NonZeroUsize> {
         let link = self.0.get();
-        NonZeroUsize::new(if KEEPS { without_top_byte(link) } else { link })
+        NonZeroUsize::new(if KEEPS { without_weight(link) } else { link })
     }
 
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.get() == 0
-    }
-
-    /// Like `peek`, unless the first block is a kept one. It saves the masking.
-    #[inline(always)]
-    pub(crate) fn peek_unkept(&self) -> Option<NonZeroUsize> {
-        let link = self.0.get();
-        if link as isize > 0 { NonZeroUsize::new(link) } else { None }
     }
 
     /// Whether the first block is a kept one.
@@ -176,7 +178,7 @@ impl OwnList<'_> {
         self.0.clear();
         std::iter::from_fn(move || {
             let block = FreeBlock(next?, PhantomData);
-            next = NonZeroUsize::new(without_top_byte(block.next()));
+            next = NonZeroUsize::new(without_weight(block.next()));
             Some(block)
         })
     }

@@ -137,6 +137,8 @@ struct Grid {
 /// What the fast paths look up. It is one static, so that one register reaches all the tables.
 #[repr(C)]
 struct Tables {
+    /// Every bit but the top byte's.
+    address_bits: usize,
     /// By size. A coarser table would cost the fast path a shift.
     small: [u8; MAX_SMALL + 1],
     strides: PerClass<Stride>,
@@ -158,8 +160,19 @@ static TABLES: Tables = {
         grids[index] = Grid { reciprocal, end: capacity[1] as u32 * size };
         last_byte += 1;
     }
-    Tables { small, strides: PerClass(strides), grids: PerClass(grids) }
+    Tables {
+        address_bits: usize::MAX >> 8,
+        small,
+        strides: PerClass(strides),
+        grids: PerClass(grids),
+    }
 };
+
+/// The mask that leaves the address of a link in a free list.
+#[inline(always)]
+pub(super) fn address_bits() -> &'static usize {
+    &TABLES.address_bits
+}
 
 /// The offset of the last byte, with the size rounded up to the alignment.
 #[inline(always)]

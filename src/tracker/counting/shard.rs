@@ -38,6 +38,14 @@ impl Shard {
         TagId::from_bits(self.counts.tag.get())
     }
 
+    /// Whether `tag()` is `id`. The fast paths have no register to load it into.
+    #[inline(always)]
+    pub(crate) fn is_of(&self, id: TagId) -> bool {
+        let bits = id.bits();
+        require!(u32 bits == self: Shard.counts.tag, { return false });
+        true
+    }
+
     #[inline]
     pub(crate) fn node(&self) -> Option<&'static Node> {
         self.node.get()

@@ -30,13 +30,12 @@ impl MyAccount {
     #[inline(always)]
     pub(crate) fn pop(self, size: Small) -> Option<Live> {
         let class = size.class();
-        if let Some(head) = self.bins[class].peek_unkept() {
+        if let Some(head) = self.bins[class].peek() {
             // SAFETY: it is the head of this account's bin for the class.
             return unsafe { self.pop_from(self.get(), head, size, false) };
         }
         if self.is_dedicated(class) {
-            // SAFETY: as above.
-            return unsafe { self.pop_from(self.get(), self.bins[class].peek()?, size, false) };
+            return None;
         }
         // SAFETY: `Account::take` and the sentinels set this link, and a tag's account is one of those.
         let shared = unsafe { self.shared.get().unwrap_unchecked() };
@@ -202,7 +201,7 @@ unsafe fn keep_in_bin(block: FreeBlock, size: usize, span: Span) -> Result<(), F
     let class = span.class();
     // SAFETY: the account is in the heap that the turn is on.
     let mut bin = unsafe { source.bins[class].own() };
-    if !bin.keeps_any() && source.pool.get().is_none_or(|pool| pool.keeps[class].get() == 0) {
+    if source.pool.get().is_none_or(|pool| pool.keeps[class].get() == 0) {
         return Err(block);
     }
     bin.keep(block, size)
@@ -228,14 +227,12 @@ impl MyHeap {
             // SAFETY: the span is shared, one slice long, and kept from ending by the block.
             let label = unsafe { LabelCell::in_slice(block.address(), span.stride()) };
             let found = label.get();
-            // The directory would find this account too, but the counters would wait for the label.
-            if found.tag_unless_sampled() == current.shard.tag() {
-                // SAFETY: the span is that of the block's slice. No block has a sentinel's tag, so
-                // `current` is an account of the thread's heap, which is the span's.
-                return unsafe { current.free(block, span, Some(label), true) };
-            }
-            let Some(account) = heap().at_hand(found) else { return Err(block) };
-            // SAFETY: the span is that of the block's slice, and in the same heap as the account.
+            // The directory would find the current account too, but its counters would wait for the label.
+            let is_current = current.shard.is_of(found.tag_unless_sampled());
+            let account = if is_current { Some(current) } else { heap().at_hand(found) };
+            let Some(account) = account else { return Err(block) };
+            // SAFETY: the span is that of the block's slice, and in the same heap as the account, which
+            // is no sentinel, since no block has a sentinel's tag.
             unsafe { account.free(block, span, Some(label), true) }
         } else if let Some(span) = descriptor.dedicated_in(heap().address()) {
             // SAFETY: the block keeps the span from ending, so this was the address of an account,
