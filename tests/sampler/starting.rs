@@ -44,17 +44,18 @@ fn the_readmes_quick_start_works_as_written() {
 
     let program = program(|| {
         let _pages = hold("db/cache", 8 * MIB);
-        if std::env::var_os("NMT_RECORD").is_some() {
-            std::thread::sleep(std::time::Duration::from_secs(120));
-        }
+        // The first server works until the second records, which then ends at once.
+        eventually(|| {
+            drop(hold("requests", MIB));
+            Path::new("recordings").exists().then_some(())
+        });
     });
     let folder = tempfile::tempdir().unwrap();
-    for name in ["server", "tool"] {
-        script(&folder.path().join(name), &program(), 0.3);
-    }
+    script(&folder.path().join("server"), &program(), 0.3);
     let readme = include_str!("../../README.md");
     let block = readme.split("```").find(|block| block.contains("nmt top $!")).unwrap();
-    // The command is built already.
+    // The command is built already, and this server has no leak to wait for.
+    let block = block.replace("sleep 30", "sleep 1");
     let lines = block.lines().skip(1).filter(|line| !line.starts_with("cargo install"));
     let binaries = Path::new(env!("CARGO_BIN_EXE_nmt")).parent().unwrap();
 
@@ -74,19 +75,20 @@ fn the_readmes_quick_start_works_as_written() {
     // Reading fails once every process has closed the terminal.
     while let Ok(len @ 1..) = user.read(&mut chunk) {
         shown += &String::from_utf8_lossy(&chunk[..len]);
-        if !has_quit && shown.contains("cache") && shown.contains("stacks") {
-            let recordings = folder.path().join("recordings");
-            eventually(|| nmt("pprof", &recordings, &[]).status.success().then_some(()));
+        let full_screen = shown.split_once("\x1b[?1049h").map_or("", |(_, rest)| rest);
+        if !has_quit && full_screen.contains("cache") {
             user.write_all(b"q").unwrap();
             has_quit = true;
         }
     }
     assert!(shell.wait().unwrap().success() && has_quit, "{shown}");
-    let (_, after_kill) = shown.split_once("Recorded for").expect(&shown);
-    let (summary, report) = after_kill.split_once("Resident at").expect(&shown);
+    let (switch, rest) = shown.split_once("Too little evidence").expect(&shown);
+    let (tags, sites) = rest.split_once("Call sites at their peak").expect(&shown);
+    assert!(switch.contains("is taken up"), "{shown}");
     let has_cache = |line: &str| line.contains("8.0 MiB") && line.ends_with("   cache");
-    assert!(summary.lines().any(has_cache) && report.lines().any(has_cache), "{shown}");
-    assert!(std::fs::read(folder.path().join("heap.pb.gz")).unwrap().starts_with(&[0x1f, 0x8b]));
+    assert!(tags.lines().any(has_cache) && sites.contains("support::hold"), "{shown}");
+    let page = std::fs::read_to_string(folder.path().join("memory.html")).unwrap();
+    assert!(page.contains("db/cache"));
 }
 
 #[test]
