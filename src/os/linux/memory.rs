@@ -146,11 +146,20 @@ pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
     let (old, new) = (from.as_ptr().cast(), to.as_ptr().cast());
     // SAFETY: `to` is writable and starts on a page, so the mark fits and is aligned. The move replaces
     // only `to` and unmaps only `from`, which are both the caller's.
-    let moved = unsafe {
+    let mut moved = unsafe {
         to.as_ptr().cast::<[u32; 2]>().write_volatile(mark);
         mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new)
     };
-    if moved.is_err() && holds(to.start, mark[0]) && holds(to.start + 4, mark[1]) {
+    let is_marked = || holds(to.start, mark[0]) && holds(to.start + 4, mark[1]);
+    // Any crate can switch rustix to its libc back end, whose `mremap_fixed` passes a wrong flag.
+    if moved == Err(rustix::io::Errno::INVAL) && is_marked() {
+        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        // SAFETY: as above, since `to` is still the caller's.
+        if unsafe { libc::mremap(old, from.len(), to.len(), flags, new) } == new {
+            moved = Ok(new);
+        }
+    }
+    if moved.is_err() && is_marked() {
         // SAFETY: it is still the caller's. If this fails too, unused addresses stay mapped.
         let _ = unsafe { unmap(to) };
     }
