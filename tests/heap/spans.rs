@@ -103,12 +103,9 @@ fn a_trim_or_decay_takes_the_blocks_that_a_parked_thread_has_kept() {
             }
         };
         for reclaim in [nmt::trim as fn(), decay] {
-            // The first span of each is exhausted, and a few blocks keep it from ending.
+            // The first span is exhausted, and a few kept blocks keep it from ending.
             drop(blocks(500, 100 * KIB));
-            let mut foreign = on_a_thread(|| blocks(1000, 100 * KIB));
-            foreign.reverse();
-            drop(foreign);
-            assert_eq!(committed("untagged"), 3 * 64 * KIB, "{}", nmt::report());
+            assert_eq!(committed("untagged"), 2 * 64 * KIB, "{}", nmt::report());
             on_a_thread(reclaim);
             assert_eq!(committed("untagged"), 0, "{}", nmt::report());
         }

@@ -104,26 +104,8 @@ fn abandoning_against_a_thread_that_wakes() {
     });
 }
 
-/// A size of which a bin or an outbox keeps two blocks, and a span holds 64.
+/// A size of which a bin keeps two blocks, and a span holds 64.
 const LIGHT: usize = 1000;
-
-/// The first block is delivered by the one thread or by the other, and never by both.
-///
-/// Fails if `Counter::is_at_rest` ignores the intent.
-#[test]
-fn seizing_against_a_free_into_the_outbox() {
-    static OUTCOMES: Outcomes = Outcomes::new();
-    check(2, || {
-        let [owner, freer] = threads_with_heaps(&untagged());
-        let [first, second, kept] = owner.run(|| Block::many(LIGHT));
-        freer.run(|| first.free());
-        let heap = Heap::of(freer);
-        let (is_seized, ()) = race(|| heap.decay(), || freer.run(|| second.free()));
-        OUTCOMES.note(is_seized);
-        assert_heap_empties([kept], &[owner, freer]);
-    });
-    OUTCOMES.assert_both();
-}
 
 /// The block that the bin keeps is used again or goes back to its own span, and never both.
 ///

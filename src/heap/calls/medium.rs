@@ -91,14 +91,8 @@ pub(super) extern "C" fn free(block: Live, heap: MyHeap) {
     match heap.free(block) {
         Ok(Due::Nothing) => {}
         Ok(Due::Review(span)) => general::review(span),
-        Ok(Due::Delivery) => deliver(heap),
         Err(block) => free_on_new_credit(block, heap),
     }
-}
-
-#[inline(never)]
-extern "C" fn deliver(heap: MyHeap) {
-    heap.hold().deliver(Some(heap));
 }
 
 /// Reviews the span that a block was just freed into, if it is still there.
@@ -182,7 +176,7 @@ fn reallocate_small(mut block: Live, layout: Layout, heap: MyHeap) -> Result<Liv
     moved.copy_from(&block);
     match MyHeap::free_at_hand(block, account, || heap) {
         Ok(Due::Review(span)) => general::review(span),
-        Ok(_) => {}
+        Ok(Due::Nothing) => {}
         Err(block) => free(block, heap),
     }
     Ok(moved)

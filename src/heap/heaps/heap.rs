@@ -14,7 +14,8 @@ pub(crate) struct Heap {
     pub(super) directory: Directory,
     /// By [`Lifetime`]: the holders of the spans that tags share. They count nothing.
     pub(super) shared: [Account; 2],
-    /// Free blocks of other heaps' spans. It changes during a turn, or under `Held`.
+    /// Kept blocks on their way back to their spans, which may be other heaps' by now. It is empty
+    /// unless a `Held` is there.
     pub(super) outbox: FreeList,
     pub(super) promotion: Promotion,
     /// Slow calls so far. Other threads tell from it whether the heap's thread is asleep.

@@ -63,15 +63,23 @@ pub(crate) fn step(heap: &'static Heap, me: Option<MyHeap>, reach: Reach) -> Pro
     let is_over = |span: Span| reach.covers(span.since(), LIFETIME);
     let is_forsaken = locked.idle_since.is_some_and(|since| reach.covers(since, LIFETIME));
     let has = |role| locked.oldest(role).is_some_and(|span| is_forsaken || is_over(span));
-    let has_mail = !heap.outbox.is_empty();
-    if !(has_mail || has(Role::Current) || has(Role::Partial) || is_forsaken && has(Role::Full)) {
+    if !(has(Role::Current) || has(Role::Partial) || is_forsaken && has(Role::Full)) {
         if !is_forsaken || heap.directory.is_empty() {
             return Progress::Done;
         }
         heap.directory.dismantle(BATCH);
         return Progress::More;
     }
-    let Some(mut held) = hold(locked, me) else { return Progress::Refused };
+    let mut held = match me.filter(|me| me.is(heap)) {
+        Some(me) => {
+            drop(locked);
+            me.hold()
+        }
+        None => match locked.seize() {
+            Ok(held) => held,
+            Err(_) => return Progress::Refused,
+        },
+    };
     // Each role gets a share of the step, or a busy thread's current spans would take all the steps.
     let released = release_batch(&mut held, is_over);
     let is_unwanted = |span| is_forsaken || is_over(span);
@@ -85,22 +93,6 @@ pub(crate) fn step(heap: &'static Heap, me: Option<MyHeap>, reach: Reach) -> Pro
     // The blocks that its bins kept may give their spans another role.
     let has_stirred = held.deliver(me) && (released > 0 || is_forsaken);
     if has_more || has_stirred { Progress::More } else { Progress::Done }
-}
-
-/// Gets the right to the free blocks of any heap, unless its thread is using them.
-fn hold(locked: Locked, me: Option<MyHeap>) -> Option<Held> {
-    let Some(me) = me.filter(|me| me.is(locked.heap())) else { return locked.seize().ok() };
-    drop(locked);
-    Some(me.hold())
-}
-
-/// Frees the blocks in the outbox of `heap` into their spans, unless its thread is inside the allocator.
-pub(crate) fn deliver(heap: &'static Heap, me: Option<MyHeap>) {
-    if !heap.outbox.is_empty()
-        && let Some(held) = hold(Locked::new(heap), me)
-    {
-        held.deliver(me);
-    }
 }
 
 /// Gives back the spare spans and the cached runs, which a thread that still cycles soon earns again.

@@ -140,12 +140,6 @@ impl OwnList<'_> {
         Ok(())
     }
 
-    /// Whether it can keep no more.
-    #[inline(always)]
-    pub(crate) fn is_sated(&self) -> bool {
-        self.0.0.get() as isize >> WEIGHT == -MAX_WEIGHT
-    }
-
     #[inline(always)]
     pub(crate) fn keeps_any(&self) -> bool {
         self.0.keeps_any()

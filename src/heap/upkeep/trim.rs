@@ -21,8 +21,6 @@ pub fn trim() {
 
 fn trim_for(reason: ResetReason) {
     thread().reset_cache(reason);
-    // A heap's outbox has blocks of the others, so all are emptied first.
-    roster::all().for_each(|heap| sweep::deliver(heap, thread().home()));
     roster::all().for_each(sweep_heap);
     // The bounds keep what other threads free meanwhile from making this go on for ever.
     (0..sweep::unpurged()).all(|_| sweep::purge_step(Reach::Everything));

@@ -125,7 +125,7 @@ pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
         return Rest::Everything;
     }
     match MyHeap::free_at_hand(block, thread.account.get(), || thread.heap.get()) {
-        Ok(Due::Nothing | Due::Delivery) => Rest::Nothing,
+        Ok(Due::Nothing) => Rest::Nothing,
         Ok(Due::Review(span)) => Rest::Review(Review(span)),
         Err(_) => Rest::Everything,
     }

@@ -257,9 +257,6 @@ impl Held {
 
     /// Opens the lock, and frees the blocks in the outbox into their spans. Says whether there were
     /// any. No other lock is held, and `me` is this thread's heap.
-    ///
-    /// A compare-and-swap waits for the link before it to be written, and so for the block to be
-    /// fetched. The outbox lets the processor fetch many blocks at once.
     pub(crate) fn deliver(self, me: Option<MyHeap>) -> bool {
         let has_any = !self.heap.outbox.is_empty();
         // SAFETY: no turn uses the outbox.

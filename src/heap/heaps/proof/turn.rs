@@ -21,8 +21,6 @@ pub(crate) enum Due {
     Nothing,
     /// The block's span may be due for another role.
     Review(Span),
-    /// The heap's outbox is full.
-    Delivery,
 }
 
 impl MyAccount {
@@ -149,21 +147,11 @@ impl MyAccount {
         // SAFETY: the block is in a span.
         let block = unsafe { block.into_free(label) };
         if !is_local {
-            // SAFETY: the turn gives this thread its heap's outbox.
-            let mut outbox = unsafe { self.heap().get().outbox.own() };
-            let (was_empty, kept) = (!outbox.keeps_any(), outbox.keep(block, size));
-            let is_sated = outbox.is_sated();
             // The count comes first, since another thread may hand the block out as soon as it is pushed.
             turn.commit();
-            let Err(block) = kept else {
-                return Ok(if is_sated { Due::Delivery } else { Due::Nothing });
-            };
             // SAFETY: the block is this span's.
-            return Ok(match unsafe { span.free_remote(block) } {
-                true => Due::Review(span),
-                false if was_empty => Due::Nothing,
-                false => Due::Delivery,
-            });
+            let is_due = unsafe { span.free_remote(block) };
+            return Ok(if is_due { Due::Review(span) } else { Due::Nothing });
         }
         // SAFETY: the block is this span's and keeps it from ending, and the turn gives this thread
         // the `local` lists of its heap.
