@@ -16,7 +16,7 @@ pub(super) const MAX_DEDICATED: u32 = 512;
 pub(super) const BUSY: u8 = 4;
 /// A tag that holds this much can afford a span's spare room. Its pages then go back when its blocks
 /// do, whatever other tags keep.
-const LARGE_TAG: u64 = 4 << 20;
+const LARGE_TAG: u64 = 16 << 20;
 
 /// Whether the tag can have dedicated spans at all.
 #[inline(always)]
@@ -76,6 +76,6 @@ mod tests {
 
     #[test]
     fn a_tag_earns_spans_by_its_size() {
-        assert!(verdict(16, 4 << 20) && !verdict(16, (4 << 20) - 1));
+        assert!(verdict(16, 16 << 20) && !verdict(16, (16 << 20) - 1));
     }
 }
