@@ -18,7 +18,22 @@ fn churning_classes_get_spans_up_to_a_limit() {
         };
         let _held: Vec<_> = (0..200).map(churn).collect();
         assert_eq!(committed("churn/0"), 4 * 64 * KIB, "a span for each class");
-        assert_eq!(committed("churn") / (64 * KIB), 512, "{}", nmt::report());
+        let shared = (200 - 16) * (80 + 96 + 112 + 128);
+        assert_eq!(committed("churn"), 64 * 64 * KIB + shared, "{}", nmt::report());
+    });
+}
+
+#[test]
+fn tags_that_each_serve_a_long_request_share_the_spans_of_larger_blocks() {
+    alone(|| {
+        clock::stop();
+        for index in 0..50 {
+            let _entered = tag(&format!("tenant/{index}")).enter();
+            for size in [200, 1000, 8000, 60_000] {
+                (0..5000).for_each(|_| drop(Block::untouched(size, 1, false)));
+            }
+        }
+        assert_eq!(committed("tenant"), 0, "{}", nmt::report());
     });
 }
 

@@ -3,17 +3,23 @@
 //!
 //! Dedicated spans need no labels, so their blocks are quicker. But each has spare room, and tags that
 //! take turns would spread neighbouring blocks over many of them. So a tag that holds little gets them
-//! only if it leads. Only slow calls are looked at: one comes with each batch of free blocks and
+//! only where it gains. Only slow calls are looked at: one comes with each batch of free blocks and
 //! with each credit.
 
+use crate::heap::spans::Class;
 use crate::os::Solo;
 use crate::tracker::TagId;
 
 /// A heap has at most this many current spans that are dedicated, besides those of `untagged`. That
 /// bounds what it can waste on nearly empty spans, however many tags there are.
-pub(super) const MAX_DEDICATED: u32 = 512;
+const MAX_DEDICATED: u32 = 512;
+/// A lead earns spans only while the heap has fewer than this. Tags that serve long requests all lead
+/// in turn, and hold nothing in between.
+const MAX_FOR_A_LEAD: u32 = 64;
 /// A class is considered after this many slow calls.
 pub(super) const BUSY: u8 = 4;
+/// Up to this size a label is a large part of a block's cost.
+const TINY: usize = 128;
 /// A tag that holds this much can afford a span's spare room. Its pages then go back when its blocks
 /// do, whatever other tags keep.
 const LARGE_TAG: u64 = 16 << 20;
@@ -30,7 +36,7 @@ const SURE: u8 = 48;
 
 /// One heap's evidence. Only the thread that holds the heap writes it.
 pub(super) struct Promotion {
-    /// The tag that may be making over a quarter of the slow calls on shared spans.
+    /// The tag that may be making over a quarter of the slow calls for tiny shared blocks.
     leader: Solo<u32>,
     lead: Solo<u8>,
 }
@@ -42,7 +48,11 @@ impl Promotion {
 
     /// Notes that `tag` took a shared block in a slow call.
     #[inline]
-    pub(super) fn note(&self, tag: TagId) {
+    pub(super) fn note(&self, tag: TagId, class: Class) {
+        // Larger blocks make many more slow calls, and would give any long request the lead.
+        if class.size() > TINY {
+            return;
+        }
         if self.lead.get() == 0 {
             self.leader.set(tag.bits());
         }
@@ -50,32 +60,40 @@ impl Promotion {
         self.lead.set(self.lead.get().saturating_add_signed(evidence).min(SURE));
     }
 
-    /// Whether a busy class of `tag` has earned dedicated spans.
-    pub(super) fn has_earned(&self, tag: TagId, charged_bytes: u64) -> bool {
+    /// Whether a busy class of `tag`, which holds `bytes`, has earned dedicated spans in a heap that
+    /// has `dedicated` current ones.
+    pub(super) fn has_earned(&self, tag: TagId, class: Class, bytes: u64, dedicated: u32) -> bool {
         let leads = self.leader.get() == tag.bits() && self.lead.get() == SURE;
-        leads || charged_bytes >= LARGE_TAG
+        leads && class.size() <= TINY && dedicated < MAX_FOR_A_LEAD
+            || bytes >= LARGE_TAG && dedicated < MAX_DEDICATED
     }
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
+    use std::alloc::Layout;
 
     /// The verdict on the first of `tags` tags, after they have taken turns.
-    fn verdict(tags: u32, charged_bytes: u64) -> bool {
+    fn verdict(size: usize, tags: u32, bytes: u64, dedicated: u32) -> bool {
+        let class = Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
         let (promotion, tag) = (Promotion::new(), |turn| TagId::from_bits(10 + turn % tags));
-        (0..=100 * tags).for_each(|turn| promotion.note(tag(turn)));
-        promotion.has_earned(tag(0), charged_bytes)
+        (0..=100 * tags).for_each(|turn| promotion.note(tag(turn), class));
+        promotion.has_earned(tag(0), class, bytes, dedicated)
     }
 
     #[test]
-    fn a_tag_earns_spans_by_leading() {
-        assert!(verdict(3, 0));
-        assert!(!verdict(5, 0), "a fifth of the calls is no lead");
+    fn tiny_blocks_earn_spans_by_leading() {
+        assert!(verdict(128, 3, 0, 63) && !verdict(128, 3, 0, 64));
+        assert!(!verdict(128, 5, 0, 0), "a fifth of the calls is no lead");
+        assert!(!verdict(160, 1, 0, 0), "the blocks are not tiny");
     }
 
     #[test]
     fn a_tag_earns_spans_by_its_size() {
-        assert!(verdict(16, 16 << 20) && !verdict(16, (16 << 20) - 1));
+        for size in [8, 100_000] {
+            assert!(verdict(size, 16, 16 << 20, 511) && !verdict(size, 16, 16 << 20, 512));
+            assert!(!verdict(size, 16, (16 << 20) - 1, 0));
+        }
     }
 }

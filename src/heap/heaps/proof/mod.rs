@@ -22,7 +22,7 @@ pub(crate) use turn::Due;
 
 use super::account::{Account, Lifetime, NO_ACCOUNT, STARVED};
 use super::heap::NO_HEAP;
-use super::promotion::{self, BUSY, MAX_DEDICATED};
+use super::promotion::{self, BUSY};
 use super::{Heap, roster, sweep};
 use crate::heap::spans::{Class, Label};
 use crate::os;
@@ -242,12 +242,12 @@ impl MyAccount {
     #[inline(never)]
     extern "C" fn consider_promotion(self, class: Class) {
         let (heap, tag) = (self.heap(), self.shard.tag());
-        heap.promotion.note(tag);
+        heap.promotion.note(tag, class);
         if self.count_slow_call(class) < BUSY {
             return;
         }
         let charged_bytes = self.shard.node().map_or(0, |node| node.gauges.charged());
-        if heap.dedicated.get() < MAX_DEDICATED && heap.promotion.has_earned(tag, charged_bytes) {
+        if heap.promotion.has_earned(tag, class, charged_bytes, heap.dedicated.get()) {
             self.dedicate(class);
         } else {
             self.share(class, 0);
