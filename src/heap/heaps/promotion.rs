@@ -20,9 +20,12 @@ const MAX_FOR_A_LEAD: u32 = 64;
 pub(super) const BUSY: u8 = 4;
 /// Up to this size a label is a large part of a block's cost.
 const TINY: usize = 128;
-/// A tag that holds this much can afford a span's spare room. Its pages then go back when its blocks
-/// do, whatever other tags keep.
-const LARGE_TAG: u64 = 16 << 20;
+
+/// A tag that holds this much can afford a span's spare room, of which larger blocks leave more. Its
+/// pages then go back when its blocks do, whatever other tags keep.
+fn large_tag(class: Class) -> u64 {
+    (class.size() as u64 * (16 << 10)).clamp(4 << 20, 16 << 20)
+}
 
 /// Whether the tag can have dedicated spans at all.
 #[inline(always)]
@@ -65,7 +68,7 @@ impl Promotion {
     pub(super) fn has_earned(&self, tag: TagId, class: Class, bytes: u64, dedicated: u32) -> bool {
         let leads = self.leader.get() == tag.bits() && self.lead.get() == SURE;
         leads && class.size() <= TINY && dedicated < MAX_FOR_A_LEAD
-            || bytes >= LARGE_TAG && dedicated < MAX_DEDICATED
+            || bytes >= large_tag(class) && dedicated < MAX_DEDICATED
     }
 }
 
@@ -90,10 +93,10 @@ mod tests {
     }
 
     #[test]
-    fn a_tag_earns_spans_by_its_size() {
-        for size in [8, 100_000] {
-            assert!(verdict(size, 16, 16 << 20, 511) && !verdict(size, 16, 16 << 20, 512));
-            assert!(!verdict(size, 16, (16 << 20) - 1, 0));
+    fn a_tag_earns_spans_by_its_size_later_for_larger_blocks() {
+        for (size, bytes) in [(8, 4 << 20), (512, 8 << 20), (100_000, 16 << 20)] {
+            assert!(verdict(size, 16, bytes, 511) && !verdict(size, 16, bytes, 512));
+            assert!(!verdict(size, 16, bytes - 1, 0));
         }
     }
 }
