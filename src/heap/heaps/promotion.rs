@@ -93,6 +93,17 @@ mod tests {
     }
 
     #[test]
+    fn a_lead_is_won_and_spent_only_on_tiny_blocks() {
+        let class = |size| Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
+        let (promotion, tag) = (Promotion::new(), TagId::from_bits(10));
+        (0..100).for_each(|_| promotion.note(tag, class(160)));
+        assert!(!promotion.has_earned(tag, class(128), 0, 0));
+        (0..100).for_each(|_| promotion.note(tag, class(128)));
+        assert!(promotion.has_earned(tag, class(128), 0, 0));
+        assert!(!promotion.has_earned(tag, class(160), 0, 0));
+    }
+
+    #[test]
     fn a_tag_earns_spans_by_its_size_later_for_larger_blocks() {
         for (size, bytes) in [(8, 4 << 20), (512, 8 << 20), (100_000, 16 << 20)] {
             assert!(verdict(size, 16, bytes, 511) && !verdict(size, 16, bytes, 512));
