@@ -204,14 +204,14 @@ impl MyHeap {
         current: MyAccount,
         heap: impl Fn() -> MyHeap,
     ) -> Result<Due, Live> {
+        // The block is about to be linked, and a store that misses holds up those behind it.
+        prefetch(block.address());
         let descriptor = block.descriptor();
         // The third case covers the first, which finds the counters one load sooner.
         if let Some(span) = descriptor.dedicated_to(current.address()) {
             // SAFETY: the span is that of the block's slice, and belongs to this very account.
             unsafe { current.free(block, span, None, true) }
         } else if let Some(span) = descriptor.small_shared_in(heap().address()) {
-            // The block is about to be linked, and can be fetched while its label is.
-            prefetch(block.address());
             // SAFETY: the span is shared, one slice long, and kept from ending by the block.
             let label = unsafe { LabelCell::in_slice(block.address(), span.stride()) };
             let found = label.get();
