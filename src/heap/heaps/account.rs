@@ -25,11 +25,14 @@ pub(crate) struct Account {
     /// Each class's slow calls on shared spans since it was last considered, or [`DEDICATED`]. It only
     /// steers allocations, so a race on it does no harm.
     heat: PerClass<Solo<u8>>,
-    /// Free blocks of each class's current span, and before them a few that were freed in exhausted spans.
+    /// Free blocks of each class's current span, and before them a few that the bin keeps.
     /// They change during a turn, or under [`Held`].
     ///
     /// [`Held`]: super::proof::Held
     pub(super) bins: PerClass<FreeList>,
+    /// Under the heap's lock: whether the bin may begin to keep blocks. It never may without a current
+    /// span, through which decay finds it.
+    pub(super) keeps: PerClass<Solo<u8>>,
     pub(super) heap: Link<Heap>,
     /// Made with its first span. Any thread may read it.
     pub(super) pool: Link<Pool>,
@@ -51,6 +54,7 @@ zeroable!(Account {
     shared,
     heat,
     bins,
+    keeps,
     heap,
     pool,
     next,
@@ -67,12 +71,9 @@ pub(super) struct Pool {
     pub with_room: PerClass<ByClass>,
     /// How many spans there are in any role.
     pub spans: PerClass<Solo<u32>>,
-    /// Whether the bin may begin to keep blocks of other spans. It never may without a current span,
-    /// through which decay finds it.
-    pub keeps: PerClass<Solo<u8>>,
 }
 
-zeroable!(Pool { current, with_room, spans, keeps });
+zeroable!(Pool { current, with_room, spans });
 
 /// Whose blocks a span holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,6 +100,7 @@ impl Account {
             shared: Link::none(),
             heat: PerClass([const { Solo::<u8>::new(0) }; Class::COUNT]),
             bins: PerClass([const { FreeList::new() }; Class::COUNT]),
+            keeps: PerClass([const { Solo::<u8>::new(0) }; Class::COUNT]),
             heap: Link::none(),
             pool: Link::none(),
             next: Link::none(),

@@ -127,7 +127,7 @@ impl Locked {
         match role {
             Role::Current => {
                 pool.current[class].set(Some(span.descriptor()));
-                pool.keeps[class].set(1);
+                self.account(span).keeps[class].set(1);
                 self.heap().dedicated.add(self.is_promoted(span).into());
             }
             Role::Partial => pool.with_room[class].push_front(span),
@@ -152,7 +152,7 @@ impl Locked {
         match role {
             Role::Current => {
                 pool.current[class].set(None);
-                pool.keeps[class].set(0);
+                self.account(span).keeps[class].set(0);
                 self.heap().dedicated.sub(self.is_promoted(span).into());
             }
             Role::Partial | Role::Purged => pool.with_room[class].remove(span),

@@ -50,8 +50,9 @@ fn stock(heap: MyHeap, source: MyAccount, class: Class, is_reader: bool) -> Resu
     let (mut held, account) = (heap.hold(), source.get());
     while !held.fill_bin(source, class) {
         account.make_pool().ok_or(Errno::NO_MEMORY)?;
-        if let Some(span) = account.current(class) {
-            held.own(span).mark_exhausted();
+        let exhausted = account.current(class);
+        if let Some(span) = exhausted {
+            held.own(span).begin_keeping();
             held.relist(span, Role::Full);
         }
         let found = held.take_with_room(account, class);
@@ -62,6 +63,9 @@ fn stock(heap: MyHeap, source: MyAccount, class: Class, is_reader: bool) -> Resu
         };
         if span.purged_bytes() > 0 {
             held = recommit(heap, held, span)?;
+        }
+        if exhausted.is_some() {
+            held.own(span).begin_keeping();
         }
         held.enlist(span, Role::Current);
     }

@@ -5,7 +5,7 @@
 use super::class::address_bits;
 use super::{Descriptor, Span};
 use crate::heap::pages::page_map;
-use crate::os::{Solo, prefetch, prefetch_last};
+use crate::os::{Solo, prefetch, prefetch_last, rarely};
 use crate::tracker::zeroable;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
@@ -60,6 +60,15 @@ const KEEPS: bool = !cfg!(feature = "hardened");
 /// A list keeps this much weight, since each kept block keeps its span from ending. A block weighs
 /// one, and one more for each KiB. Models get there with two blocks.
 const MAX_WEIGHT: isize = if cfg!(loom) { 2 } else { 32 };
+/// Frees that outrun allocations by chance seldom get this far.
+const DRAINING_WEIGHT: isize = MAX_WEIGHT + MAX_WEIGHT / 4;
+
+/// A block that a list would not keep.
+pub(crate) enum Refused {
+    ForNow(FreeBlock),
+    /// So many were refused in a row that more are likely to follow.
+    Draining(FreeBlock),
+}
 
 /// A constant mask would cost the fast path an instruction and a register. One that is read from the
 /// tables costs neither, since the instruction that applies it also tests for an empty list.
@@ -129,15 +138,23 @@ impl OwnList<'_> {
 
     /// Puts a block of any span first, which was used for `size` bytes, unless that would be too much.
     #[inline(always)]
-    pub(crate) fn keep(&mut self, block: FreeBlock, size: usize) -> Result<(), FreeBlock> {
+    pub(crate) fn keep(&mut self, block: FreeBlock, size: usize) -> Result<(), Refused> {
+        // It may be the next to be handed out, and `pop_head` has had no chance to fetch it.
+        prefetch_last(block.address(), size);
         let head = self.0.0.get();
-        let room = (head as isize >> WEIGHT) - 1 - (size >> 10) as isize;
-        if room < -MAX_WEIGHT || !KEEPS {
-            return Err(block);
+        let weight = (head as isize >> WEIGHT) - 1 - (size >> 10) as isize;
+        if KEEPS && weight >= -MAX_WEIGHT {
+            block.link(head);
+            self.0.0.set((weight as usize) << WEIGHT | block.address());
+            return Ok(());
         }
-        block.link(head);
-        self.0.0.set((room as usize) << WEIGHT | block.address());
-        Ok(())
+        rarely();
+        if weight < -DRAINING_WEIGHT || !self.keeps_any() {
+            return Err(Refused::Draining(block));
+        }
+        // Refused blocks weigh on the first one, so that taking it forgets them.
+        self.0.0.set((weight as usize) << WEIGHT | head & ((1 << WEIGHT) - 1));
+        Err(Refused::ForNow(block))
     }
 
     #[inline(always)]

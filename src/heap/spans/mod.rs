@@ -10,7 +10,7 @@ mod list;
 mod live;
 mod role;
 
-pub(super) use block::{FreeBlock, FreeList, OwnList};
+pub(super) use block::{FreeBlock, FreeList, OwnList, Refused};
 pub(super) use class::{AnyClass, Class, PerClass, Small};
 pub(super) use descriptor::{Content, Descriptor, Home, LockedSpan, OwnSpan, Single, Span};
 pub(super) use label::{Label, LabelCell};

@@ -73,7 +73,7 @@ impl Locked {
         let (account, class) = (locked.account(span), span.class());
         locked.review(span);
         if locked.is_mine && (!locked.has(span) || span.role() == Role::Spare) {
-            account.pool.get().inspect(|pool| pool.keeps[class].set(0));
+            account.keeps[class].set(0);
             // The heap's own thread has the lock, and its turn has ended.
             let mut held = Held(locked);
             if held.post_kept(account, class) > 0 {

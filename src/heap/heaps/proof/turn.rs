@@ -10,7 +10,7 @@ use super::{MyAccount, MyHeap};
 use crate::heap::heaps::Heap;
 use crate::heap::heaps::account::Account;
 use crate::heap::spans::{
-    AnyClass, Content, FreeBlock, Label, LabelCell, Live, OwnSpan, Small, Span,
+    AnyClass, Content, FreeBlock, Label, LabelCell, Live, OwnSpan, Refused, Small, Span,
 };
 use crate::os::prefetch;
 use std::num::NonZeroUsize;
@@ -163,36 +163,41 @@ impl MyAccount {
             return Ok(Due::Nothing);
         }
         // SAFETY: the span is in this heap, and a turn is under way.
-        let Err(block) = (unsafe { keep_in_bin(block, size, span) }) else {
-            turn.commit();
-            return Ok(Due::Nothing);
+        let kept = if used.is_keeping() {
+            unsafe { keep_in_bin(block, size, span) }
+        } else {
+            Err(Refused::ForNow(block))
         };
-        let used = span.used_after_refusal();
+        let (block, used) = match kept {
+            Ok(()) => {
+                turn.commit();
+                return Ok(Due::Nothing);
+            }
+            // Reading `used` again leaves a register for keeping.
+            Err(Refused::ForNow(block)) => (block, span.used_less_one()),
+            Err(Refused::Draining(block)) => (block, span.used_less_one().draining()),
+        };
         free_local(block, used);
         turn.commit();
         Ok(if span.may_be_due(used) { Due::Review(span) } else { Due::Nothing })
     }
 }
 
-/// Keeps a block of an exhausted span in the bin, where it is used again while it is in the processor's
-/// cache. In its span it would wait until an eighth of that was free.
+/// Keeps a block in the bin, where it is used again while it is in the processor's cache. In its span it
+/// would wait until an eighth of that was free.
 ///
 /// # Safety
 /// The block is in `span`, and this thread has a turn on the span's heap.
 #[inline(always)]
-unsafe fn keep_in_bin(block: FreeBlock, size: usize, span: Span) -> Result<(), FreeBlock> {
-    if !span.is_exhausted() {
-        return Err(block);
-    }
+unsafe fn keep_in_bin(block: FreeBlock, size: usize, span: Span) -> Result<(), Refused> {
     // SAFETY: the block keeps the span from ending and the turn from moving, so this is its account.
-    let source: &Account = unsafe { &*std::ptr::with_exposed_provenance(span.account()) };
-    let class = span.class();
-    // SAFETY: the account is in the heap that the turn is on.
-    let mut bin = unsafe { source.bins[class].own() };
-    if source.pool.get().is_none_or(|pool| pool.keeps[class].get() == 0) {
-        return Err(block);
+    let (source, class): (&Account, _) =
+        unsafe { (&*std::ptr::with_exposed_provenance(span.account()), span.class_unchecked()) };
+    if source.keeps[class].get() == 0 {
+        return Err(Refused::Draining(block));
     }
-    bin.keep(block, size)
+    // SAFETY: the account is in the heap that the turn is on.
+    unsafe { source.bins[class].own() }.keep(block, size)
 }
 
 impl MyHeap {

@@ -13,21 +13,22 @@
 //! then takes the heap's lock and looks again. If two freers race and both miss it, the next free
 //! finds it, or decay does.
 //!
-//! While `used` has the flag [`EXHAUSTED`], the heap's thread keeps what it frees in a bin if it can.
+//! While `used` has the flag [`KEEPING`], the heap's thread keeps what it frees in a bin if it can.
 //! The flag is the sign bit, so the fast path's one comparison finds that case too.
 
 #![allow(unsafe_code)]
 
+use super::span::PRISTINE;
 use super::{Descriptor, Span};
-use crate::heap::spans::{FreeBlock, LabelCell};
+use crate::heap::spans::{Class, FreeBlock, LabelCell};
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
 use crate::os::{self, require};
 
 /// Keeps `used` above any level while the threshold is zero.
 pub(super) const BIAS: u16 = 1 << 14;
 
-/// Added to `used` when the span has no block left to give, until frees have begun to drain it.
-pub(super) const EXHAUSTED: u16 = 1 << 15;
+/// Added to `used` of a span that has run out of blocks and of its successor, until frees drain them.
+pub(super) const KEEPING: u16 = 1 << 15;
 
 /// From the low bits up: 16 of level, 16 of threshold, and the first block's offset plus one.
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ impl Span {
             // `Acquire` pairs with `set_role`, so that `used` is no older than the threshold.
             match self.0.remote.compare_exchange_weak(old.0, new.0, AcqRel, Relaxed) {
                 // The span may be gone by now. Then this is noise, which `is_due` filters out.
-                Ok(_) => return self.0.used.get() & !EXHAUSTED <= new.level(),
+                Ok(_) => return self.0.used.get() & !KEEPING <= new.level(),
                 Err(now) => old = Remote(now),
             }
         }
@@ -95,13 +96,23 @@ impl Span {
         unsafe { LabelCell::of(self.extent().end, index) }
     }
 
+    /// Like `class`, in fewer steps.
+    ///
+    /// # Safety
+    /// The span has not ended.
+    #[inline(always)]
+    pub(crate) unsafe fn class_unchecked(self) -> Class {
+        // SAFETY: `open` wrote a class's bits, and only the flag has changed since.
+        unsafe { Class::from_valid_bits(self.0.class.get() & !PRISTINE) }
+    }
+
     /// What `used` is after one more free by the heap's thread.
     #[inline(always)]
     pub(crate) fn used_less_one(self) -> Used {
         Used(self.0.used.get().wrapping_sub(1))
     }
 
-    /// Whether the span is neither exhausted nor, with `used`, due. A hint only; `is_due` decides.
+    /// Whether the span is neither keeping nor, with `used`, due. A hint only; `is_due` decides.
     #[inline(always)]
     pub(crate) fn is_calm(self, Used(used): Used) -> bool {
         let descriptor = self.0;
@@ -110,27 +121,27 @@ impl Span {
     }
 
     #[inline(always)]
-    pub(crate) fn is_exhausted(self) -> bool {
-        self.0.used.get() & EXHAUSTED != 0
-    }
-
-    /// Like `used_less_one`, for a block that no bin would keep. At the second of those the span is
-    /// taken to be draining, and is no longer exhausted.
-    #[inline(always)]
-    pub(crate) fn used_after_refusal(self) -> Used {
-        let flag = if self.0.local.is_empty() { 0 } else { EXHAUSTED };
-        Used(self.used_less_one().0 & !flag)
-    }
-
-    #[inline(always)]
     pub(crate) fn may_be_due(self, used: Used) -> bool {
-        !self.is_calm(Used(used.0 & !EXHAUSTED))
+        !self.is_calm(used.draining())
     }
 }
 
 /// A value for a span's `used`.
 #[derive(Clone, Copy)]
 pub(crate) struct Used(pub(super) u16);
+
+impl Used {
+    #[inline(always)]
+    pub(crate) fn is_keeping(self) -> bool {
+        self.0 & KEEPING != 0
+    }
+
+    /// The same count, for a span whose frees go to its own list from now on.
+    #[inline(always)]
+    pub(crate) fn draining(self) -> Used {
+        Used(self.0 & !KEEPING)
+    }
+}
 
 #[cold]
 pub(super) fn corrupt(span: Span) -> ! {

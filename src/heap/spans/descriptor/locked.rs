@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use super::flow::{BIAS, EXHAUSTED, Remote, corrupt};
+use super::flow::{BIAS, KEEPING, Remote, corrupt};
 use super::span::PRISTINE;
 use super::{BULKY, Descriptor, FOLLOWER, FREE, Home, SHARED, SPAN, Span};
 use crate::heap::pages::{SLICE, Taken, page_map};
@@ -89,7 +89,7 @@ impl LockedSpan<'_> {
         let (descriptor, shape) = (self.0.0, self.0.shape());
         // These pair with `free_local` and `free_remote`, so that the freers are done with the blocks.
         let (used, remote) =
-            (descriptor.used.acquire() & !EXHAUSTED, Remote(descriptor.remote.load(Acquire)));
+            (descriptor.used.acquire() & !KEEPING, Remote(descriptor.remote.load(Acquire)));
         let free = usize::from(BIAS)
             + usize::from(remote.blocks())
             + shape.count(descriptor.unlinked.get());
@@ -122,7 +122,7 @@ impl LockedSpan<'_> {
     /// A stale value errs towards "not yet", since `used` only falls and the level only rises.
     pub(crate) fn is_due(&self) -> bool {
         let remote = Remote(self.0.0.remote.load(Relaxed));
-        remote.threshold() != 0 && self.0.0.used.get() & !EXHAUSTED <= remote.level()
+        remote.threshold() != 0 && self.0.0.used.get() & !KEEPING <= remote.level()
     }
 
     /// Ends the span if it is empty, and returns its pages.

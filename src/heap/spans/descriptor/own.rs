@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::Span;
-use super::flow::{BIAS, EXHAUSTED, Remote, Used, corrupt};
+use super::flow::{BIAS, KEEPING, Remote, Used, corrupt};
 use super::span::PRISTINE;
 use crate::heap::pages::{SLICE, purge};
 use crate::heap::spans::holes::{self, BlockSet, PARTS};
@@ -42,9 +42,9 @@ impl OwnSpan<'_> {
         self.0.0.used.release(used);
     }
 
-    /// Notes that a current span has no block left to give.
-    pub(crate) fn mark_exhausted(&mut self) {
-        self.0.0.used.set(self.0.0.used.get() | EXHAUSTED);
+    /// Makes the heap's thread keep in a bin what it frees of this span, until the class drains.
+    pub(crate) fn begin_keeping(&mut self) {
+        self.0.0.used.set(self.0.0.used.get() | KEEPING);
     }
 
     /// Whether the block that was just taken from this span is zeroes after its first word.
@@ -71,7 +71,8 @@ impl OwnSpan<'_> {
         }
         bin.take_from(&mut self.local());
         self.note_reuse();
-        self.0.0.used.set(BIAS + self.0.shape().capacity() as u16);
+        let flag = self.0.0.used.get() & KEEPING;
+        self.0.0.used.set(flag + BIAS + self.0.shape().capacity() as u16);
         true
     }
 
