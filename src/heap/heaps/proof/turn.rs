@@ -155,31 +155,29 @@ impl MyAccount {
         }
         // SAFETY: the block is this span's and keeps it from ending, and the turn gives this thread
         // the `local` lists of its heap.
-        let free_local = |block, used| unsafe { OwnSpan::new(span).free_local(block, used) };
-        let used = span.used_less_one();
-        if span.is_calm(used) {
-            free_local(block, used);
+        let mut own = unsafe { OwnSpan::new(span) };
+        if span.is_calm() {
+            // SAFETY: the block is this span's.
+            unsafe { own.free_local(block) };
             turn.commit();
             return Ok(Due::Nothing);
         }
         // SAFETY: the span is in this heap, and a turn is under way.
-        let kept = if used.is_keeping() {
-            unsafe { keep_in_bin(block, size, span) }
-        } else {
-            Err(Refused::ForNow(block))
-        };
-        let (block, used) = match kept {
+        let block = match unsafe { keep_in_bin(block, size, span) } {
             Ok(()) => {
                 turn.commit();
                 return Ok(Due::Nothing);
             }
-            // Reading `used` again leaves a register for keeping.
-            Err(Refused::ForNow(block)) => (block, span.used_less_one()),
-            Err(Refused::Draining(block)) => (block, span.used_less_one().draining()),
+            Err(Refused::ForNow(block)) => block,
+            Err(Refused::Draining(block)) => {
+                own.end_keeping();
+                block
+            }
         };
-        free_local(block, used);
+        // SAFETY: the block is this span's.
+        unsafe { own.free_local(block) };
         turn.commit();
-        Ok(if span.may_be_due(used) { Due::Review(span) } else { Due::Nothing })
+        Ok(if span.may_be_due() { Due::Review(span) } else { Due::Nothing })
     }
 }
 
@@ -190,6 +188,9 @@ impl MyAccount {
 /// The block is in `span`, and this thread has a turn on the span's heap.
 #[inline(always)]
 unsafe fn keep_in_bin(block: FreeBlock, size: usize, span: Span) -> Result<(), Refused> {
+    if !span.is_keeping() {
+        return Err(Refused::ForNow(block));
+    }
     // SAFETY: the block keeps the span from ending and the turn from moving, so this is its account.
     let (source, class): (&Account, _) =
         unsafe { (&*std::ptr::with_exposed_provenance(span.account()), span.class_unchecked()) };

@@ -5,16 +5,17 @@
 //!
 //! ```text
 //! used      = BIAS + capacity − blocks on `local`
-//! threshold = BIAS + unlinked blocks + the blocks in use at which the role is due, or zero for never
+//! threshold = BIAS + unlinked blocks + the fewest blocks in use that keep the role, or zero for any
 //! level     = threshold + blocks on `remote`
 //! ```
 //!
-//! So `used ≤ level` tells either kind of freer that the span is *due* for another role. The freer
+//! So `used < level` tells either kind of freer that the span is *due* for another role. The freer
 //! then takes the heap's lock and looks again. If two freers race and both miss it, the next free
 //! finds it, or decay does.
 //!
 //! While `used` has the flag [`KEEPING`], the heap's thread keeps what it frees in a bin if it can.
-//! The flag is the sign bit, so the fast path's one comparison finds that case too.
+//! The flag is the sign bit, so the fast path's one comparison finds that case too. A class that churns
+//! has it on all of its spans, and one that drains soon on none, so the processor can predict that branch.
 
 #![allow(unsafe_code)]
 
@@ -79,7 +80,7 @@ impl Span {
             // `Acquire` pairs with `set_role`, so that `used` is no older than the threshold.
             match self.0.remote.compare_exchange_weak(old.0, new.0, AcqRel, Relaxed) {
                 // The span may be gone by now. Then this is noise, which `is_due` filters out.
-                Ok(_) => return self.0.used.get() & !KEEPING <= new.level(),
+                Ok(_) => return self.0.used.get() & !KEEPING < new.level(),
                 Err(now) => old = Remote(now),
             }
         }
@@ -106,40 +107,23 @@ impl Span {
         unsafe { Class::from_valid_bits(self.0.class.get() & !PRISTINE) }
     }
 
-    /// What `used` is after one more free by the heap's thread.
+    /// Whether the span is not keeping, and one more free would not make it due. A hint only.
     #[inline(always)]
-    pub(crate) fn used_less_one(self) -> Used {
-        Used(self.0.used.get().wrapping_sub(1))
-    }
-
-    /// Whether the span is neither keeping nor, with `used`, due. A hint only; `is_due` decides.
-    #[inline(always)]
-    pub(crate) fn is_calm(self, Used(used): Used) -> bool {
-        let descriptor = self.0;
+    pub(crate) fn is_calm(self) -> bool {
+        let (descriptor, used) = (self.0, self.0.used.get());
         require!(used > descriptor: Descriptor.remote, { return false });
         true
     }
 
     #[inline(always)]
-    pub(crate) fn may_be_due(self, used: Used) -> bool {
-        !self.is_calm(used.draining())
-    }
-}
-
-/// A value for a span's `used`.
-#[derive(Clone, Copy)]
-pub(crate) struct Used(pub(super) u16);
-
-impl Used {
-    #[inline(always)]
     pub(crate) fn is_keeping(self) -> bool {
-        self.0 & KEEPING != 0
+        self.0.used.get() & KEEPING != 0
     }
 
-    /// The same count, for a span whose frees go to its own list from now on.
+    /// The span may be gone. Then this is noise, which `is_due` filters out.
     #[inline(always)]
-    pub(crate) fn draining(self) -> Used {
-        Used(self.0 & !KEEPING)
+    pub(crate) fn may_be_due(self) -> bool {
+        self.0.used.get() & !KEEPING < Remote(self.0.remote.load(Relaxed)).level()
     }
 }
 

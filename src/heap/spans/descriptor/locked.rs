@@ -105,8 +105,9 @@ impl LockedSpan<'_> {
         let (descriptor, shape) = (self.0.0, self.0.shape());
         let in_use = if role == Role::Purged { self.in_use() } else { 0 };
         let due_at = role.due_at(shape.capacity(), in_use);
-        let threshold = due_at
-            .map_or(0, |at| u64::from(BIAS) + (shape.count(descriptor.unlinked.get()) + at) as u64);
+        let threshold = due_at.map_or(0, |at| {
+            u64::from(BIAS) + (shape.count(descriptor.unlinked.get()) + at + 1) as u64
+        });
         // Only this function changes the threshold, under the lock.
         let shift =
             threshold.wrapping_sub(Remote(descriptor.remote.load(Relaxed)).threshold().into());
@@ -122,7 +123,7 @@ impl LockedSpan<'_> {
     /// A stale value errs towards "not yet", since `used` only falls and the level only rises.
     pub(crate) fn is_due(&self) -> bool {
         let remote = Remote(self.0.0.remote.load(Relaxed));
-        remote.threshold() != 0 && self.0.0.used.get() & !KEEPING <= remote.level()
+        remote.threshold() != 0 && self.0.0.used.get() & !KEEPING < remote.level()
     }
 
     /// Ends the span if it is empty, and returns its pages.

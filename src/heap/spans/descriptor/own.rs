@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::Span;
-use super::flow::{BIAS, KEEPING, Remote, Used, corrupt};
+use super::flow::{BIAS, KEEPING, Remote, corrupt};
 use super::span::PRISTINE;
 use crate::heap::pages::{SLICE, purge};
 use crate::heap::spans::holes::{self, BlockSet, PARTS};
@@ -34,17 +34,22 @@ impl OwnSpan<'_> {
     /// Frees a block. The span may be gone as soon as this returns.
     ///
     /// # Safety
-    /// The block is this span's, and `used` was just worked out from it.
+    /// The block is this span's.
     #[inline(always)]
-    pub(crate) unsafe fn free_local(mut self, block: FreeBlock, Used(used): Used) {
+    pub(crate) unsafe fn free_local(mut self, block: FreeBlock) {
         self.local().push(block);
         // Pairs with `in_use`: whoever ends the span comes after the writes above.
-        self.0.0.used.release(used);
+        self.0.0.used.release(self.0.0.used.get().wrapping_sub(1));
     }
 
     /// Makes the heap's thread keep in a bin what it frees of this span, until the class drains.
     pub(crate) fn begin_keeping(&mut self) {
         self.0.0.used.set(self.0.0.used.get() | KEEPING);
+    }
+
+    #[inline(always)]
+    pub(crate) fn end_keeping(&mut self) {
+        self.0.0.used.set(self.0.0.used.get() & !KEEPING);
     }
 
     /// Whether the block that was just taken from this span is zeroes after its first word.
