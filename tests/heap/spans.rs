@@ -108,6 +108,25 @@ fn a_block_from_an_exhausted_span_is_used_again_at_once_and_can_be_zeroed() {
 }
 
 #[test]
+fn a_class_that_churns_uses_every_freed_block_again_at_once_also_after_bursts() {
+    alone(|| {
+        clock::stop();
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut held = blocks(200, 200 * KIB);
+        for _ in 0..100 {
+            // A few more than a bin keeps, which is no sign yet that the class drains.
+            (0..36).for_each(|_| drop(held.swap_remove(rng.usize(..held.len()))));
+            (0..36).for_each(|_| held.push(Block::new(200)));
+            for _ in 0..100 {
+                let address = held.swap_remove(rng.usize(..held.len())).address();
+                held.push(Block::new(200));
+                assert_eq!(held.last().unwrap().address(), address);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_trim_or_decay_takes_the_blocks_that_a_parked_thread_has_kept() {
     alone(|| {
         clock::stop();
@@ -118,7 +137,7 @@ fn a_trim_or_decay_takes_the_blocks_that_a_parked_thread_has_kept() {
             }
         };
         for reclaim in [nmt::trim as fn(), decay] {
-            // The first span is exhausted, and a few kept blocks keep it from ending.
+            // A few kept blocks keep the first span from ending.
             drop(blocks(500, 100 * KIB));
             assert_eq!(committed("untagged"), 2 * 64 * KIB, "{}", nmt::report());
             on_a_thread(reclaim);
