@@ -1,10 +1,9 @@
 //! How the runs of one round are started and timed.
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::Command;
-use std::thread;
+use std::{fs, io, thread};
 
 use anyhow::{Context, Result};
 
@@ -45,6 +44,7 @@ impl Method {
         if !self.shared_core {
             return commands.map(|mut command| time(&mut command)).collect();
         }
+        lengthen_time_slices()?;
         let (core, time) = (&first_core()?, &time);
         thread::scope(|scope| {
             let start = |command: Command| {
@@ -71,6 +71,26 @@ impl Method {
         let timing = if self.shared_core { ", in CPU time on one shared core" } else { "" };
         format!("Medians of {} rounds{timing}", self.rounds)
     }
+}
+
+/// Lets this thread, and what it starts, run for 25 ms at a time. With the usual few milliseconds
+/// each run would keep finding the caches cold. Linux before 6.12 ignores the request.
+fn lengthen_time_slices() -> Result<()> {
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_BATCH as u32,
+        sched_flags: 0,
+        sched_nice: 0,
+        sched_priority: 0,
+        sched_runtime: 25_000_000,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel only reads the attributes, whose size they state.
+    if unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) } != 0 {
+        return Err(io::Error::last_os_error()).context("cannot ask for longer time slices");
+    }
+    Ok(())
 }
 
 /// The number of a core that this process may use.
