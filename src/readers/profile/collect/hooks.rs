@@ -13,7 +13,7 @@ use crate::readers::profile::model::{Estimate, Pc};
 use crate::readers::profile::request::Request;
 use crate::readers::profile::stored::StackRef;
 use crate::tracker::observer::{OBSERVER, Observer, REQUEST};
-use crate::tracker::tags::registry;
+use crate::tracker::tags::registry::REGISTRY;
 
 static HOOKS: Observer = Observer {
     allocated,
@@ -41,7 +41,8 @@ static CONSTRUCTOR: extern "C" fn() = {
 pub(super) fn prepare() {
     objects::discover();
     // From here on, every fork waits for the store's lock.
-    registry::locked(|_| OBSERVER.set(Some(&HOOKS)));
+    let _registry = REGISTRY.lock();
+    OBSERVER.set(Some(&HOOKS));
 }
 
 /// Starts sampling, or with zero stops it. A thread notices when its credit is spent.
