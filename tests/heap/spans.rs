@@ -94,15 +94,18 @@ fn a_trim_or_later_activity_takes_a_parked_threads_empty_spans() {
 }
 
 #[test]
-fn a_block_from_an_exhausted_span_is_used_again_at_once_and_can_be_zeroed() {
+fn a_kept_block_of_a_full_or_a_fresh_span_is_used_again_at_once_and_can_be_zeroed() {
     alone(|| {
         clock::stop();
         for size in [8, 200, 5000, 20_000] {
             let mut held = blocks(size, 200 * KIB);
-            let address = held.swap_remove(1).address();
-            let block = Block::untouched(size, 1, true).unwrap();
-            assert_eq!(block.address(), address);
-            assert!(block.holds(0..size, 0));
+            for index in [held.len() - 1, 1] {
+                let address = held.swap_remove(index).address();
+                let block = Block::untouched(size, 1, true).unwrap();
+                assert_eq!(block.address(), address);
+                assert!(block.holds(0..size, 0));
+                held.push(block);
+            }
         }
     });
 }

@@ -53,7 +53,7 @@ impl FreeBlock {
 }
 
 /// A link to a *kept* block has, in its top byte, minus the weight of that block and of the kept
-/// ones after it. So taking a block needs no counting.
+/// ones after it. So taking a block needs no counting. The first link also weighs those refused since.
 const WEIGHT: u32 = 56;
 /// A hardened build keeps no blocks, since it checks each link against the block's own span.
 const KEEPS: bool = !cfg!(feature = "hardened");
@@ -66,7 +66,7 @@ const DRAINING_WEIGHT: isize = MAX_WEIGHT + MAX_WEIGHT / 4;
 /// A block that a list would not keep.
 pub(crate) enum Refused {
     ForNow(FreeBlock),
-    /// So many were refused in a row that more are likely to follow.
+    /// More are likely to be refused: so many were in a row, or the list keeps none at all.
     Draining(FreeBlock),
 }
 

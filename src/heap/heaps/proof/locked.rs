@@ -238,8 +238,8 @@ impl Held {
         Home { heap: self.heap.address(), account: account.address() }
     }
 
-    /// Returns the blocks in the bin of a current span to it, and says how many they were. Those of
-    /// other spans go to the outbox, which the caller then delivers.
+    /// Returns the blocks in the bin of a current span to it, and says how many they were. Kept
+    /// ones go to the outbox, which the caller then delivers.
     pub(in crate::heap::heaps) fn empty_bin(&mut self, span: Span) -> usize {
         let (account, class) = (self.account(span), span.class());
         let kept = self.post_kept(account, class);

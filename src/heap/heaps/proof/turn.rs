@@ -182,7 +182,7 @@ impl MyAccount {
 }
 
 /// Keeps a block in the bin, where it is used again while it is in the processor's cache. In its span it
-/// would wait until an eighth of that was free.
+/// would wait for the bin to run out, and in a full one until an eighth of that was free.
 ///
 /// # Safety
 /// The block is in `span`, and this thread has a turn on the span's heap.

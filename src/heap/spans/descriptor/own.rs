@@ -52,7 +52,8 @@ impl OwnSpan<'_> {
         self.0.0.used.set(self.0.0.used.get() & !KEEPING);
     }
 
-    /// Whether the block that was just taken from this span is zeroes after its first word.
+    /// Whether the block that was just taken from this span is zeroes after its first word, unless a bin
+    /// had kept it.
     pub(crate) fn is_pristine(&self) -> bool {
         self.0.0.class.get() & PRISTINE != 0
     }

@@ -8,7 +8,8 @@ use crate::heap::spans::label::Stride;
 use crate::heap::spans::{Class, LabelCell, Role};
 use crate::os::{Extent, Solo};
 
-/// Added to the class while the span's blocks come straight from fresh pages, and none was used twice.
+/// Added to the class while the span's blocks come straight from fresh pages, and none has come back
+/// through its lists. A kept block has not.
 pub(super) const PRISTINE: u8 = 1 << 7;
 
 /// The descriptor of a span's first slice.
