@@ -6,6 +6,5 @@ export CARGO_TARGET_DIR=target/lints
 cargo fmt --all --check
 cargo clippy --workspace --all-targets -- -D warnings
 cargo clippy --all-targets --all-features -- -D warnings
-cargo check --locked
 cargo check --locked --all-features
 RUSTDOCFLAGS=-Dwarnings cargo doc --no-deps --all-features

@@ -4,6 +4,8 @@ set -euo pipefail
 
 # libFuzzer is C++.
 # Debian packages: g++
+# With these settings, 95-release.sh can use the same builds of the command's dependencies.
+export CARGO_TARGET_DIR=$PWD/target/lints CARGO_PROFILE_DEV_DEBUG=false
 cd fuzz
 
 rustfmt --check --edition 2024 fuzz_targets/*.rs

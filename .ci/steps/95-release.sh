@@ -22,8 +22,9 @@ for feature in "" $(sed -n '/^\[features\]/,/^\[/s/^\([a-z0-9-]*\) = .*/\1/p' Ca
     cargo check --target-dir target/lints --locked --no-default-features --features "$feature"
 done
 
-# The two sources share their builds of the dependencies, whose debug information nothing reads.
-export CARGO_TARGET_DIR=$scratch/target CARGO_PROFILE_DEV_DEBUG=false
+# The two sources and the fuzz targets share their builds of the dependencies, whose debug information
+# nothing reads.
+export CARGO_TARGET_DIR=$checkout/target/lints CARGO_PROFILE_DEV_DEBUG=false
 cd "$scratch"
 
 # try NAME README SOURCE...: a new project runs the README's first example, and records itself for the

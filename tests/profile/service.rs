@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use crate::support::{Profile, fixture, run};
 
@@ -17,12 +17,22 @@ pub fn package() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("service")
 }
 
-/// Builds it with further `flags`, and copies it to `folder`.
+/// Builds it with further `flags`, unless another test has, and copies it to `folder`.
 pub fn build(flags: &[&str], folder: &Path) -> PathBuf {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
+    static BUILT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let (mut built, key) = (BUILT.lock().unwrap_or_else(PoisonError::into_inner), flags.join(" "));
+    let known = built.iter().position(|it| *it == key);
+    let kept = package().join(format!("build-{}", known.unwrap_or(built.len())));
+    if known.is_none() {
+        fs::create_dir_all(&kept).unwrap();
+        copy_with_package(&compile(flags), &kept, flags);
+        built.push(key);
+    }
+    copy_with_package(&kept.join("my-service"), folder, flags)
+}
+
+fn compile(flags: &[&str]) -> PathBuf {
     let (root, package) = (env!("CARGO_MANIFEST_DIR"), package());
-    fs::create_dir_all(&package).unwrap();
     let manifest = format!(
         "package = {{ name = 'my-service', edition = '2024' }}\n\
          bin = [{{ name = 'my-service', path = {:?} }}]\n\
@@ -53,8 +63,12 @@ pub fn build(flags: &[&str], folder: &Path) -> PathBuf {
     cargo.args(["rustc", "--release", "--target-dir", "target", "--"]).args(flags);
     cargo.args([object, library].map(|path| format!("-Clink-arg={}", path.display())));
     run(cargo.current_dir(&package).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS"));
-    let (built, copy) = (package.join("target/release/my-service"), folder.join("my-service"));
-    copy_program(&built, &copy);
+    package.join("target/release/my-service")
+}
+
+fn copy_with_package(built: &Path, folder: &Path, flags: &[&str]) -> PathBuf {
+    let copy = folder.join("my-service");
+    copy_program(built, &copy);
     if flags.contains(&"-Csplit-debuginfo=packed") {
         fs::copy(built.with_extension("dwp"), copy.with_extension("dwp")).unwrap();
     }

@@ -20,10 +20,12 @@ fn build_release() -> PathBuf {
     );
     fs::write(package.join("Cargo.toml"), manifest).unwrap();
     fs::copy(root.join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
+    // The service has most of the same dependencies.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("service/target");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--release", "--target-dir", "target"]).current_dir(&package);
+    cargo.args(["build", "--release", "--target-dir"]).arg(&target).current_dir(&package);
     run(cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS"));
-    package.join("target/release/program")
+    target.join("release/program")
 }
 
 fn pprof(options: &[&str], files: &[&Path]) -> String {
