@@ -38,6 +38,31 @@ fn tags_that_each_serve_a_long_request_share_the_spans_of_larger_blocks() {
 }
 
 #[test]
+fn spans_that_stand_empty_stay_in_proportion_to_the_requests_that_earned_them() {
+    alone(|| {
+        clock::stop();
+        // Without a heap of its own, this thread would take over that of the other.
+        let _first = Block::new(8);
+        // Each tag is large already, but through none of this thread's doing.
+        let tags: Vec<_> = (0..60).map(|index| tag(&format!("tenant/{index}"))).collect();
+        let hold = |tag: &nmt::Tag| tag.scope(|| Block::untouched(100 * MIB, 1, false));
+        let theirs = tags.clone();
+        let _held: Vec<_> = on_a_thread(move || theirs.iter().map(hold).collect());
+        let before = committed("tenant");
+        for (request, most) in [(2 * MIB, 4 * MIB), (20 * MIB, 10 * MIB), (90 * MIB, 32 * MIB)] {
+            for tag in &tags {
+                let _entered = tag.enter();
+                let _request = Block::untouched(request, 1, false);
+                for size in (256..=2048).step_by(128) {
+                    (0..2000).for_each(|_| drop(Block::untouched(size, 1, false)));
+                }
+            }
+            assert_eq!(committed("tenant") - before, most, "{}", nmt::report());
+        }
+    });
+}
+
+#[test]
 fn tags_that_take_turns_share_spans_in_whatever_order_their_blocks_come_back() {
     alone(|| {
         clock::stop();

@@ -6,7 +6,7 @@ use crate::blocks::Order::{Newest, Oldest, Random};
 use crate::blocks::{GIB, KIB, MIB, Sizes, thin};
 use crate::buffers::Filling::{Grown, Reserved, Zeroed};
 use crate::buffers::{barely_used, cache, fill_time, filled, zeroed_tables};
-use crate::probe::Probe::{Decay, DecayStall, TimeUntil, Trim, TrimStall};
+use crate::probe::Probe::{AtOnce, Decay, DecayStall, TimeUntil, Trim, TrimStall};
 use crate::scaling::{allocate_amid_threads, free_in_heap, spawn_after};
 use crate::spikes::{Spike, orphans};
 use crate::threads::{Crowd, Freer, sleeper};
@@ -40,6 +40,9 @@ const TAGGED: Crowd = Crowd {
 };
 const UNTAGGED: Crowd =
     Crowd { tags: 0, sizes: Sizes(16, 32 * KIB), bands: 40, burst: 128 * KIB, times: 1, ..TAGGED };
+/// The limit on its RSS is twice what is live if all the threads are at the end of a burst.
+const TENANTS: Crowd =
+    Crowd { threads: 16, tags: 50, sizes: Sizes(16, 512), burst: 6 * MIB, times: 1, ..TAGGED };
 /// Each thread allocates one block under each tag.
 const BRIEF: Crowd = Crowd { threads: 1_000, tags: 1_000, burst: 1, times: 1, ..TAGGED };
 
@@ -71,6 +74,9 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("parked/many-tags", "30 threads and 150 tags; shorter bursts, freed at random", || Crowd { threads: 30, tags: 150, sizes: Sizes(48, 128), burst: 64 * KIB, times: 16, order: Random, ..TAGGED }.parked::<A>(|| Trim(64.0).run::<A>())),
         ("parked/sizes", "200 untagged threads use 40 sizes, free all and park", || UNTAGGED.parked::<A>(|| Trim(64.0).run::<A>())),
         ("parked/many-threads", "600 threads and 12 sizes up to 16 KiB, freed newest first", || Crowd { threads: 600, sizes: Sizes(64, 16 * KIB), bands: 12, order: Newest, ..UNTAGGED }.parked::<A>(|| Trim(64.0).run::<A>())),
+        ("tenants/6m", "16 threads serve a request of 6 MiB under each of 50 tags, and keep nothing; no trim", || TENANTS.parked::<A>(|| AtOnce(192.0).run::<A>())),
+        ("tenants/20m", "requests of 20 MiB in blocks up to 4 KiB, freed at random", || Crowd { sizes: Sizes(16, 4 * KIB), burst: 20 * MIB, order: Random, ..TENANTS }.parked::<A>(|| AtOnce(640.0).run::<A>())),
+        ("tenants/500", "4 threads and 500 tags", || Crowd { threads: 4, tags: 500, ..TENANTS }.parked::<A>(|| AtOnce(48.0).run::<A>())),
         ("survivors/small", "1 GiB of 16 to 256 byte blocks, 1 in 1,000 survives", || SURVIVORS.then::<A>(Trim(56.0))),
         ("survivors/mixed", "blocks up to 4 KiB, freed at random, 1 in 100 survives", || SURVIVORS_MIXED.then::<A>(Trim(56.0))),
         ("beside/transient", "a transient tag fills and frees 240 MiB six times, and a lasting tag keeps 1 block in 100", || BESIDE.beside_lasting::<A>(A::transient, Trim(45.0))),

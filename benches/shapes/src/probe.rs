@@ -20,6 +20,8 @@ const STALL: f64 = 2.0;
 
 #[derive(Clone, Copy)]
 pub enum Probe {
+    /// RSS as it stands, with its limit in MiB.
+    AtOnce(f64),
     /// RSS after a trim, with its limit in MiB.
     Trim(f64),
     /// RSS after light work and no trim, with its limit in MiB.
@@ -35,6 +37,7 @@ pub enum Probe {
 impl Probe {
     pub fn run<A: Allocator>(self) {
         match self {
+            Probe::AtOnce(limit) => at_most("RSS", rss_mib(), "MiB", limit),
             Probe::Trim(limit) => {
                 A::trim();
                 at_most("RSS after trim", rss_mib(), "MiB", limit);

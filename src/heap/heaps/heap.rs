@@ -25,8 +25,8 @@ pub(crate) struct Heap {
     pub paced_credit: Solo<u32>,
     /// Under `lists`: set while the heap's thread must take that lock before it uses any credit.
     pub(super) seized: Solo<u8>,
-    /// Under `lists`: the current spans that are dedicated to tags other than `untagged`.
-    pub(super) dedicated: Solo<u32>,
+    /// Under `lists`: the bytes of the current spans that are dedicated to tags other than `untagged`.
+    pub(super) dedicated: Solo<u64>,
     /// Any thread.
     pub(super) lists: Lock<Lists>,
     /// Under the roster's lock.
@@ -52,7 +52,7 @@ impl Heap {
             paced_at: Solo::<u32>::new(0),
             paced_credit: Solo::<u32>::new(0),
             seized: Solo::<u8>::new(0),
-            dedicated: Solo::<u32>::new(0),
+            dedicated: Solo::<u64>::new(0),
             lists: Lock::new(Lists::new()),
             next: Link::none(),
             next_idle: Link::none(),

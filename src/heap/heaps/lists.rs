@@ -107,6 +107,10 @@ impl Locked {
         !span.is_shared() && span.label().get().tag() != TagId::UNTAGGED
     }
 
+    fn promoted_bytes(&self, span: Span) -> u64 {
+        if self.is_promoted(span) { span.class().span_len() as u64 } else { 0 }
+    }
+
     /// Counts a span that has just come to this heap, in transit.
     pub(super) fn admit(&mut self, span: Span) {
         self.pool(span).spans[span.class()].add(1);
@@ -128,7 +132,7 @@ impl Locked {
             Role::Current => {
                 pool.current[class].set(Some(span.descriptor()));
                 self.account(span).keeps[class].set(1);
-                self.heap().dedicated.add(self.is_promoted(span).into());
+                self.heap().dedicated.add(self.promoted_bytes(span));
             }
             Role::Partial => pool.with_room[class].push_front(span),
             // Its free pages are not resident, so it is the last choice.
@@ -153,7 +157,7 @@ impl Locked {
             Role::Current => {
                 pool.current[class].set(None);
                 self.account(span).keeps[class].set(0);
-                self.heap().dedicated.sub(self.is_promoted(span).into());
+                self.heap().dedicated.sub(self.promoted_bytes(span));
             }
             Role::Partial | Role::Purged => pool.with_room[class].remove(span),
             Role::Spare => self.spares.note_taken(class.span_len()),

@@ -10,12 +10,6 @@ use crate::heap::spans::Class;
 use crate::os::Solo;
 use crate::tracker::TagId;
 
-/// A heap has at most this many current spans that are dedicated, besides those of `untagged`. That
-/// bounds what it can waste on nearly empty spans, however many tags there are.
-const MAX_DEDICATED: u32 = 512;
-/// A lead earns spans only while the heap has fewer than this. Tags that serve long requests all lead
-/// in turn, and hold nothing in between.
-const MAX_FOR_A_LEAD: u32 = 64;
 /// A class is considered after this many slow calls.
 pub(super) const BUSY: u8 = 4;
 /// Up to this size a label is a large part of a block's cost.
@@ -25,6 +19,15 @@ const TINY: usize = 128;
 /// pages then go back when its blocks do, whatever other tags keep.
 fn large_tag(class: Class) -> u64 {
     (class.size() as u64 * (16 << 10)).clamp(4 << 20, 16 << 20)
+}
+
+/// A tag gets no further span once its heap's current ones make this many bytes, besides those of
+/// `untagged`. `share` is the part of the tag's bytes that this heap's thread allocated.
+///
+/// Tags that serve long requests all lead and grow in turn, and hold nothing in between. This bounds
+/// what their empty spans waste, however many tags there are.
+pub(super) fn room(share: u64) -> u64 {
+    (share / 2).clamp(4 << 20, 32 << 20)
 }
 
 /// Whether the tag can have dedicated spans at all.
@@ -63,12 +66,10 @@ impl Promotion {
         self.lead.set(self.lead.get().saturating_add_signed(evidence).min(SURE));
     }
 
-    /// Whether a busy class of `tag`, which holds `bytes`, has earned dedicated spans in a heap that
-    /// has `dedicated` current ones.
-    pub(super) fn has_earned(&self, tag: TagId, class: Class, bytes: u64, dedicated: u32) -> bool {
+    /// Whether a busy class of `tag`, which holds `bytes`, has earned dedicated spans.
+    pub(super) fn has_earned(&self, tag: TagId, class: Class, bytes: u64) -> bool {
         let leads = self.leader.get() == tag.bits() && self.lead.get() == SURE;
-        leads && class.size() <= TINY && dedicated < MAX_FOR_A_LEAD
-            || bytes >= large_tag(class) && dedicated < MAX_DEDICATED
+        leads && class.size() <= TINY || bytes >= large_tag(class)
     }
 }
 
@@ -78,18 +79,18 @@ mod tests {
     use std::alloc::Layout;
 
     /// The verdict on the first of `tags` tags, after they have taken turns.
-    fn verdict(size: usize, tags: u32, bytes: u64, dedicated: u32) -> bool {
+    fn verdict(size: usize, tags: u32, bytes: u64) -> bool {
         let class = Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
         let (promotion, tag) = (Promotion::new(), |turn| TagId::from_bits(10 + turn % tags));
         (0..=100 * tags).for_each(|turn| promotion.note(tag(turn), class));
-        promotion.has_earned(tag(0), class, bytes, dedicated)
+        promotion.has_earned(tag(0), class, bytes)
     }
 
     #[test]
     fn tiny_blocks_earn_spans_by_leading() {
-        assert!(verdict(128, 3, 0, 63) && !verdict(128, 3, 0, 64));
-        assert!(!verdict(128, 5, 0, 0), "a fifth of the calls is no lead");
-        assert!(!verdict(160, 1, 0, 0), "the blocks are not tiny");
+        assert!(verdict(128, 3, 0));
+        assert!(!verdict(128, 5, 0), "a fifth of the calls is no lead");
+        assert!(!verdict(160, 1, 0), "the blocks are not tiny");
     }
 
     #[test]
@@ -97,17 +98,16 @@ mod tests {
         let class = |size| Class::of(Layout::from_size_align(size, 8).unwrap()).unwrap();
         let (promotion, tag) = (Promotion::new(), TagId::from_bits(10));
         (0..100).for_each(|_| promotion.note(tag, class(160)));
-        assert!(!promotion.has_earned(tag, class(128), 0, 0));
+        assert!(!promotion.has_earned(tag, class(128), 0));
         (0..100).for_each(|_| promotion.note(tag, class(128)));
-        assert!(promotion.has_earned(tag, class(128), 0, 0));
-        assert!(!promotion.has_earned(tag, class(160), 0, 0));
+        assert!(promotion.has_earned(tag, class(128), 0));
+        assert!(!promotion.has_earned(tag, class(160), 0));
     }
 
     #[test]
     fn a_tag_earns_spans_by_its_size_later_for_larger_blocks() {
         for (size, bytes) in [(8, 4 << 20), (512, 8 << 20), (100_000, 16 << 20)] {
-            assert!(verdict(size, 16, bytes, 511) && !verdict(size, 16, bytes, 512));
-            assert!(!verdict(size, 16, bytes - 1, 0));
+            assert!(verdict(size, 16, bytes) && !verdict(size, 16, bytes - 1));
         }
     }
 }

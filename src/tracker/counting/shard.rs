@@ -149,6 +149,11 @@ impl Shard {
         self.unpublished().live as i64
     }
 
+    /// The published bytes that its thread allocated, less those that it freed, or else zero.
+    pub(crate) fn surplus(&self) -> u64 {
+        (self.published_live.get() as i64).max(0) as u64
+    }
+
     pub(crate) fn publish(&self) {
         let movement = self.unpublished();
         if movement.live | movement.lent != 0

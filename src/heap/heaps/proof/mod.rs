@@ -246,8 +246,10 @@ impl MyAccount {
         if self.count_slow_call(class) < BUSY {
             return;
         }
-        let charged_bytes = self.shard.node().map_or(0, |node| node.gauges.charged());
-        if heap.promotion.has_earned(tag, class, charged_bytes, heap.dedicated.get()) {
+        let bytes = self.shard.node().map_or(0, |node| node.gauges.charged());
+        if heap.promotion.has_earned(tag, class, bytes)
+            && heap.dedicated.get() < promotion::room(self.shard.surplus().min(bytes))
+        {
             self.dedicate(class);
         } else {
             self.share(class, 0);
