@@ -26,6 +26,18 @@ pub fn barely_used(count: usize, sizes: Sizes, written: usize) {
     at_most("RSS", rss_mib(), "MiB", SPARSE_RSS);
 }
 
+/// Each buffer has one page written, and is freed before the next is made.
+pub fn barely_used_in_turn(count: usize, sizes: Sizes) {
+    let (mut rng, faults, start) = (seeded(), page_faults(), ThreadTime::now());
+    for _ in 0..count {
+        let mut buffer = untouched(sizes.pick(&mut rng));
+        buffer.resize(PAGE, 1);
+        black_box(buffer);
+    }
+    at_most("faults", (page_faults() - faults) as f64, "", count as f64 / 10.0);
+    note("CPU time", millis(start.elapsed()), "ms");
+}
+
 /// Zeroed tables get 2,000 scattered writes in all.
 pub fn zeroed_tables(count: usize, size: usize) {
     let mut rng = seeded();
@@ -68,13 +80,21 @@ pub enum Filling {
     Reserved,
     Zeroed,
     Grown,
+    /// It is reserved, and filled once the next has been reserved too.
+    Late,
 }
 
 /// The time to fill new buffers, against the time to fill as much memory in small pages.
 pub fn fill_time(count: usize, size: usize, filling: Filling) {
+    let mut waiting = None;
     let buffer = |_| {
         let mut buffer = match filling {
             Filling::Reserved => untouched(size),
+            Filling::Late => {
+                let oldest = waiting.take().unwrap_or_else(|| untouched(size));
+                waiting = Some(untouched(size));
+                oldest
+            }
             Filling::Zeroed => black_box(vec![0; size]),
             Filling::Grown => Vec::new(),
         };

@@ -4,8 +4,8 @@
 use crate::Allocator;
 use crate::blocks::Order::{Newest, Oldest, Random};
 use crate::blocks::{GIB, KIB, MIB, Sizes, thin};
-use crate::buffers::Filling::{Grown, Reserved, Zeroed};
-use crate::buffers::{barely_used, cache, fill_time, filled, zeroed_tables};
+use crate::buffers::Filling::{Grown, Late, Reserved, Zeroed};
+use crate::buffers::{barely_used, barely_used_in_turn, cache, fill_time, filled, zeroed_tables};
 use crate::probe::Probe::{AtOnce, Decay, DecayStall, TimeUntil, Trim, TrimStall};
 use crate::scaling::{allocate_amid_threads, free_in_heap, spawn_after};
 use crate::spikes::{Spike, orphans};
@@ -65,6 +65,7 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("barely-used/1m", "1,000 buffers of 1 MiB, 4 KiB written to each", || barely_used(1_000, Sizes::exactly(MIB), 4 * KIB)),
         ("barely-used/256k", "1,500 of 130 to 400 KiB, 100 bytes written", || barely_used(1_500, Sizes(130 * KIB, 400 * KIB), 100)),
         ("barely-used/16m", "120 of 4 to 28 MiB, 64 KiB written", || barely_used(120, Sizes(4 * MIB, 28 * MIB), 64 * KIB)),
+        ("barely-used/in-turn", "200,000 of 130 KiB to 4 MiB, each freed before the next", || barely_used_in_turn(200_000, Sizes(130 * KIB, 4 * MIB))),
         ("table/4g", "a zeroed table of 4 GiB, 2,000 scattered writes", || zeroed_tables(1, 4 * GIB)),
         ("table/8m", "128 tables of 8 MiB", || zeroed_tables(128, 8 * MIB)),
         ("filled/128k", "512 MiB of filled blocks of 128 KiB + 16", || filled(512 * MIB, Sizes::exactly(128 * KIB + 16))),
@@ -104,6 +105,7 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("refill/pinned", "blocks up to 8 KiB; a survivor stays in each 40 MiB", || Spike { order: Oldest, ..PINNED_MIXED }.refill::<A>(|survivors| thin(survivors, 100), 25_000.0)),
         ("fill/16m", "32 new buffers of 16 MiB are filled", || fill_time(32, 16 * MIB, Reserved)),
         ("fill/1m", "512 of 1 MiB", || fill_time(512, MIB, Reserved)),
+        ("fill/late", "the same, each filled after the next is reserved", || fill_time(512, MIB, Late)),
         ("fill/zeroed", "8 zeroed ones of 64 MiB", || fill_time(8, 64 * MIB, Zeroed)),
         ("fill/grown", "one that grows to 512 MiB", || fill_time(1, 512 * MIB, Grown)),
         ("fill/single", "one of 512 MiB, with nothing before it to learn from", || fill_time(1, 512 * MIB, Reserved)),

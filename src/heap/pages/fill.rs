@@ -235,6 +235,14 @@ mod tests {
     }
 
     #[test]
+    fn a_probe_that_is_filled_only_after_later_blocks_are_taken_still_counts() {
+        let (guesser, first) = (Guesser::new(), Extent::at(MIB, MIB));
+        assert_eq!(place(&guesser, MIB, 3, ONE_PAGE), 0);
+        let only_first: Residency = &|part| part.within(first).len();
+        assert_eq!(guesser.guess(Forecast::Like(Cohort::of(MIB, false)), only_first), Fill::Dense);
+    }
+
+    #[test]
     fn a_filled_probe_speaks_only_for_blocks_that_are_alike_and_not_much_larger() {
         for (len, largest) in [(MIB, 4 * MIB), (64 * MIB, MAX_BORROWED)] {
             let guesser = Guesser::new();
