@@ -26,7 +26,7 @@ pub(crate) use memory::{
 };
 pub(crate) use threads::{
     LocalKey, heavy_barrier, light_barrier, model_thread_local as thread_local, on_thread_exit,
-    pause, thread_id, wait, wake_one, yield_now,
+    pause, sleep, thread_id, wait, wake_one, yield_now,
 };
 
 use crate::os::ForkHooks;

@@ -122,6 +122,8 @@ pub(crate) fn yield_now() {
 
 pub(crate) fn pause() {}
 
+pub(crate) fn sleep(_: std::time::Duration) {}
+
 /// Loom has no asymmetric fence, and its full ones would order two light barriers too, which hides
 /// faults. So each thread has a word that its own barriers write, and a heavy one writes them all.
 static BARRIERS: [AtomicU32; 16] = [const { AtomicU32::new(0) }; 16];

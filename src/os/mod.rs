@@ -17,7 +17,7 @@
 //! | `protect`, `revoke` | Regions use them to commit and uncommit. |
 //! | `resize`, `relocate` | They may always fail, and the heap then copies. |
 //! | `use_huge_pages`, `split_huge_page`, `collapse_huge_page`, `resident_pages` | Advice and hints. They may fail or do nothing, and never change contents. |
-//! | `wait`, `wake_one`, `pause` | A futex that may wake early, and a sleep long enough for a woken thread to run. |
+//! | `wait`, `wake_one`, `sleep`, `pause` | A futex and a sleep that may wake early, and a sleep long enough for a woken thread to run. |
 //! | `light_barrier`, `heavy_barrier` | Together they act as two sequentially consistent fences. The heavy one may fail, and a parked thread then keeps its spans. |
 //! | `coarse_time`, `precise_time` | The first is read on slow paths, so it must be cheap. |
 //! | `thread_id`, `write_stderr` | They work at any time in a thread's life. |
@@ -56,8 +56,8 @@ pub(crate) use abort::on_abort;
 pub(crate) use backend::{
     NATIVE, after_fork, before_fork, coarse_time, collapse_huge_page, discard, discard_zeroes,
     heavy_barrier, light_barrier, map, on_fork, on_thread_exit, page_size, pause, precise_time,
-    protect, relocate, resident_pages, resize, revoke, split_huge_page, start_up, thread_id, unmap,
-    use_huge_pages, wait, wake_one, write_stderr,
+    protect, relocate, resident_pages, resize, revoke, sleep, split_huge_page, start_up, thread_id,
+    unmap, use_huge_pages, wait, wake_one, write_stderr,
 };
 pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;

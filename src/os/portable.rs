@@ -13,6 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, SystemTime};
 
+pub(crate) use std::thread::sleep;
+
 /// Whether the heap runs on its own mappings.
 pub(crate) const NATIVE: bool = false;
 
@@ -78,7 +80,7 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32) {
             return;
         }
         std::thread::yield_now();
-        std::thread::sleep(Duration::from_micros(micros));
+        sleep(Duration::from_micros(micros));
     }
 }
 

@@ -1,7 +1,10 @@
 //! The stacks that go to stderr as a process dies.
 
 use std::hint::black_box;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::Barrier;
 
 use nmt::Budget;
 
@@ -20,11 +23,23 @@ fn run_away(bytes: usize) {
     (0..bytes / BLOCK).for_each(|_| std::mem::forget(black_box(Vec::<u8>::with_capacity(BLOCK))));
 }
 
+/// Has many threads ask for `size` bytes at about the same time.
+fn stampede(size: usize) {
+    const THREADS: usize = 32;
+    let start = Barrier::new(THREADS);
+    std::thread::scope(|scope| {
+        for _ in 0..THREADS {
+            scope.spawn(|| (start.wait(), allocate(size)));
+        }
+    });
+}
+
 /// The first line of each stack, without the prefix.
 fn largest(program: impl FnOnce()) -> Vec<String> {
     let output = output_of(program);
     let text = text_of(&output);
     assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{text}");
+    assert_eq!(text.matches("largest holders:").count(), 1, "{text}");
     let (_, stacks) = text.split_once("largest stacks, estimated from samples:\n").expect(&text);
     let lines = stacks.lines().filter_map(|line| line.strip_prefix("nmt:")).map(str::trim);
     lines.filter(|line| line.starts_with(char::is_numeric)).map(String::from).collect()
@@ -67,6 +82,41 @@ fn a_refusal_from_the_system_names_them_too() {
         crate::common::process::with_address_space(64 * MIB, || allocate(1 << 30));
     });
     assert_eq!(stacks[0], "8.0 MiB  profile::death::load_table");
+}
+
+#[test]
+fn threads_that_pass_a_fatal_limit_together_leave_one_whole_summary() {
+    let stacks = largest(|| {
+        nmt::profile::start(1).unwrap();
+        let _table = load_table();
+        nmt::set_budget(Budget::unlimited().fatal(32 * MIB as u64));
+        stampede(64 * MIB);
+    });
+    assert_eq!(stacks[0], "8.0 MiB  profile::death::load_table");
+}
+
+#[test]
+fn threads_that_the_system_refuses_together_leave_one_whole_summary() {
+    let stacks = largest(|| {
+        nmt::profile::start(1).unwrap();
+        let _table = load_table();
+        stampede(1 << 60);
+    });
+    assert_eq!(stacks[0], "8.0 MiB  profile::death::load_table");
+}
+
+#[test]
+fn a_stderr_that_nobody_reads_does_not_keep_the_other_threads_from_aborting() {
+    let program = crate::common::child::program(|| {
+        nmt::set_budget(Budget::unlimited().fatal(32 * MIB as u64));
+        stampede(64 * MIB);
+    });
+    let (_reader, mut stderr) = std::io::pipe().unwrap();
+    // SAFETY: the descriptor is an open pipe, and the call takes no pointer.
+    let capacity = unsafe { libc::fcntl(stderr.as_raw_fd(), libc::F_GETPIPE_SZ) };
+    stderr.write_all(&vec![0; capacity as usize]).unwrap();
+    let output = program().stderr(stderr).output().unwrap();
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT));
 }
 
 #[test]

@@ -22,7 +22,12 @@ pub(crate) fn wake_one(word: &AtomicU32) {
 
 /// Sleeps for long enough that a thread which was just woken gets to run.
 pub(crate) fn pause() {
-    let time = futex::Timespec { tv_sec: 0, tv_nsec: 20_000 };
+    sleep(Duration::from_micros(20));
+}
+
+/// It may return early. Unlike the C library's, it is no point at which a thread can be cancelled.
+pub(crate) fn sleep(time: Duration) {
+    let time = futex::Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ };
     // The wait always fails, by its timeout or by a signal.
     let _ = futex::wait(&AtomicU32::new(0), futex::Flags::PRIVATE, 0, Some(&time));
 }
