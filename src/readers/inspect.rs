@@ -16,7 +16,7 @@ pub struct RangeInfo {
     pub len: usize,
     /// Whether it is committed, or only reserved.
     pub committed: bool,
-    /// Whose it is.
+    /// Whose it is. Like any handle, it keeps a transient tag open.
     pub tag: Tag,
 }
 

@@ -145,11 +145,14 @@ fn a_replay_passes_the_filter_too_and_comes_only_when_asked_for() {
 
 #[test]
 fn a_retag_that_changes_nothing_visible_gives_no_event() {
-    let (base, parent) = (unused_addresses(), tag("heir"));
-    vm::record_reserve(base, 10, &parent.transient("closed").unwrap()).unwrap();
-    let log = Log::new(Filter::all().tag(&parent));
-    vm::record_retag(base, 10, &parent).unwrap();
-    assert_eq!(log.lines(base), [""; 0]);
+    // Another test's list of ranges would keep the transient tag open.
+    alone(|| {
+        let (base, parent) = (unused_addresses(), tag("heir"));
+        vm::record_reserve(base, 10, &parent.transient("closed").unwrap()).unwrap();
+        let log = Log::new(Filter::all().tag(&parent));
+        vm::record_retag(base, 10, &parent).unwrap();
+        assert_eq!(log.lines(base), [""; 0]);
+    });
 }
 
 #[test]

@@ -155,15 +155,18 @@ fn no_budget_refuses_a_record() {
 
 #[test]
 fn the_ranges_of_a_closed_transient_tag_become_its_parents() {
-    let (parent, base) = (tag("closing"), unused_addresses());
-    vm::record_reserve(base, 10, &parent).unwrap();
-    vm::record_reserve(base + 10, 10, &parent.transient("request").unwrap()).unwrap();
-    assert_eq!(layout(base, 20), [(0..20, false, parent.clone())]);
-    assert_eq!(nmt::report().tag("closing/request"), None);
-    vm::record_commit(base + 5, 10).unwrap();
-    assert_eq!(mapped(&parent), (20, 10));
-    vm::record_release(base, 20).unwrap();
-    assert_eq!(mapped(&parent), (0, 0));
+    // Another test's list of ranges would keep the transient tag open.
+    alone(|| {
+        let (parent, base) = (tag("closing"), unused_addresses());
+        vm::record_reserve(base, 10, &parent).unwrap();
+        vm::record_reserve(base + 10, 10, &parent.transient("request").unwrap()).unwrap();
+        assert_eq!(layout(base, 20), [(0..20, false, parent.clone())]);
+        assert_eq!(nmt::report().tag("closing/request"), None);
+        vm::record_commit(base + 5, 10).unwrap();
+        assert_eq!(mapped(&parent), (20, 10));
+        vm::record_release(base, 20).unwrap();
+        assert_eq!(mapped(&parent), (0, 0));
+    });
 }
 
 static EARLY: Tag = Tag::new("early");

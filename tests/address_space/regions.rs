@@ -305,15 +305,18 @@ fn a_failed_system_call_changes_no_figure_and_fires_no_event() {
 
 #[test]
 fn a_region_outlives_its_transient_tag_and_moves_between_threads() {
-    let parent = tag("outlived");
-    let region = Region::reserve(4 * page(), &parent.transient("query").unwrap()).unwrap();
-    parent.set_budget(Budget::unlimited().hard(2 * page() as u64));
-    let commit = move || (region.commit(pages(0..2)).is_ok(), region);
-    let (committed, region) = thread::spawn(commit).join().unwrap();
-    assert!(committed && region.commit(pages(2..3)).is_err());
-    assert_eq!(vm::lookup(region.as_ptr().addr()).unwrap().tag, parent);
-    drop(region);
-    assert_eq!(mapped(&parent), (0, 0));
+    // Another test's list of ranges would keep the transient tag open.
+    alone(|| {
+        let parent = tag("outlived");
+        let region = Region::reserve(4 * page(), &parent.transient("query").unwrap()).unwrap();
+        parent.set_budget(Budget::unlimited().hard(2 * page() as u64));
+        let commit = move || (region.commit(pages(0..2)).is_ok(), region);
+        let (committed, region) = thread::spawn(commit).join().unwrap();
+        assert!(committed && region.commit(pages(2..3)).is_err());
+        assert_eq!(vm::lookup(region.as_ptr().addr()).unwrap().tag, parent);
+        drop(region);
+        assert_eq!(mapped(&parent), (0, 0));
+    });
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `Tag::close_into`.
 
+use crate::child::alone;
 use crate::{KIB, MIB, block, live, row, tag};
 use nmt::{Budget, ErrorKind, Tag};
 
@@ -74,6 +75,20 @@ fn it_waits_for_the_last_handle_and_the_last_call_holds() {
 }
 
 #[test]
+fn it_waits_for_a_list_of_ranges_that_names_the_tag() {
+    alone(|| {
+        let (queries, cache) = pair("listed");
+        let query = queries.transient("query").unwrap();
+        let _huge = query.scope(|| block(70 * MIB));
+        let ranges = nmt::vm::ranges();
+        query.close_into(&cache).unwrap();
+        assert_eq!((live(&queries), live(&cache)), (70 * MIB, 0));
+        drop(ranges);
+        assert_eq!((live(&queries), live(&cache)), (0, 70 * MIB));
+    });
+}
+
+#[test]
 fn a_transient_heir_stays_open_and_passes_the_memory_on() {
     let (queries, cache) = pair("chain");
     let [first, second] = [(); 2].map(|()| queries.transient("query").unwrap());
@@ -93,27 +108,30 @@ fn a_transient_heir_stays_open_and_passes_the_memory_on() {
 
 #[test]
 fn wrong_heirs_are_errors_that_change_nothing() {
-    let (queries, cache) = pair("wrong");
-    let [a, b, c] = [(); 3].map(|()| queries.transient("query").unwrap());
-    let _result = a.scope(|| block(100));
-    let refuses = |from: &Tag, to: &Tag, kind, words| {
-        let error = from.clone().close_into(to).unwrap_err();
-        assert!(error.kind() == kind && error.to_string().contains(words), "{error}");
-    };
-    refuses(&queries, &cache, ErrorKind::InvalidInput, "only a transient tag");
-    refuses(&a, &a, ErrorKind::InvalidInput, "inside");
-    refuses(&a, &a.child("stage").unwrap(), ErrorKind::InvalidInput, "inside");
-    let own = nmt::vm::ranges().into_iter().find(|range| range.tag.name().starts_with("nmt/"));
-    own.inspect(|range| refuses(&a, &range.tag, ErrorKind::ReservedTag, "nmt"));
-    a.clone().close_into(&b.child("stage").unwrap()).unwrap();
-    b.clone().close_into(&c).unwrap();
-    refuses(&b, &a, ErrorKind::InvalidInput, "loop");
-    refuses(&c, &a.child("stage").unwrap(), ErrorKind::InvalidInput, "loop");
-    drop((a, b));
-    assert_eq!(live(&c), 100);
-    drop(c);
-    assert!(row("wrong/queries/query").is_none());
-    assert_eq!(live(&queries), 100);
+    // The list of ranges would keep other tests' transient tags open.
+    alone(|| {
+        let (queries, cache) = pair("wrong");
+        let [a, b, c] = [(); 3].map(|()| queries.transient("query").unwrap());
+        let _result = a.scope(|| block(100));
+        let refuses = |from: &Tag, to: &Tag, kind, words| {
+            let error = from.clone().close_into(to).unwrap_err();
+            assert!(error.kind() == kind && error.to_string().contains(words), "{error}");
+        };
+        refuses(&queries, &cache, ErrorKind::InvalidInput, "only a transient tag");
+        refuses(&a, &a, ErrorKind::InvalidInput, "inside");
+        refuses(&a, &a.child("stage").unwrap(), ErrorKind::InvalidInput, "inside");
+        let own = nmt::vm::ranges().into_iter().find(|range| range.tag.name().starts_with("nmt/"));
+        own.inspect(|range| refuses(&a, &range.tag, ErrorKind::ReservedTag, "nmt"));
+        a.clone().close_into(&b.child("stage").unwrap()).unwrap();
+        b.clone().close_into(&c).unwrap();
+        refuses(&b, &a, ErrorKind::InvalidInput, "loop");
+        refuses(&c, &a.child("stage").unwrap(), ErrorKind::InvalidInput, "loop");
+        drop((a, b));
+        assert_eq!(live(&c), 100);
+        drop(c);
+        assert!(row("wrong/queries/query").is_none());
+        assert_eq!(live(&queries), 100);
+    });
 }
 
 #[test]
@@ -136,19 +154,22 @@ fn a_chain_of_transient_heirs_is_limited_in_whichever_order_it_is_made() {
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 #[test]
 fn mappings_and_resident_pages_move() {
-    let (queries, cache) = pair("mapped");
-    let query = queries.transient("query").unwrap();
-    let region = nmt::vm::Region::reserve(8 * MIB, &query).unwrap();
-    region.commit(0..MIB).unwrap();
-    let _touched = query.scope(|| std::hint::black_box(vec![1u8; 4 * MIB]));
-    query.close_into(&cache).unwrap();
-    region.commit(0..2 * MIB).unwrap();
-    assert_eq!(nmt::vm::lookup(region.as_ptr().addr()).unwrap().tag, cache);
-    let to = cache.usage();
-    assert_eq!((to.mapped_reserved_bytes, to.charged_bytes), (8 * MIB as u64, 6 * MIB as u64));
-    let resident = nmt::resident().unwrap();
-    assert!(resident.tag("mapped/cache").unwrap() >= 4 * MIB as u64);
-    assert_eq!(resident.tag("mapped/queries").unwrap_or(0), 0);
-    drop(region);
-    assert_eq!((cache.usage().mapped_reserved_bytes, queries.usage().reserved_bytes), (0, 0));
+    // While it runs, `resident` would keep other tests' transient tags open.
+    alone(|| {
+        let (queries, cache) = pair("mapped");
+        let query = queries.transient("query").unwrap();
+        let region = nmt::vm::Region::reserve(8 * MIB, &query).unwrap();
+        region.commit(0..MIB).unwrap();
+        let _touched = query.scope(|| std::hint::black_box(vec![1u8; 4 * MIB]));
+        query.close_into(&cache).unwrap();
+        region.commit(0..2 * MIB).unwrap();
+        assert_eq!(nmt::vm::lookup(region.as_ptr().addr()).unwrap().tag, cache);
+        let to = cache.usage();
+        assert_eq!((to.mapped_reserved_bytes, to.charged_bytes), (8 * MIB as u64, 6 * MIB as u64));
+        let resident = nmt::resident().unwrap();
+        assert!(resident.tag("mapped/cache").unwrap() >= 4 * MIB as u64);
+        assert_eq!(resident.tag("mapped/queries").unwrap_or(0), 0);
+        drop(region);
+        assert_eq!((cache.usage().mapped_reserved_bytes, queries.usage().reserved_bytes), (0, 0));
+    });
 }

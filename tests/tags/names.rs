@@ -83,19 +83,22 @@ fn a_bad_name_panics_outside_a_static() {
 
 #[test]
 fn the_allocators_subtree_is_closed_to_users() {
-    for name in ["nmt", "nmt/heap", "nmt/new"] {
-        assert_eq!(refusal(Tag::named(name)), ErrorKind::ReservedTag);
-    }
-    let ranges = nmt::vm::ranges();
-    let own = &ranges.iter().find(|it| it.tag.name().starts_with("nmt/")).unwrap().tag;
-    assert_eq!(refusal(own.child("x")), ErrorKind::ReservedTag);
-    assert_eq!(refusal(own.transient("x")), ErrorKind::ReservedTag);
-    assert_eq!(own.try_charge(1).unwrap_err().kind(), ErrorKind::ReservedTag);
-    let _charge = own.charge(1);
-    own.set_budget(nmt::Budget::unlimited().soft(0));
-    assert_eq!(own.usage().external_bytes, 0);
-    assert!(!own.over_budget());
-    assert_eq!(tag("outsider").scope(|| own.scope(Tag::current)), tag("outsider"));
+    // The list of ranges would keep other tests' transient tags open.
+    alone(|| {
+        for name in ["nmt", "nmt/heap", "nmt/new"] {
+            assert_eq!(refusal(Tag::named(name)), ErrorKind::ReservedTag);
+        }
+        let ranges = nmt::vm::ranges();
+        let own = &ranges.iter().find(|it| it.tag.name().starts_with("nmt/")).unwrap().tag;
+        assert_eq!(refusal(own.child("x")), ErrorKind::ReservedTag);
+        assert_eq!(refusal(own.transient("x")), ErrorKind::ReservedTag);
+        assert_eq!(own.try_charge(1).unwrap_err().kind(), ErrorKind::ReservedTag);
+        let _charge = own.charge(1);
+        own.set_budget(nmt::Budget::unlimited().soft(0));
+        assert_eq!(own.usage().external_bytes, 0);
+        assert!(!own.over_budget());
+        assert_eq!(tag("outsider").scope(|| own.scope(Tag::current)), tag("outsider"));
+    });
 }
 
 #[test]

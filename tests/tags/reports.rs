@@ -154,15 +154,18 @@ fn small_remainders_of_exited_threads_reach_the_peak() {
 
 #[test]
 fn reading_changes_no_row_of_the_reader_and_strings_are_its_own() {
-    let reader = tag("reader");
-    let _entered = reader.enter();
-    let (first, second) = (nmt::report(), nmt::report());
-    let _held = (second.diff(&first), nmt::vm::ranges());
-    std::io::Write::write_fmt(&mut std::io::sink(), format_args!("{second}")).unwrap();
-    assert_eq!(reader.usage(), Usage::default());
-    assert!(nmt::report().tag("nmt/readers").unwrap().live_bytes > 0);
-    let text = second.to_string();
-    assert_eq!(reader.usage().live_bytes, text.capacity() as u64);
+    // The list of ranges would keep other tests' transient tags open.
+    alone(|| {
+        let reader = tag("reader");
+        let _entered = reader.enter();
+        let (first, second) = (nmt::report(), nmt::report());
+        let _held = (second.diff(&first), nmt::vm::ranges());
+        std::io::Write::write_fmt(&mut std::io::sink(), format_args!("{second}")).unwrap();
+        assert_eq!(reader.usage(), Usage::default());
+        assert!(nmt::report().tag("nmt/readers").unwrap().live_bytes > 0);
+        let text = second.to_string();
+        assert_eq!(reader.usage().live_bytes, text.capacity() as u64);
+    });
 }
 
 #[test]
