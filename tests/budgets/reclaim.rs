@@ -57,6 +57,22 @@ fn a_soft_limit_calls_the_largest_first_and_stops_under_the_limit() {
 }
 
 #[test]
+fn pressure_that_comes_during_a_call_goes_to_the_largest_again() {
+    for (name, budget) in [("soft", NONE.soft(100 * MIB)), ("hard", NONE.hard(100 * MIB))] {
+        let db = limited(&format!("reclaim/again/{name}"), budget);
+        let (small, large) = (Cache::new(&db, "small", 20), db.child("large").unwrap());
+        let (mut held, mut newcomer) = (large.charge(70 * MIB), db.charge(0));
+        let _reclaimer = large.on_pressure(move |bytes| {
+            newcomer.resize(5 * MIB);
+            held.resize(held.bytes() - bytes);
+        });
+        let _query = nmt::reclaiming(|| db.try_charge(20 * MIB)).unwrap();
+        eventually(|| large.usage().charged_bytes + small.tag.usage().charged_bytes == 75 * MIB);
+        assert_eq!((large.usage().charged_bytes, small.asked()), (55 * MIB, vec![]), "{name}");
+    }
+}
+
+#[test]
 fn a_limit_that_is_passed_already_is_served_and_a_dropped_reclaimer_is_not_called() {
     let db = limited("reclaim/late", NONE.soft(2 * MIB));
     let dropped = Cache::new(&db, "dropped", 2);

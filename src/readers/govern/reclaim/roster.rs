@@ -65,11 +65,11 @@ impl Entry {
         Some(turn)
     }
 
-    /// Returns whether the tag holds less afterwards.
-    fn call(&self, reclaim: &mut Reclaim, bytes: u64) -> bool {
+    /// Returns how many bytes fewer the tag holds afterwards.
+    fn call(&self, reclaim: &mut Reclaim, bytes: u64) -> u64 {
         let before = Holder::of(&self.tag).exactly_charged();
         if self.is_retired.load(Relaxed) {
-            return false;
+            return 0;
         }
         // The limit is passed just now, and the reclaimer may need memory in order to free some.
         let (was_fallible, was_reclaiming) =
@@ -79,7 +79,7 @@ impl Entry {
         IS_RECLAIMING.set(was_reclaiming);
         // A panic has been printed, and its message would count as the tag's.
         drop(outcome);
-        Holder::of(&self.tag).exactly_charged() < before
+        before.saturating_sub(Holder::of(&self.tag).exactly_charged())
     }
 }
 
@@ -104,7 +104,7 @@ pub(super) trait Demand {
 }
 
 /// Calls each reclaimer under `holder` once, largest first, until nothing is left of the demand.
-/// Returns whether any freed something.
+/// Returns whether any freed something, in which case the caller runs another round.
 pub(super) fn round(holder: Holder<'_>, demand: &mut impl Demand) -> bool {
     let mut entries: Vec<_> = ROSTER.with(|roster| {
         let under =
@@ -122,9 +122,14 @@ pub(super) fn round(holder: Holder<'_>, demand: &mut impl Demand) -> bool {
         if excess == 0 {
             break;
         }
-        let has_freed = entry.call(&mut reclaim, excess);
+        let freed = entry.call(&mut reclaim, excess);
+        let has_freed = freed > 0;
         demand.note(entry.key, has_freed);
         has_any_freed |= has_freed;
+        // Any excess after this is new, so it is for the next round, which starts at the largest.
+        if freed >= excess {
+            break;
+        }
         known = (!has_freed).then_some((gauge, excess));
     }
     has_any_freed
