@@ -67,23 +67,26 @@ fn a_region_tells_of_each_step() {
 
 #[test]
 fn a_huge_block_is_reserved_remapped_and_released_under_its_tag() {
-    let owner = tag("huge block");
-    let log = Log::new(ranges_of(&owner));
-    let mut block = black_box(owner.scope(|| Vec::<u8>::with_capacity(256 * MIB)));
-    let old = block.as_ptr().addr();
-    assert_eq!(
-        log.lines(old),
-        ["reserved", "committed"].map(|verb| format!("{verb} 0..{} huge block", 256 * MIB))
-    );
+    // The heap may keep another test's freed mapping, and would hand that out with a retag.
+    alone(|| {
+        let owner = tag("huge block");
+        let log = Log::new(ranges_of(&owner));
+        let mut block = black_box(owner.scope(|| Vec::<u8>::with_capacity(256 * MIB)));
+        let old = block.as_ptr().addr();
+        assert_eq!(
+            log.lines(old),
+            ["reserved", "committed"].map(|verb| format!("{verb} 0..{} huge block", 256 * MIB))
+        );
 
-    block.reserve_exact(512 * MIB);
-    let new = black_box(block.as_ptr()).addr();
-    let [EventKind::Remapped { from, old_len, to, new_len, tag, .. }] = &log.take()[..] else {
-        panic!("growing a huge block is not one remap");
-    };
-    assert_eq!((*from, *old_len, *to, *new_len, tag), (old, 256 * MIB, new, 512 * MIB, &owner));
-    drop(block);
-    assert_eq!(log.lines(new), [format!("released 0..{} huge block", 512 * MIB)]);
+        block.reserve_exact(512 * MIB);
+        let new = black_box(block.as_ptr()).addr();
+        let [EventKind::Remapped { from, old_len, to, new_len, tag, .. }] = &log.take()[..] else {
+            panic!("growing a huge block is not one remap");
+        };
+        assert_eq!((*from, *old_len, *to, *new_len, tag), (old, 256 * MIB, new, 512 * MIB, &owner));
+        drop(block);
+        assert_eq!(log.lines(new), [format!("released 0..{} huge block", 512 * MIB)]);
+    });
 }
 
 #[test]
