@@ -79,12 +79,13 @@ fn it_waits_for_a_list_of_ranges_that_names_the_tag() {
     alone(|| {
         let (queries, cache) = pair("listed");
         let query = queries.transient("query").unwrap();
-        let _huge = query.scope(|| block(70 * MIB));
+        nmt::vm::record_reserve(0x1000, 0x3000, &query).unwrap();
+        let reserved = || [&queries, &cache].map(|tag| tag.usage().mapped_reserved_bytes);
         let ranges = nmt::vm::ranges();
         query.close_into(&cache).unwrap();
-        assert_eq!((live(&queries), live(&cache)), (70 * MIB, 0));
+        assert_eq!(reserved(), [0x3000, 0]);
         drop(ranges);
-        assert_eq!((live(&queries), live(&cache)), (0, 70 * MIB));
+        assert_eq!(reserved(), [0, 0x3000]);
     });
 }
 
