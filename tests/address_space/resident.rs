@@ -14,6 +14,7 @@ use nmt::resident::{Owner, Resident};
 use nmt::vm;
 use tempfile::TempDir;
 
+use crate::common::process::keep_files_resident;
 use crate::support::{Foreign, MIB, alone, kernel_figure, pages, tag, touch, touched_region};
 
 fn measure() -> Resident {
@@ -34,6 +35,7 @@ fn mapped_file(path: &Path, len: usize) -> Foreign {
     let file = File::create_new(path).unwrap();
     file.set_len(len as u64).unwrap();
     let mapping = Foreign::map(len, libc::MAP_SHARED, file.as_raw_fd());
+    keep_files_resident();
     mapping.read(0..len);
     mapping
 }
@@ -284,6 +286,7 @@ fn files_with_odd_names_are_listed_as_text() {
 fn shared_memory_statics_and_libraries_have_rows() {
     alone(|| {
         static mut ZEROED: [u8; 16 * MIB] = [0; 16 * MIB];
+        keep_files_resident();
         let before = nmt::resident().unwrap().bytes(Owner::Executable);
         // SAFETY: nothing else uses the static.
         unsafe { touch((&raw mut ZEROED).cast(), 16 * MIB) };

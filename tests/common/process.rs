@@ -1,4 +1,4 @@
-//! Limits and forks. Both are for a test that has its process to itself.
+//! Limits, locks and forks. All are for a test that has its process to itself.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -41,4 +41,20 @@ pub fn forked(body: impl FnOnce()) -> i32 {
         assert_eq!(libc::waitpid(pid, &mut status, 0), pid);
     }
     status
+}
+
+/// Locks each page of the files that are mapped now, from its first use on.
+///
+/// Some kernels evict clean pages even while memory is plentiful, which would change the figures
+/// under a test. Without root the limit on locked memory may refuse, and the test then takes its chance.
+pub fn keep_files_resident() {
+    let maps = std::fs::read("/proc/self/maps").unwrap();
+    for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" /")) {
+        let mut ends = line.split(['-', ' ']).map(|end| usize::from_str_radix(end, 16).unwrap());
+        let (start, end) = (ends.next().unwrap(), ends.next().unwrap());
+        // SAFETY: locking pages changes none of their contents.
+        unsafe {
+            libc::mlock2(std::ptr::without_provenance(start), end - start, libc::MLOCK_ONFAULT)
+        };
+    }
 }

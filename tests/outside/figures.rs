@@ -51,6 +51,7 @@ fn the_rss_breakdown_is_the_processs_own() {
     let mut child = Served::running(|| {
         // SAFETY: the block is filled within its size, and never freed.
         unsafe { crate::common::c_library_block(8 * MIB).write_bytes(1, 8 * MIB) };
+        crate::common::process::keep_files_resident();
         play();
     });
     // This brings in the code that measures.
