@@ -9,6 +9,7 @@ use nmt::vm::{self, Protection, Region};
 use nmt::{Budget, ErrorKind};
 use rustix::process::Resource;
 
+use crate::common::process::mapped_range;
 use crate::support::*;
 
 fn page() -> usize {
@@ -135,11 +136,8 @@ fn writing_to_a_read_only_page_faults_even_after_a_further_commit() {
 fn the_kernel_shows_each_protection() {
     let permissions = |region: &Region| {
         let maps = fs::read_to_string("/proc/self/maps").unwrap();
-        let hex = |text| usize::from_str_radix(text, 16).unwrap();
-        let lines = maps
-            .lines()
-            .map(|line| line.split(['-', ' ']).nth(1).map(hex).zip(line.split(' ').nth(1)));
-        lines.flatten().find(|(end, _)| *end > region.as_ptr().addr()).unwrap().1.to_owned()
+        let line = maps.lines().find(|line| mapped_range(line).end > region.as_ptr().addr());
+        line.unwrap().split(' ').nth(1).unwrap().to_owned()
     };
     let mut region = committed_region(1, "protections");
     for (protection, shown) in [

@@ -1,6 +1,7 @@
 //! Limits, locks and forks. All are for a test that has its process to itself.
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::ops::Range;
 
 /// Sets a soft limit of this process, and returns the one before.
 pub fn set_limit(resource: Resource, current: Option<u64>) -> Option<u64> {
@@ -43,6 +44,12 @@ pub fn forked(body: impl FnOnce()) -> i32 {
     status
 }
 
+/// The addresses in a line of `/proc/self/maps`. It allocates nothing.
+pub fn mapped_range(line: &str) -> Range<usize> {
+    let mut ends = line.split(['-', ' ']).map(|end| usize::from_str_radix(end, 16).unwrap());
+    ends.next().unwrap()..ends.next().unwrap()
+}
+
 /// Locks each page of the files that are mapped now, from its first use on.
 ///
 /// Some kernels evict clean pages even while memory is plentiful, which would change the figures
@@ -50,8 +57,7 @@ pub fn forked(body: impl FnOnce()) -> i32 {
 pub fn keep_files_resident() {
     let maps = std::fs::read("/proc/self/maps").unwrap();
     for line in String::from_utf8_lossy(&maps).lines().filter(|line| line.contains(" /")) {
-        let mut ends = line.split(['-', ' ']).map(|end| usize::from_str_radix(end, 16).unwrap());
-        let (start, end) = (ends.next().unwrap(), ends.next().unwrap());
+        let Range { start, end } = mapped_range(line);
         // SAFETY: locking pages changes none of their contents.
         unsafe {
             libc::mlock2(std::ptr::without_provenance(start), end - start, libc::MLOCK_ONFAULT)

@@ -25,9 +25,7 @@ pub fn anonymous_bytes() -> u64 {
     let mut bytes = 0;
     each_line("/proc/self/maps", |line| {
         if line.split_whitespace().count() == 5 {
-            let mut ends = line.split(['-', ' ']).map(|it| u64::from_str_radix(it, 16).unwrap());
-            let start = ends.next().unwrap();
-            bytes += ends.next().unwrap() - start;
+            bytes += crate::common::process::mapped_range(line).len() as u64;
         }
     });
     bytes

@@ -21,8 +21,7 @@ pub fn resident_bytes(range: Range<usize>) -> usize {
 fn mappings() -> Vec<Range<usize>> {
     let mut joined: Vec<Range<usize>> = Vec::new();
     for line in std::fs::read_to_string("/proc/self/maps").unwrap().lines() {
-        let mut ends = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).unwrap());
-        let (start, end) = (ends.next().unwrap(), ends.next().unwrap());
+        let Range { start, end } = crate::common::process::mapped_range(line);
         match joined.last_mut() {
             Some(last) if last.end == start => last.end = end,
             _ => joined.push(start..end),
