@@ -49,17 +49,7 @@ fn look(command: &mut Command, is_late: bool) -> (Option<Vec<String>>, String) {
 fn nine_leaks_in_ten_are_the_first_row_and_sound_programs_raise_no_alarm() {
     let programs = &Path::new(NMT).with_file_name("examples/test-leaks");
     let folder = tempfile::tempdir().unwrap();
-    let library = &folder.path().join("library.so");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/programs/library.c");
-    let mut compile = Command::new("cc");
-    assert!(
-        compile
-            .args(["-O2", "-shared", "-fPIC", source, "-o"])
-            .arg(library)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let library = &c_library(folder.path());
     let listing = String::from_utf8(Command::new(programs).output().unwrap().stdout).unwrap();
     let chosen = std::env::var("TEST_SET").unwrap_or_default();
 

@@ -73,3 +73,28 @@ fn a_bad_setting_is_refused_and_changes_nothing() {
     }
     assert_eq!(state(&child.pid), [json!(0), json!(true), json!(null)]);
 }
+
+#[cfg(all(feature = "malloc", target_env = "gnu"))]
+#[test]
+#[ignore = "needs cc"]
+fn untagged_memory_is_split_by_c_library() {
+    let program = program(|| {
+        let path = std::ffi::CString::new(std::env::var("TEST_LIBRARY").unwrap()).unwrap();
+        // SAFETY: both texts end in a zero, the function has this type, and the library stays loaded.
+        let append: Option<extern "C" fn(usize)> = unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+            std::mem::transmute(libc::dlsym(library, c"append_to_list".as_ptr()))
+        };
+        nmt::profile::start(4096).unwrap();
+        append.unwrap()(16 << 20);
+        hoard();
+        serve(|| {});
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let child = Served::start(program().env("TEST_LIBRARY", c_library(folder.path())));
+    let untagged = &child.summary()["estimates"]["tags"][0];
+    let parts = &untagged["libraries"];
+    let names = [&untagged["name"], &parts[0]["name"], &parts[1]["name"]];
+    assert_eq!(names, ["untagged", "library.so", "outside"], "{untagged:#}");
+    assert_eq!(number(&parts[0]["bytes"]) >> 20, 16, "{untagged:#}");
+}

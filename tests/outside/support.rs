@@ -214,3 +214,12 @@ pub fn path(path: &Path) -> &str {
 pub fn copy(from: &Path, to: &Path) {
     assert!(Command::new("cp").arg(from).arg(to).status().unwrap().success());
 }
+
+/// Builds `programs/library.c` in `folder`.
+pub fn c_library(folder: &Path) -> PathBuf {
+    let library = folder.join("library.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/outside/programs/library.c");
+    let arguments = ["-O2", "-shared", "-fPIC", source, "-o", path(&library)];
+    assert!(Command::new("cc").args(arguments).status().unwrap().success());
+    library
+}
