@@ -78,7 +78,7 @@ mod tracker;
 pub mod vm {
     pub(crate) mod mapping;
     mod record;
-    mod region;
+    pub(crate) mod region;
     pub(crate) mod run;
 
     pub use crate::os::Protection;

@@ -12,6 +12,10 @@ from pathlib import Path
 LAYERS = ["os", "tracker", "vm", "heap", "front", "readers", "tools"]
 ONLY_THROUGH_OS = {"tracker", "vm", "heap"}
 SYSTEM_CRATES = {"libc", "rustix"}
+# A forked child can inherit these half-run, and would wait for ever.
+RUN_ONCE = {"Once", "OnceLock", "LazyLock"}
+# Their cells are filled only with `set`, by one thread at a time, and a child waits for none.
+SET_BY_ONE = {"readers/profile/collect/unwind/objects.rs", "readers/code/output.rs", "os/abort.rs"}
 ITEMS = {"const", "enum", "fn", "static", "struct", "trait", "type"}
 TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|[bc]?r(\#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'"""
@@ -114,6 +118,10 @@ def problems(src):
         where, route = f"{file}: {'::'.join(path)}", source.follow(module, path)
         if path[0] in SYSTEM_CRATES and layer_of(file) in ONLY_THROUGH_OS:
             yield f"{where} reaches the system, which {layer_of(file)} does only through os"
+        if "sync" in path and RUN_ONCE & set(path) and str(file) not in SET_BY_ONE:
+            yield f"{where} can be inherited half-run by a forked child"
+        if path[-1] == "pthread_atfork" and file != Path("tools/fork/mod.rs"):
+            yield f"{where} goes past the list of fork handlers in tools/fork"
         if path[-1] == "*" and route and source.files[route[-1]] == lib:
             yield f"{where} imports from every layer that lib.rs exports there"
         for target in {source.files[it] for it in route} - {lib}:

@@ -43,6 +43,8 @@ PLANTED = [
     ("tracker/a.rs", "use libc as c;", "only through os"),
     ("readers/resident/a.rs", "use crate::report;", "circle"),
     ("heap/pages/a.rs", "use crate::heap::Nmt;", "circle"),
+    ("readers/a.rs", "use std::sync::{Mutex, Once};", "half-run"),
+    ("readers/a.rs", "fn f() { libc::pthread_atfork(a, b, c); }", "list of fork handlers"),
     ("other/mod.rs", "", "no layer"),
 ]
 

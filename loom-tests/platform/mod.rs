@@ -29,7 +29,7 @@ pub(crate) use threads::{
     pause, sleep, thread_id, wait, wake_one, yield_now,
 };
 
-use crate::os::ForkHooks;
+use crate::os::ForkHandler;
 use std::io::Write;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -57,10 +57,6 @@ pub(crate) fn is_weakened(number: usize) -> bool {
 
 // No model forks, or unloads a library.
 
-pub(crate) fn on_fork(_: ForkHooks) {}
-
-pub(crate) fn before_fork() {}
-
-pub(crate) unsafe fn after_fork() {}
+pub(crate) const AT_FORK: ForkHandler = ForkHandler::NONE;
 
 pub(crate) fn start_up() {}

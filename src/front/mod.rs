@@ -2,7 +2,7 @@
 
 mod global;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
-mod malloc;
+pub(crate) mod malloc;
 pub(crate) mod scope;
 
 pub use global::Nmt;

@@ -31,10 +31,7 @@ pub(crate) use calls::sampling;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
 pub(crate) use calls::whole;
 pub(crate) use calls::{ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};
-pub(crate) use fork::generation;
-#[cfg(all(feature = "malloc", target_env = "gnu", not(target_feature = "crt-static")))]
-#[cfg(all(target_os = "linux", not(nmt_portable)))]
-pub(crate) use fork::watch_forks;
+pub(crate) use fork::{AT_FORK, UPKEEP_AT_FORK, generation};
 pub use pages::{HugePages, set_huge_pages};
 pub(crate) use spans::Live;
 pub(crate) use survey::{holding_at, survey};

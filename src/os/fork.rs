@@ -4,12 +4,31 @@
 
 use super::Lock;
 
-/// The functions that run around `fork`.
-pub(crate) struct ForkHooks {
-    pub prepare: extern "C" fn(),
-    pub parent: extern "C" fn(),
-    pub child: extern "C" fn(),
+/// One module's part in a `fork`. `tools/fork` lists them all, in their order.
+pub(crate) struct ForkHandler {
+    /// Takes the module's locks, and keeps them.
+    pub prepare: fn(),
+    /// Releases them. It must follow `prepare`, on the same thread.
+    pub resume: unsafe fn(in_child: bool),
 }
+
+impl ForkHandler {
+    /// For a module that has nothing to do in this build.
+    pub(crate) const NONE: ForkHandler = ForkHandler { prepare: || {}, resume: |_| {} };
+}
+
+/// The [`ForkHandler`] that only holds a static lock.
+macro_rules! holding {
+    ($lock:path) => {{
+        #[allow(unsafe_code)]
+        unsafe fn resume(_: bool) {
+            // SAFETY: `prepare` took it on this thread.
+            unsafe { $lock.release_after_fork() }
+        }
+        $crate::os::ForkHandler { prepare: || $lock.hold_for_fork(), resume }
+    }};
+}
+pub(crate) use holding;
 
 /// A lock of any type, so that a module can list its locks without showing what they guard.
 pub(crate) trait ForkLock {

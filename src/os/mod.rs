@@ -1,4 +1,4 @@
-//! The platform: system calls, thread and fork hooks, atomics and the lock. Nothing here allocates.
+//! The platform: system calls, the thread-exit hook, atomics and the lock. Nothing here allocates.
 //!
 //! The tracker, `vm` and the heap reach the system only through this layer. The readers and tools
 //! that are particular to Linux, such as `resident`, make their own calls.
@@ -22,7 +22,7 @@
 //! | `coarse_time`, `precise_time` | The first is read on slow paths, so it must be cheap. |
 //! | `thread_id`, `write_stderr` | They work at any time in a thread's life. |
 //! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
-//! | `start_up`, `on_fork`, `before_fork`, `after_fork` | A constructor calls the first two. Without `fork` all four may be empty. |
+//! | `start_up`, `AT_FORK` | A constructor calls the first, and the second holds the back end's own locks across a `fork`. Both may do nothing. |
 
 mod abort;
 mod cell;
@@ -54,15 +54,15 @@ pub(crate) use model::{self as backend, Guard, Lock, atomic, thread_local};
 
 pub(crate) use abort::on_abort;
 pub(crate) use backend::{
-    NATIVE, after_fork, before_fork, coarse_time, collapse_huge_page, discard, discard_zeroes,
-    heavy_barrier, light_barrier, map, on_fork, on_thread_exit, page_size, pause, precise_time,
-    protect, relocate, resident_pages, resize, revoke, sleep, split_huge_page, start_up, thread_id,
-    unmap, use_huge_pages, wait, wake_one, write_stderr,
+    AT_FORK, NATIVE, coarse_time, collapse_huge_page, discard, discard_zeroes, heavy_barrier,
+    light_barrier, map, on_thread_exit, page_size, pause, precise_time, protect, relocate,
+    resident_pages, resize, revoke, sleep, split_huge_page, start_up, thread_id, unmap,
+    use_huge_pages, wait, wake_one, write_stderr,
 };
 pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;
 pub(crate) use extent::Extent;
-pub(crate) use fork::{ForkHooks, ForkLock};
+pub(crate) use fork::{ForkHandler, ForkLock, holding};
 pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shift_and_scale};
 pub(crate) use text::{Line, die};
 

@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use super::{Errno, Extent, ForkHooks, Protection};
+use super::{Errno, Extent, ForkHandler, Protection};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -135,12 +135,6 @@ pub(crate) fn on_thread_exit(hook: extern "C" fn(*mut c_void)) -> bool {
     ARMED.try_with(|armed| armed.0.set(Some(hook))).is_ok()
 }
 
-pub(crate) fn on_fork(hooks: ForkHooks) {
-    let _ = (hooks.prepare, hooks.parent, hooks.child);
-}
-
-pub(crate) fn before_fork() {}
-
-pub(crate) unsafe fn after_fork() {}
+pub(crate) const AT_FORK: ForkHandler = ForkHandler::NONE;
 
 pub(crate) fn start_up() {}

@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 mod env;
+#[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
+mod fork;
 #[cfg(feature = "cli")]
 mod outside;
 mod recording;

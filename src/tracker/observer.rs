@@ -22,14 +22,9 @@ pub(crate) struct Observer {
     pub requested: fn(),
     /// The process is dying of what this subtree holds.
     pub last_words: fn(within: &'static Node),
-    /// Runs before the allocator takes its own locks.
-    pub before_fork: fn(),
-    /// Runs after the allocator has released its own locks.
-    pub after_fork: fn(in_child: bool),
 }
 
-/// Set once, under the registry's lock and before the observer takes a lock of its own, so that a
-/// `fork` cannot miss that lock. It is never cleared.
+/// It is never cleared.
 pub(crate) static OBSERVER: Link<Observer> = Link::none();
 
 /// Where another process asks for sampling to start or stop. Zero is no request.

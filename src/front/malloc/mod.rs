@@ -8,9 +8,7 @@
 
 mod errno;
 mod foreign;
-#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
-mod fork;
-mod next;
+pub(crate) mod next;
 mod statistics;
 
 use crate::heap::Live;

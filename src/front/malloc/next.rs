@@ -5,19 +5,19 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// It is looked up at its first use, since `dlsym` may call `malloc` and takes the loader's lock.
-pub(super) struct Next {
+pub(crate) struct Next {
     name: &'static CStr,
     /// It leads to code that was there before, so its accesses are relaxed.
     address: AtomicPtr<c_void>,
 }
 
 impl Next {
-    pub(super) const fn named(name: &'static CStr) -> Next {
+    pub(crate) const fn named(name: &'static CStr) -> Next {
         Next { name, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
     /// Null if there is no such function, as in a static build.
-    pub(super) fn address(&self) -> *mut c_void {
+    pub(crate) fn address(&self) -> *mut c_void {
         if self.address.load(Relaxed).is_null() && !cfg!(target_feature = "crt-static") {
             // SAFETY: the name is terminated.
             let found = unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) };

@@ -4,6 +4,7 @@ use super::{Entered, as_reader};
 use crate::Tag;
 use std::cell::RefCell;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracing_core::field::{Field, Visit};
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Interest, Metadata, Subscriber};
@@ -85,10 +86,15 @@ struct Finder(Option<Tag>);
 
 impl Visit for Finder {
     fn record_str(&mut self, field: &Field, name: &str) {
-        static WARNING: std::sync::Once = std::sync::Once::new();
+        /// It guards no data, so its accesses are relaxed.
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
         if field.name() == FIELD {
             let warn = |error: &_| {
-                WARNING.call_once(|| eprintln!("nmt: a span's {FIELD} is ignored: {error}"))
+                if !HAS_WARNED.swap(true, Relaxed) {
+                    crate::os::write_stderr(&format!(
+                        "nmt: a span's {FIELD} is ignored: {error}\n"
+                    ));
+                }
             };
             self.0 = Tag::named(name).inspect_err(warn).ok();
         }

@@ -1,8 +1,8 @@
-//! Threads, time and stderr.
+//! Threads and time.
 
 #![allow(unsafe_code)]
 
-use crate::os::{ForkHooks, Lock};
+use crate::os::{ForkHandler, Lock, holding};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::SeqCst;
@@ -65,17 +65,6 @@ pub(crate) fn thread_id() -> u64 {
     rustix::thread::gettid().as_raw_nonzero().get() as u64
 }
 
-pub(crate) fn write_stderr(text: &str) {
-    let mut rest = text.as_bytes();
-    while !rest.is_empty() {
-        match rustix::io::write(rustix::stdio::stderr(), rest) {
-            Ok(written @ 1..) => rest = &rest[written..],
-            Err(rustix::io::Errno::INTR) => {}
-            _ => return,
-        }
-    }
-}
-
 /// Has `hook` called when this thread exits. Every caller passes the same function.
 ///
 /// The C library may call `malloc` here, which may be nmt's. So no lock is held then, and the caller
@@ -100,39 +89,7 @@ fn exit_key(hook: extern "C" fn(*mut c_void)) -> Option<libc::pthread_key_t> {
 
 static EXIT_KEY: Lock<Option<libc::pthread_key_t>> = Lock::new(None);
 
-/// Registers the hooks. They must call [`before_fork`] and [`after_fork`].
-pub(crate) fn on_fork(hooks: ForkHooks) {
-    // SAFETY: the hooks are plain functions, which the C library forgets if it unloads them.
-    unsafe { libc::pthread_atfork(Some(hooks.prepare), Some(hooks.parent), Some(hooks.child)) };
-    #[cfg(all(feature = "malloc", target_env = "gnu"))]
-    lock_streams_first();
-}
-
-/// After the hooks, `fork` takes the lock of the list of streams. Its holder may be waiting for a
-/// stream whose holder is in `malloc`, so it must be taken before the hooks' locks. It is recursive.
-#[cfg(all(feature = "malloc", target_env = "gnu"))]
-fn lock_streams_first() {
-    unsafe extern "C" {
-        fn _IO_list_lock();
-        fn _IO_list_unlock();
-        fn _IO_list_resetlock();
-    }
-    // SAFETY: these are the calls that glibc itself makes at the same three points of a `fork`.
-    unsafe {
-        libc::pthread_atfork(Some(_IO_list_lock), Some(_IO_list_unlock), Some(_IO_list_resetlock));
-    }
-}
-
-pub(crate) fn before_fork() {
-    EXIT_KEY.hold_for_fork();
-}
-
-/// # Safety
-/// It follows [`before_fork`] on the same thread.
-pub(crate) unsafe fn after_fork() {
-    // SAFETY: `before_fork` took this lock on this thread, and nothing else releases it.
-    unsafe { EXIT_KEY.release_after_fork() }
-}
+pub(crate) const AT_FORK: ForkHandler = holding!(EXIT_KEY);
 
 /// What must happen once, outside the allocator.
 pub(crate) fn start_up() {

@@ -50,7 +50,7 @@ impl Output {
         if self.status.failure.get().is_none()
             && let Err(cause) = self.file.write_all(record)
         {
-            self.status.failure.get_or_init(|| cause);
+            _ = self.status.failure.set(cause);
         }
     }
 }

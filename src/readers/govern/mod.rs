@@ -11,3 +11,4 @@ mod worker;
 pub use future_ext::FutureExt;
 pub use limited::Limited;
 pub use reclaim::{Reclaimer, reclaiming};
+pub(crate) use table::AT_FORK;

@@ -1,13 +1,12 @@
 //! Locks under which nmt allocates, and which a forked child still finds open.
 
-#![allow(unsafe_code)]
-
-use crate::os::{self, ForkHooks, Guard, Lock};
-use std::sync::Once;
+use crate::os::{ForkHandler, Lock, holding};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Held around every use of a [`Table`], and across `fork`. It comes before the allocator's locks.
 static GATE: Lock<()> = Lock::new(());
+
+pub(crate) const AT_FORK: ForkHandler = holding!(GATE);
 
 /// Registrations of one kind. No user code runs under its lock, and no thread holds two.
 pub(super) struct Table<T>(Mutex<T>);
@@ -20,7 +19,7 @@ impl<T> Table<T> {
     /// Runs `f` on the contents. What it allocates counts under `nmt/readers`.
     pub(super) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
         let _entered = crate::front::scope::enter_readers();
-        let _gate = gate();
+        let _gate = GATE.lock();
         f(&mut lock(&self.0))
     }
 }
@@ -28,18 +27,4 @@ impl<T> Table<T> {
 /// Locks a mutex whose contents no panic leaves half changed.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn gate() -> Guard<'static, ()> {
-    extern "C" fn prepare() {
-        GATE.hold_for_fork();
-    }
-    extern "C" fn resume() {
-        // SAFETY: the C library calls this after `prepare`, on the same thread.
-        unsafe { GATE.release_after_fork() };
-    }
-    // The allocator registered its hooks at the start, so these run outside them.
-    static HOOKS: Once = Once::new();
-    HOOKS.call_once(|| os::on_fork(ForkHooks { prepare, parent: resume, child: resume }));
-    GATE.lock()
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::model::{Code, CodeMapping, Pc, Samples, Sampling, SiteView};
+use crate::os::ForkHandler;
 use crate::tracker::Layout;
 use crate::tracker::tags::Node;
 use crate::{Error, ErrorKind};
 
 pub(crate) const LAYOUT: Layout = Layout::EMPTY;
+pub(crate) const AT_FORK: ForkHandler = ForkHandler::NONE;
 
 fn unsupported<T>() -> Result<T, Error> {
     let message = "heap profiles need nmt's own heap, on Linux for x86_64 or aarch64";

@@ -14,6 +14,8 @@ mod rss;
 mod table;
 
 pub use cgroup::Cgroup;
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
+pub(crate) use linux::loader::AT_FORK;
 #[cfg(all(target_os = "linux", not(nmt_portable), feature = "sampling"))]
 #[allow(unused_imports, reason = "the profiler does not run on every architecture")]
 pub(crate) use linux::loader::for_each_loaded;

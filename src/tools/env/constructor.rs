@@ -6,9 +6,11 @@ use std::panic::catch_unwind;
 
 use super::launch;
 
+/// It runs after nmt's other constructors and before the program's, so that the work at exit follows
+/// the program's destructors.
 // SAFETY: the loader calls each entry of this section as a C function, and ignores that this one
 // takes none of its arguments.
-#[unsafe(link_section = ".init_array")]
+#[unsafe(link_section = ".init_array.00200")]
 #[used]
 static CONSTRUCTOR: extern "C" fn() = before_main;
 

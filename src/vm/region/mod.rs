@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 mod admission;
-mod range_lock;
+pub(crate) mod range_lock;
 
 use super::mapping::{self, Fresh, Purpose};
 use crate::os::{self, Errno, Extent, Protection};

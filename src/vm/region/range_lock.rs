@@ -7,7 +7,7 @@
 
 use crate::os::atomic::AtomicU32;
 use crate::os::atomic::Ordering::Relaxed;
-use crate::os::{self, Extent, ForkHooks, Guard, Lock};
+use crate::os::{self, Extent, ForkHandler, Guard, Lock};
 
 /// A further call waits until one of these ends.
 const MAX_RANGES: usize = 64;
@@ -82,26 +82,20 @@ fn wait_until(is_ready: impl Fn(&Ranges) -> bool) -> Guard<'static, Ranges> {
     }
 }
 
-/// It runs just after the heap's constructor, so these hooks run outside those that take its locks.
-#[used]
-#[cfg_attr(all(target_os = "linux", not(loom)), unsafe(link_section = ".init_array.00102"))]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn constructor() {
-        os::on_fork(ForkHooks { prepare, parent: resume::<false>, child: resume::<true> });
-    }
-    constructor
-};
+pub(crate) const AT_FORK: ForkHandler = ForkHandler { prepare, resume };
 
-extern "C" fn prepare() {
+fn prepare() {
     RANGES.lock().forks += 1;
     drop(wait_until(|ranges| ranges.count == 0));
     RANGES.hold_for_fork();
 }
 
-extern "C" fn resume<const IN_CHILD: bool>() {
-    // SAFETY: the C library calls this after `prepare`, which took the lock on the same thread.
+/// # Safety
+/// It follows [`prepare`] on the same thread.
+unsafe fn resume(in_child: bool) {
+    // SAFETY: `prepare` took the lock on this thread.
     unsafe { RANGES.release_after_fork() };
     let mut ranges = RANGES.lock();
-    ranges.forks = if IN_CHILD { 0 } else { ranges.forks - 1 };
+    ranges.forks = if in_child { 0 } else { ranges.forks - 1 };
     ranges.wake_all();
 }

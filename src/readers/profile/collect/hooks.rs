@@ -13,7 +13,6 @@ use crate::readers::profile::model::{Estimate, Pc};
 use crate::readers::profile::request::Request;
 use crate::readers::profile::stored::StackRef;
 use crate::tracker::observer::{OBSERVER, Observer, REQUEST};
-use crate::tracker::tags::registry::REGISTRY;
 
 static HOOKS: Observer = Observer {
     allocated,
@@ -23,8 +22,6 @@ static HOOKS: Observer = Observer {
     released,
     requested,
     last_words: |within| last_words::write(heaviest::lasting(within)),
-    before_fork,
-    after_fork,
 };
 
 /// A request from outside is taken up inside the allocator, which cannot ask the loader anything.
@@ -40,8 +37,6 @@ static CONSTRUCTOR: extern "C" fn() = {
 /// Makes everything ready to start. It takes the loader's lock.
 pub(super) fn prepare() {
     objects::discover();
-    // From here on, every fork waits for the store's lock.
-    let _registry = REGISTRY.lock();
     OBSERVER.set(Some(&HOOKS));
 }
 
@@ -106,13 +101,4 @@ fn released(start: usize, len: usize) {
     if cfg!(feature = "profile") && has_started() {
         STORE.lock().regions.remove(start, len);
     }
-}
-
-fn before_fork() {
-    STORE.hold_for_fork();
-}
-
-fn after_fork(_in_child: bool) {
-    // SAFETY: the heap calls this only after `before_fork`, on the same thread.
-    unsafe { STORE.release_after_fork() };
 }

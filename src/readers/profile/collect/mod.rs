@@ -31,9 +31,18 @@ pub(crate) use snapshot::samples;
 pub(crate) use store::LAYOUT;
 
 use crate::front::scope::is_global;
+use crate::os::{ForkHandler, holding};
 use crate::tracker::census;
 use crate::{Error, ErrorKind};
 use store::STORE;
+
+pub(crate) const AT_FORK: ForkHandler = ForkHandler {
+    prepare: || {
+        unwind::before_fork();
+        STORE.hold_for_fork();
+    },
+    ..holding!(STORE)
+};
 
 pub(super) fn start(mean: usize) -> Result<(), Error> {
     if mean == 0 {

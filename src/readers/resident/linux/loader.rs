@@ -10,30 +10,12 @@ use std::slice;
 
 use libc::{Elf64_Phdr, dl_phdr_info};
 
-use crate::os::Lock;
+use crate::os::{ForkHandler, Lock, holding};
 
 /// Held during a listing. It is taken before the heap's locks, so allocating under it is allowed.
 static LISTING: Lock<()> = Lock::new(());
 
-/// Registers the fork handlers. It runs just after the heap's constructor, and a fork calls the
-/// newest handler first, so it takes [`LISTING`] just before the heap's locks.
-#[used]
-#[cfg_attr(not(loom), unsafe(link_section = ".init_array.00102"))]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn prepare() {
-        LISTING.hold_for_fork();
-    }
-    extern "C" fn resume() {
-        // SAFETY: this thread holds the lock, because `resume` is only registered below, together
-        // with `prepare`, which the C library calls first and on the same thread.
-        unsafe { LISTING.release_after_fork() };
-    }
-    extern "C" fn constructor() {
-        // SAFETY: the handlers are plain functions, which the C library forgets if it unloads them.
-        unsafe { libc::pthread_atfork(Some(prepare), Some(resume), Some(resume)) };
-    }
-    constructor
-};
+pub(crate) const AT_FORK: ForkHandler = holding!(LISTING);
 
 type Visitor<'v> = &'v mut dyn FnMut(usize, &[Elf64_Phdr]);
 

@@ -3,10 +3,8 @@
 //! Whoever holds a slot's lock makes system calls only, and never allocates. So a thread that comes
 //! from inside the allocator is not the holder, and the holder does not wait for it.
 
-#![allow(unsafe_code)]
-
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -14,6 +12,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::folder::Held;
 use super::{Evidence, lock_soon};
+use crate::os::ForkHandler;
 use crate::tools::recording::codec::{self, MAX_FAILURE_LEN};
 
 const MAX_RECORDERS: usize = 16;
@@ -94,12 +93,6 @@ pub(super) struct SharedSink(&'static Slot);
 
 impl SharedSink {
     pub fn new(sink: Sink) -> io::Result<SharedSink> {
-        static REGISTERED: AtomicBool = AtomicBool::new(false);
-        // Relaxed: the flag only keeps the handler from being registered twice.
-        if !REGISTERED.swap(true, Relaxed) {
-            // SAFETY: the handler takes no arguments, does not unwind, and only closes descriptors.
-            unsafe { libc::pthread_atfork(None, None, Some(close_in_child)) };
-        }
         let pid = std::process::id();
         let slot = SLOTS
             .iter()
@@ -129,10 +122,12 @@ impl Drop for SharedSink {
     }
 }
 
+pub(crate) const AT_FORK: ForkHandler = ForkHandler { resume: close_in_child, ..ForkHandler::NONE };
+
 /// Closes the parent's files. A slot that was locked at the fork stays so, with any file in it, and
 /// nothing in the child touches it.
-extern "C" fn close_in_child() {
-    for slot in &SLOTS {
+fn close_in_child(in_child: bool) {
+    for slot in SLOTS.iter().filter(|slot| in_child && slot.owner.load(Relaxed) != 0) {
         let is_free = slot.sink.try_lock().map(|mut sink| *sink = None).is_ok();
         // Relaxed: the child has one thread.
         slot.owner.store(if is_free { 0 } else { ABANDONED }, Relaxed);

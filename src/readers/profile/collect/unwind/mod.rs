@@ -19,6 +19,7 @@ use crate::readers::profile::model::Pc;
 use certain::Certain;
 use registers::Registers;
 use stack::Stack;
+pub(super) use stack::before_fork;
 use tables::Step;
 
 /// The most frames that a trace holds, the allocator's own included.

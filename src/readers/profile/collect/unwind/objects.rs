@@ -5,6 +5,7 @@
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::{mem, ptr, slice};
 
 use gimli::{BaseAddresses, EhFrameHdr, NativeEndian, Pointer};
@@ -91,7 +92,8 @@ impl Lasting {
 
 /// Filled from the front, and the program is first. Those that do not fit count as opened later.
 static LASTING: [OnceLock<Lasting>; 64] = [const { OnceLock::new() }; 64];
-static FIND_OBJECT: OnceLock<Option<FindObject>> = OnceLock::new();
+/// Null or a [`FindObject`]. It leads to code that was there before, so its accesses are relaxed.
+static FIND_OBJECT: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 pub(in crate::readers::profile::collect) fn lasting() -> impl Iterator<Item = &'static Lasting> {
     LASTING.iter().map_while(OnceLock::get)
@@ -106,7 +108,9 @@ pub(in crate::readers::profile::collect) fn lasting_at(pc: usize) -> Option<&'st
 /// # Safety
 /// This thread is going to return to `pc`.
 pub(super) unsafe fn with_opened<R>(pc: usize, f: impl FnOnce(&Object) -> R) -> Option<R> {
-    let find_object = (*FIND_OBJECT.get()?)?;
+    // SAFETY: `discover` stores null, or a function of this type.
+    let find_object =
+        unsafe { mem::transmute::<*mut c_void, Option<FindObject>>(FIND_OBJECT.load(Relaxed)) }?;
     let mut found = mem::MaybeUninit::<Found>::zeroed();
     // SAFETY: the function accepts any address, and zeroes are a valid `Found`.
     let found = unsafe { (find_object(pc, found.as_mut_ptr()) == 0).then(|| found.assume_init()) }?;
@@ -133,17 +137,17 @@ unsafe fn program_headers<'m>(start: *const Elf64_Ehdr) -> Option<&'m [Elf64_Phd
 /// Adds the lasting objects that are not known yet. It takes the loader's lock, so it must not run
 /// inside the allocator.
 pub(in crate::readers::profile::collect) fn discover() {
-    FIND_OBJECT.get_or_init(|| {
-        // SAFETY: the names are terminated. The result is null, or a function of this type.
+    if lasting().next().is_none() {
+        // SAFETY: the name is terminated.
         unsafe {
             let symbol = libc::dlsym(libc::RTLD_DEFAULT, c"_dl_find_object".as_ptr());
             if symbol.is_null() {
                 // The program's next `dlerror` must not be about this.
                 libc::dlerror();
             }
-            mem::transmute::<*mut c_void, Option<FindObject>>(symbol)
+            FIND_OBJECT.store(symbol, Relaxed);
         }
-    });
+    }
     // The loader lists the program first, and whatever `dlopen` added after everything that was
     // loaded at start-up, which includes the loader.
     // SAFETY: no preconditions.
@@ -163,7 +167,7 @@ pub(in crate::readers::profile::collect) fn discover() {
         };
         let addresses = span(bias, first).start..span(bias, last).end;
         let is_ours = addresses.contains(&(discover as fn() as usize));
-        // The listing holds a lock, so no other thread fills a place meanwhile.
+        // The listing holds a lock, so no other thread fills a place or forks meanwhile.
         if (stays || is_ours)
             && lasting_at(addresses.start).is_none()
             && let Some(place) = LASTING.get(lasting().count())

@@ -97,18 +97,9 @@ fn known() -> Known {
 }
 
 /// In the child of a `fork` any thread has the main thread's id, so it learns its top beforehand.
-#[used]
-#[unsafe(link_section = ".init_array.00102")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn prepare() {
-        known();
-    }
-    extern "C" fn constructor() {
-        // SAFETY: the handler is a plain function, which the C library forgets if it unloads it.
-        unsafe { libc::pthread_atfork(Some(prepare), None, None) };
-    }
-    constructor
-};
+pub(in crate::readers::profile::collect) fn before_fork() {
+    known();
+}
 
 fn top_of_own_stack() -> usize {
     if rustix::thread::gettid() == rustix::process::getpid() {

@@ -3,8 +3,7 @@
 //! A library's constructor runs before nmt's, and the handlers that it registers may call `malloc`.
 //! glibc's `pthread_atfork` is a stub in each object that calls the function below.
 
-use super::next::Next;
-use crate::heap;
+use crate::front::malloc::next::Next;
 use std::ffi::{c_int, c_void};
 
 type Handler = Option<unsafe extern "C" fn()>;
@@ -22,7 +21,7 @@ unsafe extern "C" fn __register_atfork(
     child: Handler,
     object: *mut c_void,
 ) -> c_int {
-    heap::watch_forks();
+    super::register();
     // SAFETY: the address is null or that of glibc's function, which has this type and these conditions.
     unsafe {
         let register = std::mem::transmute::<*mut c_void, Option<Register>>(REGISTER.address());

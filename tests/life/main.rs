@@ -1,0 +1,12 @@
+//! A process lives and ends on nmt as it would without it.
+#![cfg(all(target_os = "linux", not(nmt_portable)))]
+
+#[path = "../common/mod.rs"]
+mod common;
+#[macro_use]
+mod support;
+
+mod forks;
+
+#[global_allocator]
+static ALLOC: nmt::Nmt = nmt::Nmt::new();
