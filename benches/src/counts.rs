@@ -11,9 +11,12 @@ use crate::verdict::{self, Verdict};
 
 /// The most instructions that nmt may take per operation, loop included, on x86-64. Lower a limit
 /// when its path gets shorter. Each leaves about one instruction for changes in the compiler.
-const LIMITS: [(&str, f64); 8] = [
+const LIMITS: [(&str, f64); 11] = [
     ("single", 65.0),
     ("batch", 77.0),
+    ("random", 109.0),
+    ("tagged", 160.0),
+    ("transient", 955.0),
     ("tag_switch", 31.0),
     ("budgeted", 66.0),
     ("fallible", 66.5),

@@ -9,6 +9,7 @@ mod counts;
 mod floors;
 mod method;
 mod options;
+mod preload;
 mod programs;
 mod race;
 mod scenarios;
@@ -89,7 +90,7 @@ fn programs(options: &Options) -> Result<()> {
 
 fn list() -> Result<()> {
     let field = Field::build(Suite::Loops, &[Contender::Mimalloc])?;
-    for (title, kinds) in [("Workloads", &Kind::RACED[..]), ("Weak spots", &[Kind::Spot])] {
+    for (title, kinds) in [("Workloads", &Kind::RACED[..]), ("Weak spots", &Kind::SPOTS)] {
         println!("{title}:");
         for workload in field.of_kinds(kinds) {
             println!("  {:<22}{}", workload.name, workload.about);

@@ -1,7 +1,6 @@
 //! How the runs of one round are started and timed.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
 use std::process::Command;
 use std::{fs, io, thread};
 
@@ -25,14 +24,9 @@ pub struct Run {
 }
 
 impl Method {
-    /// Runs each binary on its workload.
-    pub fn run<'a>(self, jobs: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<Vec<Run>> {
-        let command = |(binary, name)| {
-            let mut command = Command::new(binary);
-            command.arg(name);
-            command
-        };
-        self.run_with(jobs.map(command), |command| self.time(command))
+    /// Runs commands that each time one workload.
+    pub fn run(self, commands: impl Iterator<Item = Command>) -> Result<Vec<Run>> {
+        self.run_with(commands, |command| self.time(command))
     }
 
     /// Has `time` run each command, of which only the program and the arguments count.

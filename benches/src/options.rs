@@ -18,7 +18,8 @@ Commands:
               and store
   latency     the percentiles of that service's latency under a steady load
   tides       its RSS over two minutes in which the load rises and falls five times
-  spots       race nmt, mimalloc and glibc in the named weak spots, or in all
+  spots       race nmt, mimalloc and glibc in the named weak spots, or in all; those called c-*
+              run under preloaded libraries, and only they take the path of a .so as a contender
   floors      race nmt and toy allocators that do the least possible, with and without tags
   programs    race preloaded libraries under python, sqlite, git, compile and redis, or those named
   scenarios   measure nmt in the named scenarios, or in all

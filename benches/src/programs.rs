@@ -1,49 +1,26 @@
 //! Programs in other languages, with each allocator in `LD_PRELOAD`. They are the scripts in
 //! `preload/programs`, and each figure covers all the processes of a script.
 
-use std::env::{self, consts::ARCH};
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cargo;
-use crate::contender::Contender::{self, Glibc, Jemalloc, Mimalloc, Nmt};
+use crate::contender::Contender::{Glibc, Jemalloc, Nmt};
 use crate::method::Run;
 use crate::options::Options;
+use crate::preload;
 use crate::race::{Heat, Kind, Metric, Results, Workload};
 use crate::verdict::Verdict;
 
 const PROGRAMS: [&str; 5] = ["python", "sqlite", "git", "compile", "redis"];
 
-fn preload(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../preload").join(path)
-}
-
-/// The peers are Debian's. glibc is preloaded too, since Debian's Redis is linked to jemalloc.
-fn library(contender: Contender) -> Result<PathBuf> {
-    let system = |name| PathBuf::from(format!("/usr/lib/{ARCH}-linux-gnu/{name}"));
-    let path = match contender {
-        Mimalloc => system("libmimalloc.so.2"),
-        Jemalloc => system("libjemalloc.so.2"),
-        Glibc => system("libc.so.6"),
-        Contender::Other(path) => path.into(),
-        Nmt => {
-            let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-            cargo.current_dir(preload("")).args(["build", "--release", "--target-dir", "target"]);
-            cargo::output(&mut cargo)?;
-            preload("target/release/libnmt_preload.so")
-        }
-        _ => anyhow::bail!("{} has no library to preload", contender.name()),
-    };
-    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
-}
-
 pub fn race(options: &Options) -> Result<(Results, Vec<Verdict>)> {
     let contenders = options.raced(&[Nmt, Glibc, Jemalloc]);
-    let libraries = contenders.iter().map(|&it| library(it)).collect::<Result<Vec<_>>>()?;
+    let libraries =
+        contenders.iter().map(|&it| preload::library(it)).collect::<Result<Vec<_>>>()?;
     let known = |name: &String| PROGRAMS.contains(&name.as_str());
     ensure!(options.names.iter().all(known), "the programs are {}", PROGRAMS.join(", "));
 
@@ -51,12 +28,12 @@ pub fn race(options: &Options) -> Result<(Results, Vec<Verdict>)> {
     let is_picked =
         |name: &&str| options.names.is_empty() || options.names.iter().any(|it| it == name);
     for name in PROGRAMS.into_iter().filter(is_picked) {
-        let script = preload(&format!("programs/{name}.sh"));
+        let script = preload::path(&format!("programs/{name}.sh"));
         let mut runs: Vec<_> = contenders.iter().map(|&it| (it, Vec::new())).collect();
         for _ in 0..method.rounds.get() {
             let command = |library: &PathBuf| {
-                let mut command = Command::new("env");
-                command.arg(format!("LD_PRELOAD={}", library.display())).arg("bash").arg(&script);
+                let mut command = preload::command(library, "bash");
+                command.arg(&script);
                 command
             };
             let round = method.run_with(libraries.iter().map(command), |command| {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::cargo::{self, Suite};
 use crate::contender::Contender;
 use crate::method::{Method, Run};
+use crate::preload;
 
 /// Mirrors the `Kind` of the `harness` crate, whose names the binaries print.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,12 +18,14 @@ pub enum Kind {
     Program,
     Tagged,
     Spot,
+    Preloaded,
     Scenario,
 }
 
 impl Kind {
     /// Those whose geometric mean is the race's.
     pub const RACED: [Kind; 3] = [Kind::Synthetic, Kind::Program, Kind::Tagged];
+    pub const SPOTS: [Kind; 2] = [Kind::Spot, Kind::Preloaded];
 }
 
 #[derive(Clone)]
@@ -40,6 +43,7 @@ impl Workload {
             "Program" => Kind::Program,
             "Tagged" => Kind::Tagged,
             "Spot" => Kind::Spot,
+            "Preloaded" => Kind::Preloaded,
             "Scenario" => Kind::Scenario,
             _ => bail!("unknown kind of workload in {line:?}"),
         };
@@ -122,6 +126,8 @@ impl Results {
 pub struct Field {
     contenders: Vec<Contender>,
     binaries: HashMap<String, PathBuf>,
+    /// If there is one, it runs the workloads, and the binaries are libraries that it preloads.
+    host: Option<PathBuf>,
     catalog: Vec<Workload>,
 }
 
@@ -147,7 +153,28 @@ impl Field {
         }
         let listing = cargo::output(&mut Command::new(&binaries[contenders[0].name()]))?;
         let catalog = listing.lines().map(Workload::parse).collect::<Result<_>>()?;
-        Ok(Field { contenders: contenders.to_vec(), binaries, catalog })
+        Ok(Field { contenders: contenders.to_vec(), binaries, host: None, catalog })
+    }
+
+    /// The contenders' libraries, under the workloads on the system allocator.
+    pub fn preloaded(contenders: &[Contender]) -> Result<Field> {
+        let system = Field::build(Suite::Loops, &[Contender::Glibc])?;
+        let library = |&it: &Contender| Ok((it.name().to_owned(), preload::library(it)?));
+        Ok(Field {
+            contenders: contenders.to_vec(),
+            binaries: contenders.iter().map(library).collect::<Result<_>>()?,
+            host: Some(system.binary(Contender::Glibc).into()),
+            catalog: system.catalog,
+        })
+    }
+
+    fn command(&self, contender: Contender, workload: &Workload) -> Command {
+        let mut command = match &self.host {
+            Some(host) => preload::command(self.binary(contender), host),
+            None => Command::new(self.binary(contender)),
+        };
+        command.arg(&workload.name);
+        command
     }
 
     pub fn binary(&self, contender: Contender) -> &Path {
@@ -212,7 +239,7 @@ impl Field {
             let shift = round % order.len();
             order.rotate_left(shift);
             let job = |&(lane, heat): &(usize, usize)| {
-                (self.binary(self.contenders[lane]), &*heats[heat].workload.name)
+                self.command(self.contenders[lane], &heats[heat].workload)
             };
             let round_runs = method.run(order.iter().map(job))?;
             for ((lane, heat), run) in order.into_iter().zip(round_runs) {

@@ -52,9 +52,14 @@ pub fn command(options: &Options) -> Result<()> {
         eprintln!("shape {} of {}: {shape}", index + 1, shapes.len());
         // One allocator may well die in a shape, which is no reason to lose the other figures.
         let run_or_report = |binary: &Path| {
-            run(binary, shape).inspect_err(|error| eprintln!("    {error:#}")).unwrap_or_default()
+            let output = cargo::output(Command::new(binary).arg(shape));
+            output.inspect_err(|error| eprintln!("    {error:#}")).unwrap_or_default()
         };
-        let runs: Vec<_> = binaries.iter().map(|binary| run_or_report(binary)).collect();
+        let outputs: Vec<_> = binaries.iter().map(|binary| run_or_report(binary)).collect();
+        let is_peer = |(it, _): &(&Contender, _)| [Mimalloc, Glibc].contains(it);
+        let peers: Vec<_> =
+            contenders.iter().zip(&outputs).filter(is_peer).map(|it| &**it.1).collect();
+        let runs: Vec<_> = outputs.iter().map(|it| verdicts(it, &peers)).collect::<Result<_>>()?;
         failures += usize::from(runs[0].is_empty());
         for row in side_by_side(shape, &runs) {
             eprintln!("    {}", row[1..].join("  ").trim_end());
@@ -72,8 +77,20 @@ pub fn command(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn run(binary: &Path, shape: &str) -> Result<Vec<Verdict>> {
-    cargo::output(Command::new(binary).arg(shape))?.lines().map(Verdict::parse).collect()
+/// The figures that one run printed. A target such as `2×` is so many times the lowest of the peers.
+fn verdicts(output: &str, peers: &[&str]) -> Result<Vec<Verdict>> {
+    let verdict = |(index, line)| {
+        let [what, value, unit, limit] = cargo::columns(line)?;
+        let Some(times) = limit.strip_suffix('×') else { return Verdict::parse(line) };
+        let figure = |peer: &&str| peer.lines().nth(index)?.split('\t').nth(1)?.parse().ok();
+        Ok(match peers.iter().filter_map(figure).reduce(f64::min) {
+            Some(peer) => {
+                Verdict::at_most(what, value.parse()?, times.parse::<f64>()? * peer, unit)
+            }
+            None => Verdict::note(what, value.parse()?, unit),
+        })
+    };
+    output.lines().enumerate().map(verdict).collect()
 }
 
 /// A row for each figure, judged by the first run. A run that failed has no figures.

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "the macros generate public items")]
 
+use counts::Table;
 use iai_callgrind::{library_benchmark, library_benchmark_group, main};
 
 #[global_allocator]
@@ -19,5 +20,11 @@ fn batch(times: usize) {
     counts::batch(times);
 }
 
-library_benchmark_group!(name = fast_paths; benchmarks = single, batch);
+#[library_benchmark]
+#[bench::times_100000(Table::warmed(Table::random, 100_000))]
+fn random(table: &mut Table) {
+    table.random();
+}
+
+library_benchmark_group!(name = fast_paths; benchmarks = single, batch, random);
 main!(library_benchmark_groups = fast_paths);

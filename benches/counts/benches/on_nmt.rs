@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "the macros generate public items")]
 
+use counts::Table;
 use iai_callgrind::{library_benchmark, library_benchmark_group, main};
 
 #[global_allocator]
@@ -17,6 +18,24 @@ fn single(times: usize) {
 #[bench::times_100000(counts::warmed(counts::batch, 100_000))]
 fn batch(times: usize) {
     counts::batch(times);
+}
+
+#[library_benchmark]
+#[bench::times_100000(Table::warmed(Table::random, 100_000))]
+fn random(table: &mut Table) {
+    table.random();
+}
+
+#[library_benchmark]
+#[bench::times_100000(Table::warmed(Table::tagged, 100_000))]
+fn tagged(table: &mut Table) {
+    table.tagged();
+}
+
+#[library_benchmark]
+#[bench::times_100000(counts::warmed(counts::transient, 100_000))]
+fn transient(times: usize) {
+    counts::transient(times);
 }
 
 #[library_benchmark]
@@ -55,7 +74,10 @@ fn fallible_each(times: usize) {
     counts::guarded::fallible_each(times);
 }
 
-library_benchmark_group!(name = fast_paths; benchmarks = single, batch, tag_switch);
+library_benchmark_group!(
+    name = fast_paths;
+    benchmarks = single, batch, random, tagged, transient, tag_switch
+);
 library_benchmark_group!(
     name = guarded;
     benchmarks = budgeted, fallible, reclaiming, limited, fallible_each

@@ -2,8 +2,11 @@
 
 pub mod process;
 
+use std::cell::Cell;
 use std::process::ExitCode;
 use std::time::Instant;
+
+use cpu_time::ProcessTime;
 
 /// What decides where a workload is reported.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +19,8 @@ pub enum Kind {
     Tagged,
     /// A weak spot, raced apart from the others.
     Spot,
+    /// A weak spot of `malloc` and `free`, raced among preloaded libraries.
+    Preloaded,
     /// Not raced: a scenario uses it.
     Scenario,
 }
@@ -30,6 +35,15 @@ pub struct Workload {
     pub run: fn() -> u64,
     /// One line for the list.
     pub about: &'static str,
+}
+
+thread_local! {
+    static START: Cell<(Instant, ProcessTime)> = Cell::new((Instant::now(), ProcessTime::now()));
+}
+
+/// Leaves what the workload has done so far out of its time. Only its own thread may call this.
+pub fn restart_clock() {
+    START.set((Instant::now(), ProcessTime::now()));
 }
 
 /// The `main` of a contender.
@@ -54,8 +68,9 @@ pub fn main(catalog: &[Workload]) -> ExitCode {
         return ExitCode::FAILURE;
     };
     for _ in 0..repeats {
-        let (start, cpu_start) = (Instant::now(), cpu_time::ProcessTime::now());
+        restart_clock();
         let checksum = (workload.run)();
+        let (start, cpu_start) = START.get();
         let seconds = start.elapsed().as_secs_f64();
         let cpu_seconds = cpu_start.elapsed().as_secs_f64();
         println!("{seconds:.6}\t{cpu_seconds:.6}\t{}\t{checksum}", process::peak_rss());

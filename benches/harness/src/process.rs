@@ -13,6 +13,21 @@ pub fn peak_rss() -> u64 {
     field("/proc/self/status", "VmHWM:") << 10
 }
 
+/// Resident bytes that the kernel cannot take back: all but those that were freed lazily.
+pub fn firm_rss() -> u64 {
+    rss() - (field("/proc/self/smaps_rollup", "LazyFree:") << 10)
+}
+
+/// Written bytes that no other process shares. After a fork, they are what has been copied.
+pub fn private_bytes() -> u64 {
+    field("/proc/self/smaps_rollup", "Private_Dirty:") << 10
+}
+
+/// The bytes that are mapped.
+pub fn address_space() -> u64 {
+    field("/proc/self/status", "VmSize:") << 10
+}
+
 /// How often the calling thread has gone to sleep.
 pub fn thread_sleeps() -> u64 {
     field("/proc/thread-self/status", "voluntary_ctxt_switches:")

@@ -49,6 +49,19 @@ pub fn zeroed_tables(count: usize, size: usize) {
     at_most("RSS", rss_mib(), "MiB", SPARSE_RSS);
 }
 
+/// Each zeroed table gets 16 scattered writes and is read all over, before the next is made.
+pub fn searched_tables(count: usize, size: usize) {
+    let mut rng = seeded();
+    let table = |_| {
+        let mut table = black_box(vec![0u8; size]);
+        (0..16).for_each(|_| table[rng.usize(..size)] = 1);
+        black_box(black_box(&table).iter().step_by(PAGE).max());
+        table
+    };
+    let _tables: Vec<_> = black_box((0..count).map(table).collect());
+    at_most("RSS", rss_mib(), "MiB", 48.0);
+}
+
 /// What rounding up costs when blocks are filled.
 pub fn filled(bytes: usize, sizes: Sizes) {
     let before = rss();

@@ -5,11 +5,16 @@ use crate::Allocator;
 use crate::blocks::Order::{Newest, Oldest, Random};
 use crate::blocks::{GIB, KIB, MIB, Sizes, thin};
 use crate::buffers::Filling::{Grown, Late, Reserved, Zeroed};
-use crate::buffers::{barely_used, barely_used_in_turn, cache, fill_time, filled, zeroed_tables};
-use crate::probe::Probe::{AtOnce, Decay, DecayStall, TimeUntil, Trim, TrimStall};
-use crate::scaling::{allocate_amid_threads, free_in_heap, spawn_after};
+use crate::buffers::{
+    barely_used, barely_used_in_turn, cache, fill_time, filled, searched_tables, zeroed_tables,
+};
+use crate::forks::{Server, copied, fork_time};
+use crate::probe::Probe::{
+    AtOnce, Decay, DecayStall, Footprint, Idle, RequestStall, TimeUntil, Trim, TrimStall,
+};
+use crate::scaling::{allocate_amid_threads, free_in_heap, grow_sampled, serve_tags, spawn_after};
 use crate::spikes::{Spike, orphans};
-use crate::threads::{Crowd, Freer, sleeper};
+use crate::threads::{Crowd, Freer, sleeper, take_turns, wake_at_once};
 
 /// A name, a description, and the function that prints the figures.
 pub type Shape = (&'static str, &'static str, fn());
@@ -54,10 +59,20 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("trim-stall/large", "2 GiB of 130 to 600 KiB blocks, freed newest first", || PINNED_LARGE.then::<A>(TrimStall)),
         ("decay-stall/1k", "2 GiB of 1 KiB blocks, 1 in 300 survives; a thread works for 10 s", || PINNED.then::<A>(DecayStall)),
         ("decay-stall/large", "2 GiB of 130 to 600 KiB blocks, freed newest first", || PINNED_LARGE.then::<A>(DecayStall)),
+        ("request-stall/small", "1 GiB of small blocks is freed but for 1 in 1,000; ten requests a second follow", || SURVIVORS.then::<A>(RequestStall)),
+        ("request-stall/all", "all of it is freed, at random", || Spike { order: Random, ..SPIKE }.then::<A>(RequestStall)),
+        ("request-stall/mixed", "blocks up to 8 KiB, freed at random, 1 in 100 survives", || PINNED_MIXED.then::<A>(RequestStall)),
         ("after-threads/1000", "1,000 threads that used 200 tags have ended, and short ones come and go", || Crowd { tags: 200, ..BRIEF }.ended::<A>(|| allocate_amid_threads(SMALL))),
         ("after-threads/100", "100 threads and 3,000 tags; larger blocks", || Crowd { threads: 100, tags: 3_000, ..BRIEF }.ended::<A>(|| allocate_amid_threads(Sizes(KIB, 16 * KIB)))),
         ("spawn/50000", "spawn and join, after one thread has used 50,000 tags", || spawn_after::<A>(Crowd { threads: 1, tags: 50_000, ..BRIEF })),
         ("spawn/5000", "after 16 threads have used 5,000 tags", || spawn_after::<A>(Crowd { threads: 16, tags: 5_000, ..BRIEF })),
+        ("fork-time/3000", "a fork after 3,000 threads have ended", || Crowd { threads: 3_000, tags: 0, burst: 4 * KIB, ..BRIEF }.ended::<A>(fork_time)),
+        ("fork-time/tags", "after 1,000 threads that used 20 tags", || Crowd { tags: 20, ..BRIEF }.ended::<A>(fork_time)),
+        ("many-tags/5000", "one thread serves 5,000 tags at random, 8 blocks at a time", || serve_tags::<A>(5_000, 8)),
+        ("many-tags/long", "50 blocks at a time", || serve_tags::<A>(5_000, 50)),
+        ("many-tags/500", "500 tags, 4 blocks at a time", || serve_tags::<A>(500, 4)),
+        ("sampled-growth/16", "a string grows by reserve_exact(16) to 4 MiB, with the profiler off and on", || grow_sampled::<A>(4 * MIB, 16)),
+        ("sampled-growth/100", "by 100 bytes to 16 MiB", || grow_sampled::<A>(16 * MIB, 100)),
         ("free-large/1m", "freeing 1 MiB blocks at random in 100 GiB of untouched heap", || free_in_heap(100 * GIB, MIB, Random)),
         ("free-large/4m", "4 MiB blocks, newest first", || free_in_heap(100 * GIB, 4 * MIB, Newest)),
         ("free-large/8m", "8 MiB blocks, oldest first", || free_in_heap(100 * GIB, 8 * MIB, Oldest)),
@@ -68,6 +83,17 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("barely-used/in-turn", "200,000 of 130 KiB to 4 MiB, each freed before the next", || barely_used_in_turn(200_000, Sizes(130 * KIB, 4 * MIB))),
         ("table/4g", "a zeroed table of 4 GiB, 2,000 scattered writes", || zeroed_tables(1, 4 * GIB)),
         ("table/8m", "128 tables of 8 MiB", || zeroed_tables(128, 8 * MIB)),
+        ("searched/16m", "40 zeroed tables of 16 MiB, each written 16 times and read all over", || searched_tables(40, 16 * MIB)),
+        ("searched/4m", "160 of 4 MiB", || searched_tables(160, 4 * MIB)),
+        ("searched/64m", "10 of 64 MiB", || searched_tables(10, 64 * MIB)),
+        ("turns/8m", "200 threads take turns to fill and free 8 MiB buffers, one live at a time", || take_turns(200, Sizes::exactly(8 * MIB), 4)),
+        ("turns/1m", "500 threads, and buffers of 1 MiB", || take_turns(500, Sizes::exactly(MIB), 8)),
+        ("turns/mixed", "of 256 KiB to 2 MiB", || take_turns(500, Sizes(256 * KIB, 2 * MIB), 4)),
+        ("wake/500", "500 threads wake at once, and each holds 64 KiB of blocks up to 1 KiB", || wake_at_once::<A>(500, 64 * KIB, Sizes(16, KIB), Footprint)),
+        ("wake/200", "200 threads, and 1 MiB of blocks up to 64 KiB", || wake_at_once::<A>(200, MIB, Sizes(16, 64 * KIB), Footprint)),
+        ("copied/child", "220 MiB of small blocks, a quarter freed; after a fork the child serves light requests", || copied(220 * MIB, SMALL, 4, Server::Child)),
+        ("copied/parent", "the parent serves them", || copied(220 * MIB, SMALL, 4, Server::Parent)),
+        ("copied/mixed", "blocks up to 2 KiB, half of them freed", || copied(220 * MIB, Sizes(64, 2 * KIB), 2, Server::Child)),
         ("filled/128k", "512 MiB of filled blocks of 128 KiB + 16", || filled(512 * MIB, Sizes::exactly(128 * KIB + 16))),
         ("filled/mixed", "of 129 to 600 KiB", || filled(512 * MIB, Sizes(129 * KIB, 600 * KIB))),
         ("filled/2m", "of 2 MiB + 16", || filled(512 * MIB, Sizes::exactly(2 * MIB + 16))),
@@ -78,6 +104,10 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("tenants/6m", "16 threads serve a request of 6 MiB under each of 50 tags, and keep nothing; no trim", || TENANTS.parked::<A>(|| AtOnce(192.0).run::<A>())),
         ("tenants/20m", "requests of 20 MiB in blocks up to 4 KiB, freed at random", || Crowd { sizes: Sizes(16, 4 * KIB), burst: 20 * MIB, order: Random, ..TENANTS }.parked::<A>(|| AtOnce(640.0).run::<A>())),
         ("tenants/500", "4 threads and 500 tags", || Crowd { threads: 4, tags: 500, ..TENANTS }.parked::<A>(|| AtOnce(48.0).run::<A>())),
+        ("served/10000", "16 threads have served 10,000 tags, keep nothing and park", || Crowd { threads: 16, tags: 10_000, burst: KIB, ..BRIEF }.parked::<A>(|| Trim(20.0).run::<A>())),
+        ("served/2000", "64 threads and 2,000 tags; requests of 24 KiB", || Crowd { threads: 64, tags: 2_000, sizes: Sizes(16, KIB), burst: 24 * KIB, ..BRIEF }.parked::<A>(|| Trim(20.0).run::<A>())),
+        ("passing/4m", "500 tags each pass 4 MiB of small blocks, of which 1 in 50 survives; no trim", || Spike { bytes: 4 * MIB, one_in: Some(50), ..SPIKE }.under_tags::<A>(500, Footprint)),
+        ("passing/mixed", "2,000 tags each pass 1 MiB three times, in blocks up to 4 KiB, 1 in 100 survives", || Spike { bytes: MIB, times: 3, ..SURVIVORS_MIXED }.under_tags::<A>(2_000, Footprint)),
         ("survivors/small", "1 GiB of 16 to 256 byte blocks, 1 in 1,000 survives", || SURVIVORS.then::<A>(Trim(56.0))),
         ("survivors/mixed", "blocks up to 4 KiB, freed at random, 1 in 100 survives", || SURVIVORS_MIXED.then::<A>(Trim(56.0))),
         ("beside/transient", "a transient tag fills and frees 240 MiB six times, and a lasting tag keeps 1 block in 100", || BESIDE.beside_lasting::<A>(A::transient, Trim(45.0))),
@@ -94,6 +124,8 @@ pub fn all<A: Allocator>() -> Vec<Shape> {
         ("orphans/1m", "a million, with blocks up to 1 KiB, freed at random", || orphans::<A>(1_000_000, Sizes(16, KIB), Random, Trim(16.0))),
         ("respike/second", "a second spike of 1 GiB is freed, and 100 KiB/s of work follows", || Spike { times: 2, sizes: ONE_KIB, ..SPIKE }.then::<A>(TimeUntil(100.0))),
         ("respike/fifth", "a fifth of 512 MiB, in blocks up to 1 MiB, freed at random", || Spike { bytes: 512 * MIB, sizes: Sizes(KIB, MIB), order: Random, times: 5, ..SPIKE }.then::<A>(TimeUntil(100.0))),
+        ("idle/second", "a spike of 512 MiB comes twice, and the process falls wholly idle", || Spike { bytes: 512 * MIB, sizes: ONE_KIB, times: 2, ..SPIKE }.then::<A>(Idle(100.0))),
+        ("idle/fifth", "five times, in blocks up to 1 MiB, freed at random", || Spike { bytes: 512 * MIB, sizes: Sizes(KIB, MIB), order: Random, times: 5, ..SPIKE }.then::<A>(Idle(100.0))),
         ("decay/parked-tags", "parked/tags, with light work for a trim", || TAGGED.parked::<A>(|| Decay(64.0).run::<A>())),
         ("decay/parked-sizes", "parked/sizes, with light work for a trim", || UNTAGGED.parked::<A>(|| Decay(64.0).run::<A>())),
         ("decay/survivors", "survivors/small, with light work for a trim", || SURVIVORS.then::<A>(Decay(56.0))),

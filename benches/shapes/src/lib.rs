@@ -5,6 +5,7 @@
 mod blocks;
 mod buffers;
 mod catalog;
+mod forks;
 mod probe;
 mod scaling;
 mod spikes;
@@ -29,6 +30,9 @@ pub trait Allocator: 'static {
 
     /// Gives back all the memory that it can.
     fn trim();
+
+    /// Starts the heap profiler, if it has one.
+    fn start_sampling() {}
 }
 
 /// An allocator that has no tags.

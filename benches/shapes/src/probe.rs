@@ -6,13 +6,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
-use workloads::figure::{at_most, note, rss_mib};
+use workloads::block::Block;
+use workloads::figure::{against_peers, at_most, note, rss_mib};
+use workloads::process::{address_space, firm_rss};
 
 use crate::Allocator;
 use crate::blocks::{KIB, MIB, Sizes, seeded, untouched};
 
 /// The time that decay has to do its work.
-const DECAY: Duration = Duration::from_secs(10);
+pub const DECAY: Duration = Duration::from_secs(10);
 /// The most that decay may leave above what a trim leaves, in MiB.
 const DECAY_SLACK: f64 = 8.0;
 /// The longest that a call may take, in milliseconds.
@@ -32,6 +34,12 @@ pub enum Probe {
     TrimStall,
     /// The worst call of a thread that works while the memory decays.
     DecayStall,
+    /// The worst of ten small requests a second while the memory decays.
+    RequestStall,
+    /// The RSS that the kernel cannot take back after no work at all, with its limit in MiB.
+    Idle(f64),
+    /// RSS and address space as they stand, which may be twice either peer's.
+    Footprint,
 }
 
 impl Probe {
@@ -67,12 +75,30 @@ impl Probe {
                 // An allocator that gives nothing back has no stall to show.
                 note("RSS at the end", rss_mib(), "MiB");
             }
+            Probe::RequestStall => {
+                let (start, mut worst, mut rng) = (Instant::now(), Worst::default(), seeded());
+                while start.elapsed() < DECAY {
+                    thread::sleep(Duration::from_millis(100));
+                    worst
+                        .time(|| drop([(); 100].map(|()| Block::new(Sizes::SMALL.pick(&mut rng)))));
+                }
+                at_most("worst request of 100 blocks, CPU", millis(worst.cpu), "ms", 1.0);
+                note("RSS at the end", rss_mib(), "MiB");
+            }
+            Probe::Idle(limit) => {
+                thread::sleep(DECAY);
+                at_most("RSS not lazily freed, after 10 s asleep", mib(firm_rss()), "MiB", limit);
+            }
+            Probe::Footprint => {
+                against_peers("RSS", rss_mib(), "MiB", 2.0);
+                against_peers("address space", mib(address_space()), "MiB", 2.0);
+            }
         }
     }
 }
 
 /// Allocates and frees 100 KiB of small blocks a second until `is_done`, and returns the time taken.
-fn work_lightly(mut is_done: impl FnMut(Duration) -> bool) -> Duration {
+pub fn work_lightly(mut is_done: impl FnMut(Duration) -> bool) -> Duration {
     let (start, mut rng) = (Instant::now(), seeded());
     while !is_done(start.elapsed()) {
         drop(Sizes::SMALL.fill(10 * KIB, &mut rng));
@@ -140,4 +166,8 @@ impl Worst {
 
 pub fn millis(time: Duration) -> f64 {
     1e3 * time.as_secs_f64()
+}
+
+pub fn mib(bytes: u64) -> f64 {
+    bytes as f64 / MIB as f64
 }

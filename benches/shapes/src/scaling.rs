@@ -1,5 +1,6 @@
 //! Calls whose time must not grow with the threads, the tags or the heap.
 
+use std::hint::black_box;
 use std::thread;
 use std::time::Duration;
 
@@ -65,4 +66,41 @@ pub fn free_in_heap(bytes: usize, size: usize, order: Order) {
     });
     at_most("a free, against at 1 GiB", large / small, "×", 2.0);
     note("its time", large, "µs");
+}
+
+/// One thread serves requests, each under one of `tags` at random. A request replaces the `blocks`
+/// oldest of the thousand blocks that are live.
+pub fn serve_tags<A: Allocator>(tags: usize, blocks: usize) {
+    const BLOCKS: usize = 4_000_000;
+    let tags: Vec<A::Tag> = (0..tags).map(A::lasting).collect();
+    let (mut rng, mut live) = (seeded(), [(); 1_000].map(|()| Block::default()));
+    let round = |_| {
+        let start = ThreadTime::now();
+        for _ in 0..BLOCKS / live.len() {
+            for request in live.chunks_mut(blocks) {
+                let tag = &tags[rng.usize(..tags.len())];
+                A::scope(tag, || request.fill_with(|| Block::new(Sizes::SMALL.pick(&mut rng))));
+            }
+        }
+        1e9 * start.elapsed().as_secs_f64() / BLOCKS as f64
+    };
+    at_most("CPU time for a block", median((0..5).map(round).collect()), "ns", 25.0);
+}
+
+/// The CPU time to grow a string to `len` by exactly `step` at a time, with sampling against without.
+pub fn grow_sampled<A: Allocator>(len: usize, step: usize) {
+    let piece = "x".repeat(step);
+    let grow = |_| {
+        let (start, mut text) = (ThreadTime::now(), String::new());
+        while text.len() < len {
+            text.reserve_exact(step);
+            black_box(&mut text).push_str(&piece);
+        }
+        millis(start.elapsed())
+    };
+    let off = median((0..5).map(grow).collect());
+    A::start_sampling();
+    let on = median((0..5).map(grow).collect());
+    at_most("CPU time with sampling, against without", on / off, "×", 2.0);
+    note("without", off, "ms");
 }

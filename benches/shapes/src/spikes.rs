@@ -59,6 +59,13 @@ impl Spike {
         at_most("RSS", rss_mib(), "MiB", limit);
     }
 
+    /// Each of so many lasting tags has the spike in turn, and keeps its survivors.
+    pub fn under_tags<A: Allocator>(self, tags: usize, probe: Probe) {
+        let pass = |number| A::scope(&A::lasting(number), || self.pass());
+        let _survivors: Vec<_> = (0..tags).map(pass).collect();
+        probe.run::<A>();
+    }
+
     /// Each pass runs under a tag from `passing`, and its survivors belong to a lasting tag.
     pub fn beside_lasting<A: Allocator>(self, passing: fn() -> A::Tag, probe: Probe) {
         let (lasting, mut rng, mut survivors) = (A::lasting(0), seeded(), Vec::new());

@@ -1,13 +1,17 @@
-//! Threads that have done their work, and sleep or have ended.
+//! Many threads, which take turns, wake at once, sleep or have ended.
 
+use std::hint::black_box;
 use std::sync::{Barrier, Mutex};
 use std::thread;
 
+use cpu_time::ProcessTime;
 use workloads::block::Block;
 use workloads::figure::{at_most, rss_mib};
+use workloads::process::peak_rss;
 
 use crate::Allocator;
 use crate::blocks::{Order, Sizes, seeded};
+use crate::probe::{Probe, mib, millis};
 
 /// Threads that each allocate and free bursts under each tag, in each of several sizes.
 #[derive(Clone, Copy)]
@@ -64,6 +68,42 @@ impl Crowd {
             self.order.arrange(&mut blocks, &mut rng);
         }
     }
+}
+
+/// Each thread has one turn, in which it fills and frees `times` buffers, one after the other.
+pub fn take_turns(threads: usize, sizes: Sizes, times: usize) {
+    let (turn, done, start) = (Mutex::new(seeded()), Barrier::new(threads), ProcessTime::now());
+    let work = || {
+        let mut rng = turn.lock().unwrap();
+        (0..times).for_each(|_| drop(black_box(vec![1u8; sizes.pick(&mut rng)])));
+        drop(rng);
+        done.wait();
+    };
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    at_most("peak RSS", mib(peak_rss()), "MiB", 100.0);
+    at_most("CPU time", millis(start.elapsed()), "ms", 250.0);
+}
+
+/// Five times, all the threads wake at once, and each replaces the `bytes` that it holds.
+pub fn wake_at_once<A: Allocator>(threads: usize, bytes: usize, sizes: Sizes, probe: Probe) {
+    const WAVES: usize = 5;
+    let step = Barrier::new(threads + 1);
+    let work = || {
+        let (mut rng, mut held) = (seeded(), Vec::new());
+        for _ in 0..WAVES {
+            step.wait();
+            held.clear();
+            held = sizes.fill(bytes, &mut rng);
+        }
+        step.wait();
+        step.wait();
+    };
+    thread::scope(|scope| {
+        (0..threads).for_each(|_| _ = scope.spawn(work));
+        (0..=WAVES).for_each(|_| _ = step.wait());
+        probe.run::<A>();
+        step.wait();
+    });
 }
 
 /// Who frees a sleeping thread's blocks.

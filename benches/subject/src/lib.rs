@@ -32,4 +32,10 @@ impl Tags for NmtTags {
     fn scope<R>(&mut self, turn: usize, work: impl FnOnce() -> R) -> R {
         TAGS[turn % TAG_COUNT].scope(work)
     }
+
+    #[inline]
+    fn transient<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        static SERVER: Tag = Tag::new("server");
+        SERVER.transient("request").unwrap().scope(work)
+    }
 }

@@ -2,11 +2,12 @@
 
 use harness::{Kind, Workload};
 
-use crate::{NoTags, Tags, json, large, programs, small, spots, threads};
+use crate::spots::Table;
+use crate::{NoTags, Tags, json, large, preloaded, programs, small, spots, threads};
 
 #[rustfmt::skip]
-pub fn all<T: Tags>() -> [Workload; 28] {
-    use Kind::{Program, Scenario, Spot, Synthetic, Tagged};
+pub fn all<T: Tags>() -> [Workload; 35] {
+    use Kind::{Preloaded, Program, Scenario, Spot, Synthetic, Tagged};
     let row = |name, kind, run, about| Workload { name, kind, run, about };
     [
         row("single", Synthetic, small::single, "one small block allocated and freed"),
@@ -33,9 +34,16 @@ pub fn all<T: Tags>() -> [Workload; 28] {
         row("map-tags", Tagged, programs::map::<T>, "map, with the next of 16 tags every 4 updates"),
         row("one-size", Spot, spots::one_size, "1,000 blocks of one size known at run time, freed in order"),
         row("two-tables", Spot, spots::two_tables, "2 threads replace blocks of 8 B to 1 KiB, each in its own table"),
+        row("tagged-table", Spot, spots::tagged_table::<T>, "1 thread does so, with the next of 12 tags every 8 blocks"),
+        row("aged-table", Spot, || spots::aged(Table::replace), "1 thread does so untagged, and is timed after 10 s of it"),
+        row("aged-half", Spot, || spots::aged(Table::toggle), "the same in a table that is half empty"),
         row("heirs", Spot, spots::heirs, "short-lived threads inherit such tables, and replace part of them"),
         row("btree", Spot, spots::btree, "a BTreeMap of strings and vectors under replacement"),
+        row("responses", Spot, json::responses::<T>, "a transient tag for each JSON request, whose response goes 32 requests later"),
         row("two-vecs", Spot, spots::two_vecs, "2 Vecs grow in turn by reserve_exact(1), to 48 MB each"),
+        row("c-handoff", Preloaded, preloaded::handoff, "2 threads allocate 64 B blocks for 2 others to free"),
+        row("c-servers", Preloaded, preloaded::servers, "server threads take over each other's blocks"),
+        row("c-bignum", Preloaded, preloaded::bignum, "arithmetic on big numbers, in tiny, short-lived blocks"),
         row("barely", Scenario, small::barely, "a few dozen strings"),
     ]
 }

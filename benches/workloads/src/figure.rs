@@ -15,6 +15,11 @@ pub fn at_most(what: &str, value: f64, unit: &str, limit: f64) {
     println!("{what}\t{value}\t{unit}\t{limit}");
 }
 
+/// Prints a figure whose target is `times` the lowest that another allocator has.
+pub fn against_peers(what: &str, value: f64, unit: &str, times: f64) {
+    println!("{what}\t{value}\t{unit}\t{times}×");
+}
+
 /// Prints a figure that has no target.
 pub fn note(what: &str, value: f64, unit: &str) {
     println!("{what}\t{value}\t{unit}\t-");

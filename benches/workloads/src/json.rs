@@ -33,11 +33,28 @@ pub fn orders(count: usize) -> Vec<String> {
 /// Answers one request: parses an order, adds its total and prints it. Returns the answer's length.
 #[inline(never)]
 pub fn answer(order: &str) -> u64 {
+    black_box(totalled(order).to_string()).len() as u64
+}
+
+#[inline(never)]
+fn totalled(order: &str) -> Value {
     let mut order: Value = serde_json::from_str(order).unwrap();
     let items = order["items"].as_array().unwrap();
     let total: u64 = items.iter().filter_map(|item| item["cents"].as_u64()).sum();
     order["total"] = total.into();
-    black_box(order.to_string()).len() as u64
+    order
+}
+
+/// Each request has a transient tag, and its response is dropped 32 requests later.
+pub(crate) fn responses<T: Tags>() -> u64 {
+    let (orders, mut tags, mut unsent) = (orders(500), T::default(), vec![Value::Null; 32]);
+    let serve = |turn: usize| {
+        let response = tags.transient(|| totalled(&orders[turn % orders.len()]));
+        let total = response["total"].as_u64().unwrap();
+        unsent[turn % 32] = response;
+        total
+    };
+    (0..80_000).map(serve).sum()
 }
 
 pub(crate) fn document() -> u64 {

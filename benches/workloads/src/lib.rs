@@ -9,6 +9,7 @@ mod catalog;
 pub mod figure;
 pub mod json;
 mod large;
+mod preloaded;
 mod programs;
 pub mod small;
 mod spots;

@@ -7,6 +7,12 @@ pub const TAG_COUNT: usize = 16;
 pub trait Tags: Default + 'static {
     /// Runs `work` under tag number `turn % TAG_COUNT`.
     fn scope<R>(&mut self, turn: usize, work: impl FnOnce() -> R) -> R;
+
+    /// Runs `work` under a tag that is opened for it and closed after it, if there are such tags.
+    #[inline]
+    fn transient<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
 }
 
 /// The tags of an allocator that has none.

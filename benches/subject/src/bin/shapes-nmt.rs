@@ -27,6 +27,10 @@ impl shapes::Allocator for Nmt {
     fn trim() {
         nmt::trim();
     }
+
+    fn start_sampling() {
+        nmt::profile::start(512 << 10).unwrap();
+    }
 }
 
 fn main() -> std::process::ExitCode {
