@@ -4,24 +4,31 @@
 set -euo pipefail
 
 # Debian packages: binutils gcc gdb libunwind-14-dev mount musl-dev python3 util-linux
-work=$PWD/target/processes
-programs=$work/x86_64-unknown-linux-gnu/debug/scene:$work/x86_64-unknown-linux-musl/debug/scene
+source .ci/releases/source.sh
+work=$top/target/processes
+rm -rf "$work/scenes"
+mkdir -p "$work/scenes"
 (
     source .ci/musl-rust.sh
-    cd .ci/releases/processes
-    cp ../../../Cargo.lock .
-    cargo fmt --check --package scene
-    cargo build --target "$musl" --target-dir "$work"
-    # This one is not position-independent, so the loader never writes to its root.
-    RUSTFLAGS='-Ctarget-feature=+crt-static -Crelocation-model=static' \
-        cargo build --target x86_64-unknown-linux-gnu --target-dir "$work"
+    # scene NAME SOURCE TARGET: builds the program of that source tree, with that tree's nmt.
+    scene() {
+        cp "$2/Cargo.lock" "$2/.ci/releases/processes"
+        cargo build --manifest-path "$2/.ci/releases/processes/Cargo.toml" --target "$3" --target-dir "$work"
+        cp "$work/$3/debug/scene" "$work/scenes/$1"
+    }
+    scene musl "$top" "$musl"
+    # These are not position-independent, so the loader never writes to their roots.
+    export RUSTFLAGS='-Ctarget-feature=+crt-static -Crelocation-model=static'
+    scene glibc "$top" x86_64-unknown-linux-gnu
+    for release in "${releases[@]}"; do
+        # The first release has no root.
+        [[ $release != 0.1.0 ]] || continue
+        unpack "$release"
+        scene "$release" "$top/target/releases/$release" x86_64-unknown-linux-gnu
+    done
+    cargo fmt --check --manifest-path .ci/releases/processes/Cargo.toml --package scene
 )
-for kept in .ci/releases/processes/kept/*.gz; do
-    program=$work/$(basename "$kept" .gz)
-    gunzip <"$kept" >"$program"
-    chmod +x "$program"
-    programs+=:$program
-done
+programs=$(printf '%s\n' "$work"/scenes/* | paste -sd:)
 
 # Where cores go is a setting of the whole machine, which this leaves alone.
 skip=()

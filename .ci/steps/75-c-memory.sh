@@ -18,3 +18,14 @@ cargo fmt --check --package nmt-preload --package nmt-proof
 cargo clippy --locked --workspace --all-targets -- -D warnings
 cargo build --locked --release --workspace --lib --examples
 cargo test --locked --release --workspace -- --test-threads 2
+
+# A program that was compiled with a release's header runs under today's library.
+source ../.ci/releases/source.sh
+for release in "${releases[@]}"; do
+    [[ -e ../.ci/releases/$release/tags.c ]] || continue
+    unpack "$release"
+    for language in c c++; do
+        g++ -x $language -I "$top/target/releases/$release/preload" "../.ci/releases/$release/tags.c" -o target/tags
+        LD_PRELOAD=$PWD/target/release/libnmt_preload.so target/tags | grep '^ *64.0 MiB .* cache$'
+    done
+done

@@ -133,7 +133,7 @@ fn a_process_in_other_namespaces_is_read_by_its_pid_here() {
     child.assert_reports(&summary);
 }
 
-/// The programs are builds of `scene.rs`: static ones of today, and those that releases have left.
+/// The programs are builds of `scene.rs`: static ones of today, and each earlier release's own.
 #[test]
 #[ignore = "needs gcore, and the programs that .ci/steps/72-outside.sh names in TEST_PROGRAMS"]
 fn static_builds_and_earlier_releases_are_read_alive_and_dumped() {

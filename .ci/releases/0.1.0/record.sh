@@ -1,22 +1,18 @@
 #!/usr/bin/env bash
-# Writes recordings/. Run it only at the commit of this folder's release.
+# Writes recordings/, with the release's own source. It has been run, and its files stay as they are.
 set -euo pipefail
 
-cp ../../../Cargo.lock .
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/../../../target}
-cargo build --package user --package nmt --bins
-nmt=$CARGO_TARGET_DIR/debug/nmt
-# A profile names the program's path, and with debug information those of its sources.
-scratch=$(mktemp -d)
-trap 'rm -r "$scratch"' EXIT
-strip --strip-debug -o "$scratch/user" "$CARGO_TARGET_DIR/debug/user"
+cd "$(dirname "$0")"
+source ../source.sh
+build_with_release 0.1.0
+nmt=$bin/nmt
 
 rm -rf recordings
 mkdir recordings
 cd recordings
 ulimit -c 0
-"$scratch/user" record aborted.nmt || (($? == 134))
-NMT_RECORD=stopped.nmt "$scratch/user"
+"$bin/user" record aborted.nmt || (($? == 134))
+NMT_RECORD=stopped.nmt "$bin/user"
 
 "$nmt" pprof aborted.nmt --output aborted.pb.gz
 for arguments in 'summary aborted.nmt --json' 'summary aborted.nmt --json --at peak' \

@@ -4,15 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::{USER, empty_folder, json, stdout};
-
-/// Whether the program succeeded, and all that it wrote. No variable may have been ignored.
-fn run(variables: &[(&str, &str)]) -> (bool, String) {
-    let output = Command::new(USER).envs(variables.iter().copied()).output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert!(!text.contains("is ignored"), "{text}");
-    (output.status.success(), text)
-}
+use crate::common::{USER, empty_folder, json, run, stdout};
 
 #[test]
 fn reports_and_budgets() {

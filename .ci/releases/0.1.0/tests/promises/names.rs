@@ -76,7 +76,8 @@ fn serialized_keys() {
 
 #[test]
 fn probes_and_their_numbers_of_arguments() {
-    let notes = Command::new("readelf").args(["--notes", crate::USER]).output().unwrap().stdout;
+    let notes =
+        Command::new("readelf").args(["--notes", crate::common::USER]).output().unwrap().stdout;
     let notes = String::from_utf8(notes).unwrap();
     let describe = |note: &str| {
         let arguments = note.lines().find(|line| line.contains("Arguments:")).unwrap();
