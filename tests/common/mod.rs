@@ -9,14 +9,18 @@ pub mod child;
 pub mod process;
 pub mod sums;
 
-/// A block from the C library's own allocator, which the `malloc` feature leaves under another name.
+/// A block from the C library's own allocator, even where the `malloc` feature has displaced it.
 #[cfg(target_os = "linux")]
 pub fn c_library_block(size: usize) -> *mut std::ffi::c_void {
-    unsafe extern "C" {
-        #[cfg_attr(all(feature = "malloc", target_env = "gnu"), link_name = "__libc_malloc")]
-        safe fn malloc(size: usize) -> *mut std::ffi::c_void;
+    type Malloc = unsafe extern "C" fn(usize) -> *mut std::ffi::c_void;
+    // SAFETY: the name is terminated, and that is the function's type. A static build finds none.
+    unsafe {
+        let displaced: Option<Malloc> =
+            std::mem::transmute(libc::dlsym(libc::RTLD_NEXT, c"malloc".as_ptr()));
+        std::hint::black_box(
+            displaced.filter(|_| cfg!(feature = "malloc")).unwrap_or(libc::malloc)(size),
+        )
     }
-    std::hint::black_box(malloc(size))
 }
 
 pub fn tag(name: &str) -> nmt::Tag {

@@ -13,6 +13,8 @@ unsafe extern "C" {
     pub safe fn pvalloc(size: usize) -> *mut c_void;
     pub safe fn malloc_trim(padding: usize) -> c_int;
     pub safe fn mallinfo2() -> Info;
+    pub safe fn malloc_stats();
+    pub fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int;
     pub fn reallocarray(pointer: *mut c_void, count: usize, size: usize) -> *mut c_void;
     pub fn free_sized(pointer: *mut c_void, size: usize);
     pub fn free_aligned_sized(pointer: *mut c_void, align: usize, size: usize);

@@ -134,6 +134,30 @@ fn trim_and_mallinfo_follow_the_heap() {
 }
 
 #[test]
+fn malloc_stats_and_malloc_info_give_the_heaps_figures_as_glibc_lays_them_out() {
+    let text = child::text_of(&child::output_of(|| {
+        let _held = Vec::from_iter((0..10 * KIB).map(|_| Owned::new(KIB)));
+        c::malloc_stats();
+        // SAFETY: the descriptor is open, and so is the stream.
+        unsafe {
+            let stream = libc::fdopen(2, c"w".as_ptr());
+            assert_eq!([c::malloc_info(1, stream), c::malloc_info(0, stream)], [EINVAL, 0]);
+            libc::fflush(stream);
+        }
+    }));
+    let last = |before: &str| -> usize {
+        let (_, after) = text.rsplit_once(before).unwrap_or_else(|| panic!("{before} in {text}"));
+        after.trim_start().split(['"', '\n']).next().unwrap().parse().unwrap()
+    };
+    let (current, free) = (last(r#""current" size=""#), last(r#""rest" count="0" size=""#));
+    for in_use in [last("in use bytes     ="), current - free] {
+        assert!((10 * MIB..11 * MIB).contains(&in_use), "{text}");
+    }
+    assert!(last("system bytes     =") > 10 * MIB && last(r#""max" size=""#) >= current, "{text}");
+    assert_eq!(text.matches("</malloc>").count(), 1, "{text}");
+}
+
+#[test]
 fn a_second_free_of_a_large_block_aborts() {
     let output = child::output_of(|| {
         let pointer = Owned::new(5 * MIB).into_raw();

@@ -146,13 +146,10 @@ fn a_fork_does_not_wait_for_a_stream_that_waits_for_malloc() {
 #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
 #[test]
 fn a_block_of_its_own_allocator_goes_back_there() {
-    unsafe extern "C" {
-        safe fn __libc_malloc(size: usize) -> *mut c_void;
-    }
     let output = child::output_of(|| {
         let tag = tag("c/foreign");
         for size in SIZES {
-            let mut block = Owned::of(__libc_malloc(size));
+            let mut block = Owned::of(crate::common::c_library_block(size));
             block.fill(3);
             assert!(tag.scope(|| block.resize(2 * size + 1)) && block.holds(size, 3));
         }

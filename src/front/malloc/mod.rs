@@ -2,12 +2,15 @@
 //!
 //! The linker exports these from the executable because the C library has them too, so they also
 //! serve that library and all others. None calls another by name: the compiler knows these names,
-//! and might turn such a call into one of the caller itself.
+//! and might turn such a call into one of the caller itself. `forwarding` has those that must.
 
 #![allow(unsafe_code)]
 
+#[cfg(target_env = "gnu")]
+mod aliases;
 mod errno;
 mod foreign;
+mod forwarding;
 pub(crate) mod next;
 mod statistics;
 
@@ -46,7 +49,11 @@ fn or_no_memory(pointer: *mut u8) -> *mut u8 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
-    let size = count.saturating_mul(size);
+    allocate_zeroed(count.saturating_mul(size))
+}
+
+#[inline(always)]
+fn allocate_zeroed(size: usize) -> *mut u8 {
     let Some(mut block) = whole::take_at_hand(size).or_else(|| whole::take_back(size)) else {
         return allocate_slowly(size, ALIGN, true);
     };
@@ -59,24 +66,6 @@ extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 unsafe extern "C" fn free(pointer: *mut u8) {
-    // SAFETY: the conditions are the same.
-    unsafe { release(pointer) }
-}
-
-/// # Safety
-/// As for [`free`]. The size is not needed, and would not be the one that the block counts for.
-#[unsafe(no_mangle)]
-#[inline(never)]
-unsafe extern "C" fn free_sized(pointer: *mut u8, _size: usize) {
-    // SAFETY: the conditions are the same.
-    unsafe { release(pointer) }
-}
-
-/// # Safety
-/// As for [`free`].
-#[unsafe(no_mangle)]
-#[inline(never)]
-unsafe extern "C" fn free_aligned_sized(pointer: *mut u8, _align: usize, _size: usize) {
     // SAFETY: the conditions are the same.
     unsafe { release(pointer) }
 }
@@ -127,15 +116,6 @@ unsafe extern "C" fn realloc(pointer: *mut u8, size: usize) -> *mut u8 {
 
 /// # Safety
 /// As for [`realloc`].
-#[unsafe(no_mangle)]
-#[inline(never)]
-unsafe extern "C" fn reallocarray(pointer: *mut u8, count: usize, size: usize) -> *mut u8 {
-    // SAFETY: the conditions are the same.
-    unsafe { resize(pointer, count.saturating_mul(size)) }
-}
-
-/// # Safety
-/// As for [`realloc`].
 #[inline(always)]
 unsafe fn resize(pointer: *mut u8, size: usize) -> *mut u8 {
     if pointer.is_null() {
@@ -180,10 +160,15 @@ extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut u8 {
     }
 }
 
-/// As in glibc, an alignment that is no power of two is rounded up to one.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn memalign(align: usize, size: usize) -> *mut u8 {
+    allocate_aligned(align, size)
+}
+
+/// As in glibc, an alignment that is no power of two is rounded up to one.
+#[inline(always)]
+fn allocate_aligned(align: usize, size: usize) -> *mut u8 {
     match align.checked_next_power_of_two() {
         Some(align) => allocate_slowly(size, align, false),
         None => errno::fail(libc::EINVAL),

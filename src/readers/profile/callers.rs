@@ -21,7 +21,7 @@ const LAUNCHERS: [&str; 3] = ["__rust_begin_short_backtrace", "lang_start", "thr
 pub(crate) fn is_allocator_entry(name: &str) -> bool {
     let name = name.strip_prefix("__rustc::").unwrap_or(name);
     matches!(name, "__rust_alloc" | "__rust_alloc_zeroed" | "__rust_realloc")
-        || C_ENTRIES.contains(&name)
+        || C_ENTRIES.contains(&name.strip_prefix("__libc_").unwrap_or(name))
 }
 
 /// Whether this is `Vec::push` or the like, whose caller is the one to blame. Debug information may

@@ -1,6 +1,7 @@
 //! The header, the variables and the command, and the library's dealings with the loader.
 
 use crate::{built, in_repository, preloaded, run};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -84,6 +85,40 @@ fn early_fork_handlers_late_keys_and_growing_tls_tables_may_all_allocate() {
         let output = run(preloaded(&program).args(&plugins).env("NMT_PROFILE", profile));
         assert_eq!(output, ("done\n".into(), String::new()));
     }
+}
+
+#[test]
+fn a_program_with_a_malloc_of_its_own_keeps_all_its_blocks() {
+    let program = compile("gcc -fno-builtin -rdynamic", "own.c", "own");
+    assert_eq!(run(&mut preloaded(program)), ("done\n".into(), String::new()));
+}
+
+#[test]
+fn a_program_that_wraps_glibcs_malloc_runs_on_nmts() {
+    let program = compile("gcc -fno-builtin", "wrapper.c", "wrapper");
+    assert_eq!(run(&mut Command::new(&program)).0, "done\n");
+    let (output, report) = run(preloaded(program).env("NMT_REPORT", "exit"));
+    assert!(output == "done\n" && has_row(&report, "5.0 MiB", " untagged"), "{output}{report}");
+}
+
+/// A function that is missing would be glibc's, which would get nmt's blocks or describe an empty heap.
+#[test]
+fn it_has_every_function_of_glibcs_allocator() {
+    let exports = |library: &Path| -> BTreeSet<String> {
+        let (list, _) = run(Command::new("nm").args(["-Dj", "--defined-only"]).arg(library));
+        let functions = list.lines().filter(|line| !line.ends_with("GLIBC_PRIVATE"));
+        functions.map(|line| line.split('@').next().unwrap().to_owned()).collect()
+    };
+    let is_of_the_family = |name: &&String| {
+        let name = name.trim_start_matches("__libc_").trim_start_matches("posix_");
+        let starts = "mall calloc realloc valloc pvalloc memalign aligned_alloc cfree free_";
+        name == "free" || starts.split(' ').any(|start| name.starts_with(start))
+    };
+    let (glibc, _) = run(Command::new("gcc").arg("-print-file-name=libc.so.6"));
+    let [glibcs, ours] = [Path::new(glibc.trim()), &built("libnmt_preload.so")].map(exports);
+    let missing = Vec::from_iter(glibcs.difference(&ours).filter(is_of_the_family));
+    // nmt asks the first about glibc's own heap, the second sets that heap up, and the third is a variable.
+    assert_eq!(missing, ["__libc_mallinfo", "__libc_mallopt", "mallwatch"]);
 }
 
 #[test]
