@@ -34,6 +34,9 @@ impl TagLayer {
     /// Give the log's filter to the log's layer, with `with_filter`: a filter on the whole subscriber
     /// hides spans from every layer. A span whose value is no valid name enters no tag, and the first
     /// such value is reported on stderr.
+    ///
+    /// After the subscriber's `init`, call `log::set_max_level` with your log's level. `init` sets the
+    /// `log` crate's level to that of the most verbose span, which switches on every `log::trace!`.
     #[allow(clippy::new_ret_no_self, reason = "the filter is part of the layer")]
     pub fn new<S>() -> impl Layer<S> + Send + Sync
     where
