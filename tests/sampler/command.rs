@@ -1,6 +1,7 @@
 //! The `nmt` command, on real recordings and on the kept one.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::Value;
@@ -32,6 +33,20 @@ fn summary_shows_the_moment_and_the_unit_that_are_asked_for() {
         ("2026-03-01 14:05Z", 8),
         ("2026-3-1t14:5:1z", 96),
         ("2026-03-01T15:05:01+01:00", 96),
+        ("2026-03-01 14:05:01 UTC", 96),
+        ("2026-03-01 14:05 utc", 8),
+        ("2026/03/01  14:05:01.250 GMT", 96),
+        ("2026-03-01 15:05:01 +0100", 96),
+        ("2026-03-01 09:05:01-05", 96),
+        ("2026-03-01 19:35:01 UTC+05:30", 96),
+        ("2026-03-01 14:05:01.000000001 +0000 UTC", 96),
+        ("Sun 2026-03-01 14:05:01 UTC", 96),
+        ("Sun Mar  1 14:05:01 UTC 2026", 96),
+        ("Sun, 01 Mar 2026 14:05:01 GMT", 96),
+        ("\"2026-03-01T14:05:01Z\"", 96),
+        ("@1772373901", 96),
+        ("1 second ago", 96),
+        (" Peak\r", 96),
     ] {
         assert_eq!(
             live(&json("summary", KEPT, &["--at", at]), "db/cache"),
@@ -52,6 +67,59 @@ fn summary_shows_the_moment_and_the_unit_that_are_asked_for() {
         fails("summary", KEPT, &["--at", outside], &["outside", "from 2026-03-01T14:05:00Z"]);
     }
     fails("summary", KEPT, &["--at", "14:05"], &["UTC"]);
+    for unzoned in ["2026-03-01 14:05:01", "2026-03-01T14:05", "2026-03-01 14:05:01 CST"] {
+        fails("summary", KEPT, &["--at", unzoned], &["time zone is not known"]);
+    }
+}
+
+#[test]
+fn a_figure_may_be_named_in_any_case_or_as_json_names_it() {
+    assert_ne!(text("diff", KEPT, &["--by", "live"]), text("diff", KEPT, &["--by", "blocks"]));
+    for (typed, clean) in [("Live", "live"), ("BLOCKS", "blocks"), ("live_blocks", "blocks")] {
+        assert_eq!(text("diff", KEPT, &["--by", typed]), text("diff", KEPT, &["--by", clean]));
+    }
+}
+
+#[test]
+fn a_tilde_that_no_shell_expanded_is_the_home_folder() {
+    let home = tempfile::tempdir().unwrap();
+    fs::copy(KEPT, home.path().join("run.nmt")).unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_nmt"));
+    succeeds(command.env("HOME", home.path()).args(["html", "~/run.nmt", "--output=~/run.html"]));
+    assert!(home.path().join("run.html").is_file());
+    fails("html", KEPT, &["--output", "$HOME/run.html"], &["no shell has expanded"]);
+}
+
+#[test]
+fn what_the_command_writes_is_for_its_owner_alone() {
+    let program = program(stand_by);
+    let child = Standing::start(&mut program());
+    let folder = tempfile::tempdir().unwrap();
+    let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
+    for subcommand in ["html", "trace", "pprof"] {
+        let path = folder.path().join(subcommand);
+        text(subcommand, KEPT, &["--output", path.to_str().unwrap()]);
+        assert_eq!(mode(&path), 0o600, "{subcommand}");
+
+        fs::write(&path, vec![0; 1 << 20]).unwrap();
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).unwrap();
+        text(subcommand, KEPT, &["--output", path.to_str().unwrap()]);
+        assert_eq!(mode(&path), 0o600, "{subcommand}, over an earlier file");
+        assert!(fs::read(&path).unwrap() == nmt(subcommand, KEPT, &[]).stdout);
+    }
+    let (path, pid) = (folder.path().join("run.nmt"), child.0.id().to_string());
+    text("record", pid, &["--for", "1ms", "--output", path.to_str().unwrap()]);
+    assert_eq!(mode(&path), 0o600);
+    // Its output is a pipe here, which cannot be emptied as a file is.
+    assert_eq!(text("trace", KEPT, &["--output", "/dev/stdout"]), text("trace", KEPT, &[]));
+}
+
+#[test]
+fn a_process_whose_recording_is_switched_off_is_not_waited_for() {
+    let program = program(stand_by);
+    let child = Standing::start(program().env("NMT_RECORD", "none"));
+    let output = nmt("summary", child.0.id().to_string(), &[]);
+    assert!(output.status.success() && !stderr(&output).contains("NMT_RECORD"), "{output:?}");
 }
 
 #[test]

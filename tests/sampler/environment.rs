@@ -13,12 +13,16 @@ use crate::support::*;
 #[test]
 fn the_report_is_printed_at_exit_if_asked_for() {
     let program = program(|| std::mem::forget(hold("leaky", 3 * MIB + 1)));
-    for value in ["", "off", "0"] {
+    for value in ["", "off", "0", "None"] {
         assert_eq!(succeeds(program().env("NMT_REPORT", value)), "");
     }
-    for (value, figure) in
-        [("exit", "3.0 MiB"), ("\"Exit\"\r", "3.0 MiB"), ("exit-exact", "3145729")]
-    {
+    for (value, figure) in [
+        ("exit", "3.0 MiB"),
+        ("\"Exit\"\r", "3.0 MiB"),
+        ("on", "3.0 MiB"),
+        ("exit-exact", "3145729"),
+        ("EXIT_EXACT", "3145729"),
+    ] {
         let report = succeeds(program().env("NMT_REPORT", value));
         assert!(
             report.lines().any(|line| line.contains("leaky") && line.contains(figure)),
@@ -68,8 +72,29 @@ fn budgets_are_set_for_tags_and_the_process() {
         assert_eq!(limit(&cache, 1 << 30), 3 << 29);
         assert_eq!(limit(&other, 4 << 30), 4 << 30);
     });
-    let variables = [("NMT_BUDGET_SOFT", "db=512M"), ("NMT_BUDGET_HARD", "4gb, db = 1.5 GiB")];
-    assert_eq!(succeeds(program().envs(variables)), "");
+    for hard in ["4gb, db = 1.5 GiB", "4G db=1.5G", "db=1.5G;4G", "db='1.5G'\r\n4 GiB\r\n"] {
+        let variables = [("NMT_BUDGET_SOFT", "db=512M"), ("NMT_BUDGET_HARD", hard)];
+        assert_eq!(succeeds(program().envs(variables).env("NMT_BUDGET_FATAL", "none")), "");
+    }
+}
+
+#[test]
+fn a_recording_is_never_named_after_a_switch_or_what_a_shell_would_expand() {
+    let program = program(|| ());
+    let [here, home] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let run = |value| {
+        succeeds(program().current_dir(&here).env("HOME", home.path()).env("NMT_RECORD", value))
+    };
+    for value in ["none", "NULL", "Disabled", "'never'", "~", "~/folder/", "~/file.nmt"] {
+        assert_eq!(run(value), "", "{value}");
+    }
+    for value in ["enabled", "stderr", "-", "~root/x", "$HOME/x/", "logs/$USER/", "x-${PID}.nmt"] {
+        assert!(run(value).contains("is ignored"), "{value}");
+    }
+    assert_eq!(files_in(&here), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!((files_in(&home).len(), files_in(home.path().join("folder")).len()), (3, 1));
+    assert_eq!(run("./none"), "");
+    assert_eq!(files_in(&here), [here.path().join("none")]);
 }
 
 #[test]
@@ -93,7 +118,7 @@ fn a_bad_value_gives_one_line_and_the_program_runs_on() {
         ("NMT_REPORT", &b"always"[..], "exit"),
         ("NMT_REPORT", b"two\nlines \x1b[31m\xff", "exit"),
         ("NMT_RECORD", b"1", "file or a folder"),
-        ("NMT_RECORD", b"~/recordings", "without `~`"),
+        ("NMT_RECORD", b"~ann/recordings", "no shell has expanded"),
         ("NMT_RECORD_SIZE", b"1k", "64K or more"),
         ("NMT_RECORD_KEEP", b"-1", "number"),
         ("NMT_INTERVAL", b"0", "1ms"),
@@ -103,7 +128,11 @@ fn a_bad_value_gives_one_line_and_the_program_runs_on() {
         ("NMT_BUDGET_HARD", b"150%", "80%"),
         ("NMT_BUDGET_SOFT", b"a//b=1G", "a//b"),
         ("NMT_BUDGET", b"1G", "NMT_BUDGET_FATAL"),
+        ("NMT_BUDGET_FATAL", b"untagged=10M|db=1G", "not one limit on one tag"),
         ("NMT_RECORDING", b"x", "NMT_RECORD,"),
+        ("NMT_HUGEPAGES", b"never", "reads NMT_HUGE_PAGES"),
+        ("NMT_PROF", b"on", "reads NMT_PROFILE"),
+        ("nmt_report", b"exit", "reads NMT_REPORT"),
     ] {
         let output = program()
             .env(name, OsStr::from_bytes(value))

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
 
 use super::moment::Moment;
@@ -16,7 +17,7 @@ const HELP: &str = "\
 A SOURCE is the pid of a process that has nmt as its allocator (see `nmt ps`), a core dump,
 a recording, or a folder (its newest recording).
 A TIME is start, end, peak (highest RSS), 90s (after the start), -5m (before the end),
-or 2026-03-01T14:05:00Z.
+or a date with its zone, such as 2026-03-01T14:05:00Z or '2026-03-01 15:05 +01:00'.
 
 For a history, run `nmt record PID --output FILE`, or start the program like this:
   NMT_RECORD=/var/tmp/recordings/ ./program";
@@ -30,7 +31,7 @@ pub(super) struct Args {
     #[command(flatten)]
     pub reading: Reading,
     /// Where to find the names of a stripped or missing binary, by its build id; may be repeated
-    #[arg(long, global = true, value_name = "FILE|FOLDER", display_order = 100)]
+    #[arg(long, global = true, value_name = "FILE|FOLDER", value_parser = path(), display_order = 100)]
     pub symbols: Vec<PathBuf>,
 }
 
@@ -55,6 +56,7 @@ pub(super) enum Command {
     #[command(after_help = HELP)]
     Summary {
         /// A pid, a core, a recording or a folder
+        #[arg(value_parser = path())]
         source: PathBuf,
         /// The moment to show
         #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
@@ -66,8 +68,10 @@ pub(super) enum Command {
     #[command(after_help = HELP)]
     Diff {
         /// A pid, a core, a recording or a folder
+        #[arg(value_parser = path())]
         source: PathBuf,
         /// A second source, to compare with the first
+        #[arg(value_parser = path())]
         later: Option<PathBuf>,
         /// The baseline [default: start, or with two sources the end of the first]
         #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
@@ -79,7 +83,7 @@ pub(super) enum Command {
         #[arg(long = "for", value_name = "TIME", value_parser = duration, conflicts_with_all = ["later", "from", "to"])]
         span: Option<Duration>,
         /// The figure whose growth orders the rows
-        #[arg(long, value_name = "FIGURE", default_value = "charged")]
+        #[arg(long, value_name = "FIGURE", default_value = "charged", ignore_case = true)]
         by: Order,
         #[command(flatten)]
         style: Style,
@@ -88,6 +92,7 @@ pub(super) enum Command {
     #[command(after_help = HELP)]
     Leaks {
         /// A pid, a core, a recording or a folder
+        #[arg(value_parser = path())]
         source: PathBuf,
         /// The moment up to which to judge
         #[arg(long, value_name = "TIME", default_value = "end", allow_hyphen_values = true)]
@@ -98,6 +103,7 @@ pub(super) enum Command {
     /// Watch the tag tree live, with trends
     Top {
         /// A pid, a core, a recording or a folder
+        #[arg(value_parser = path())]
         source: PathBuf,
         /// The unit of sizes
         #[arg(long, short, default_value = "auto", ignore_case = true)]
@@ -106,6 +112,7 @@ pub(super) enum Command {
     /// Print the address space: each range with its tag or kind, and its bytes
     Map {
         /// A pid or a core
+        #[arg(value_parser = path())]
         source: PathBuf,
         #[command(flatten)]
         form: Form,
@@ -113,6 +120,7 @@ pub(super) enum Command {
     /// Print the figures in Prometheus's text format
     Metrics {
         /// A pid or a core
+        #[arg(value_parser = path())]
         source: PathBuf,
         /// Add the RSS breakdown, at a cost in proportion to the process's memory
         #[arg(long)]
@@ -166,7 +174,7 @@ pub(super) struct Record {
     /// The process
     pub pid: u32,
     /// The file, or a folder to make one in. An earlier recording of that name is moved aside
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = path())]
     pub output: PathBuf,
     /// Stop after this long, such as 10m
     #[arg(long = "for", value_name = "TIME", value_parser = duration)]
@@ -191,13 +199,18 @@ pub(super) struct Profile {
     pub json: bool,
 }
 
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| units::path(&path))
+}
+
 fn mean(text: &str) -> Result<u64, &'static str> {
-    let mean = units::mean(text).filter(|mean| *mean <= Request::MAX_MEAN);
+    let mean = units::mean(units::unquote(text)).filter(|mean| *mean <= Request::MAX_MEAN);
     mean.ok_or("expected on, off, or a size under 256T, such as 64K")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
-    units::duration(text).ok_or("expected a length of time, such as 500ms, 30s or 5m")
+    units::duration(units::unquote(text))
+        .ok_or("expected a length of time, such as 500ms, 30s or 5m")
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -208,18 +221,25 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 #[derive(clap::Args)]
 pub(super) struct Export {
     /// A pid, a core, a recording or a folder
+    #[arg(value_parser = path())]
     pub source: PathBuf,
     /// Where to write, or - [default: standard output, or on a terminal a new file nmt-PID.*]
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = path())]
     pub output: Option<PathBuf>,
 }
 
+// The aliases are the figures' names in JSON.
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Order {
+    #[value(alias = "charged_bytes")]
     Charged,
+    #[value(alias = "live_bytes")]
     Live,
+    #[value(alias = "live_blocks")]
     Blocks,
+    #[value(alias = "committed_bytes")]
     Committed,
+    #[value(alias = "reserved_bytes")]
     Reserved,
 }
 

@@ -1,6 +1,6 @@
 //! Where results go.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -43,11 +43,39 @@ pub(super) fn save(
             advice,
         ));
     }
-    fs::write(&path, bytes).map_err(|error| {
+    create_private(&path).and_then(|mut file| file.write_all(bytes)).map_err(|error| {
         Problem::new(format!("cannot write {}: {error}", path.display()), advice)
     })?;
     note(&format!("wrote {}", path.display()));
     Ok(())
+}
+
+/// Opens an empty file that only its owner can read, as a recording, a core or a process is. The source's
+/// own mode would be no guide, since its folder may be what keeps others out.
+#[cfg(unix)]
+fn create_private(path: &Path) -> io::Result<File> {
+    use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+
+    // An earlier file keeps its contents until its mode has been changed.
+    let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() {
+        let mode = metadata.permissions().mode();
+        if mode & 0o077 != 0 {
+            file.set_permissions(PermissionsExt::from_mode(mode & 0o700)).map_err(|error| {
+                io::Error::other(format!(
+                    "others could read it, and its mode cannot be changed: {error}"
+                ))
+            })?;
+        }
+        file.set_len(0)?;
+    }
+    Ok(file)
+}
+
+#[cfg(not(unix))]
+fn create_private(path: &Path) -> io::Result<File> {
+    File::create(path)
 }
 
 fn unused_name(pid: u32, extension: &str) -> PathBuf {

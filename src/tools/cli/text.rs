@@ -32,13 +32,13 @@ pub(super) fn plain(text: &str) -> String {
 pub(super) enum Unit {
     #[default]
     Auto,
-    #[value(name = "B", alias = "bytes")]
+    #[value(name = "B", aliases = ["byte", "bytes"])]
     Bytes,
-    #[value(name = "KiB", aliases = ["K", "KB"])]
+    #[value(name = "KiB", aliases = ["K", "KB", "Ki"])]
     Kibi,
-    #[value(name = "MiB", aliases = ["M", "MB"])]
+    #[value(name = "MiB", aliases = ["M", "MB", "Mi"])]
     Mebi,
-    #[value(name = "GiB", aliases = ["G", "GB"])]
+    #[value(name = "GiB", aliases = ["G", "GB", "Gi"])]
     Gibi,
 }
 

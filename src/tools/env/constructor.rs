@@ -34,7 +34,8 @@ fn is_asked() -> bool {
     unsafe {
         let mut entry = environ;
         while !entry.is_null() && !(*entry).is_null() {
-            if std::ffi::CStr::from_ptr(*entry).to_bytes().starts_with(b"NMT_") {
+            let start = std::ffi::CStr::from_ptr(*entry).to_bytes().first_chunk::<3>();
+            if start.is_some_and(|start| start.eq_ignore_ascii_case(b"NMT")) {
                 return true;
             }
             entry = entry.add(1);

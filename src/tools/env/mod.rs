@@ -9,6 +9,8 @@ mod constructor;
 #[cfg(target_os = "linux")]
 mod launch;
 #[cfg(target_os = "linux")]
+mod misspelling;
+#[cfg(target_os = "linux")]
 mod settings;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the command reads times"))]
 pub(crate) mod units;

@@ -1,17 +1,57 @@
-//! Switches, sizes and lengths of time, as people type them.
+//! Switches, sizes, lengths of time and paths, as people type them.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-fn is_one_of(text: &str, words: [&str; 4]) -> bool {
+/// Spaces, a carriage return and quotes are what an env file leaves around a value.
+pub(crate) fn unquote(text: &str) -> &str {
+    let text = text.trim();
+    let inside = |quote| {
+        let inside = text.strip_prefix(quote)?.strip_suffix(quote)?;
+        (!inside.contains(quote)).then_some(inside)
+    };
+    ['"', '\''].into_iter().find_map(inside).unwrap_or(text).trim()
+}
+
+pub(super) fn is_one_of(text: &str, words: &[&str]) -> bool {
     words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 pub(super) fn is_on(text: &str) -> bool {
-    is_one_of(text, ["on", "1", "true", "yes"])
+    is_one_of(text, &["on", "1", "true", "yes", "y", "enable", "enabled"])
 }
 
-pub(super) fn is_off(text: &str) -> bool {
-    is_one_of(text, ["off", "0", "false", "no"])
+pub(crate) fn is_off(text: &str) -> bool {
+    is_one_of(
+        text,
+        &["off", "0", "false", "no", "n", "disable", "disabled", "none", "null", "never"],
+    )
+}
+
+/// Expands `~` as a shell would have. Where none has, as in a unit file or after `--output=`, the path
+/// would otherwise make a folder that is named `~` or `$HOME`. The error is the cause.
+pub(crate) fn path(path: &Path) -> Result<PathBuf, &'static str> {
+    if let Ok(rest) = path.strip_prefix("~") {
+        let home = std::env::var_os("HOME").filter(|home| !home.is_empty());
+        let home = PathBuf::from(home.ok_or("`~` stands for HOME, which is not set")?);
+        // A last slash says that it is a folder.
+        let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        return Ok(if is_folder { home.join(rest).join("") } else { home.join(rest) });
+    }
+    let is_unexpanded = |path: &Path| {
+        let text = path.to_string_lossy();
+        text.starts_with(['~', '$']) || text.contains("/$") || text.contains("${")
+    };
+    // A folder that does have such a name is meant.
+    match path
+        .ancestors()
+        .filter(|part| is_unexpanded(part))
+        .last()
+        .is_some_and(|part| !part.exists())
+    {
+        true => Err("no shell has expanded its `~` or `$`"),
+        false => Ok(path.into()),
+    }
 }
 
 /// Reads a setting of the profiler, as the mean bytes between samples. Zero is off.

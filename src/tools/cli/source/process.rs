@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::readers::procfs::Process;
+use crate::tools::env::units;
 use crate::tools::recording::codec::decode_start;
 use crate::tools::recording::file::PARTIAL;
 use crate::tools::recording::frame::{HEAD_LEN, MAGIC, SIGNATURE_LEN};
@@ -46,7 +47,11 @@ fn start_time(process: &Path) -> Option<Duration> {
 pub(super) fn is_told_to_record(pid: u32) -> bool {
     let environment = fs::read(Process::Other(pid).entry("environ")).unwrap_or_default();
     let mut variables = environment.split(|byte| *byte == 0);
-    variables.any(|it| it.strip_prefix(b"NMT_RECORD=").is_some_and(|value| !value.is_empty()))
+    variables.find_map(|it| it.strip_prefix(b"NMT_RECORD=")).is_some_and(|value| {
+        let value = String::from_utf8_lossy(value);
+        let value = units::unquote(&value);
+        !value.is_empty() && !units::is_off(value)
+    })
 }
 
 /// The file that the process records to. If it cannot be looked into, it has none.
