@@ -15,7 +15,7 @@ SYSTEM_CRATES = {"libc", "rustix"}
 # A forked child can inherit these half-run, and would wait for ever.
 RUN_ONCE = {"Once", "OnceLock", "LazyLock"}
 # Their cells are filled only with `set`, by one thread at a time, and a child waits for none.
-SET_BY_ONE = {"readers/profile/collect/unwind/objects.rs", "readers/code/output.rs", "os/abort.rs"}
+SET_BY_ONE = {"readers/profile/collect/unwind/objects.rs", "readers/code/output.rs"}
 ITEMS = {"const", "enum", "fn", "static", "struct", "trait", "type"}
 TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|[bc]?r(\#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'"""

@@ -48,6 +48,17 @@ pub(crate) fn write_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
+pub(crate) fn keep_stderr() {}
+
+pub(crate) fn watch_abort(_: &'static fn()) {}
+
+pub(crate) fn stop_watching_abort() {}
+
+/// No time passes, so a wake-up that is lost still shows as a deadlock.
+pub(crate) fn wait_for(word: &atomic::AtomicU32, expected: u32, _: Duration) {
+    wait(word, expected);
+}
+
 /// Whether `weaken.py` has asked for this weakening, in a copy of the source that has them all.
 pub(crate) fn is_weakened(number: usize) -> bool {
     static CHOSEN: LazyLock<Option<usize>> =

@@ -1,13 +1,19 @@
 //! A lock that never allocates, and parks its waiters.
+//!
+//! A signal handler cannot wait for the code that it has interrupted. So a thread that meets its own
+//! lock goes in as a *guest*. So does an impatient one, once the holder seems to be waiting for it. A
+//! guest may find a change half made, which is why the heap keeps interrupted threads away from its locks.
 
 #![allow(unsafe_code)]
 
 use super::atomic::AtomicU32;
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::os::interruption::Holder;
 use crossbeam_utils::Backoff;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
 const OPEN: u32 = 0;
 const HELD: u32 = 1;
@@ -15,11 +21,19 @@ const AWAITED: u32 = 2;
 
 /// Mutual exclusion for a `T`. ARCHITECTURE.md gives the order in which locks are taken.
 pub(crate) struct Lock<T> {
-    state: AtomicU32,
+    gate: Gate,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: the value is reached only through a guard, and there is one guard at a time.
+struct Gate {
+    state: AtomicU32,
+    // These two matter only while the holder stands still, so their accesses are relaxed.
+    guests: std::sync::atomic::AtomicU32,
+    /// The holder's id, or zero.
+    holder: std::sync::atomic::AtomicUsize,
+}
+
+// SAFETY: the value is reached only through a guard, and only one thread with a guard runs at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 pub(crate) struct Guard<'a, T>(&'a Lock<T>, PhantomData<&'a mut T>);
@@ -29,19 +43,35 @@ impl<T> Lock<T> {
     pub(crate) const VALUE_OFFSET: usize = memoffset::offset_of!(Self, value);
 
     pub(crate) const fn new(value: T) -> Self {
-        Lock { state: AtomicU32::new(OPEN), value: UnsafeCell::new(value) }
+        use std::sync::atomic as plain;
+        let (guests, holder) = (plain::AtomicU32::new(0), plain::AtomicUsize::new(0));
+        Lock {
+            gate: Gate { state: AtomicU32::new(OPEN), guests, holder },
+            value: UnsafeCell::new(value),
+        }
     }
 
     #[inline]
     pub(crate) fn lock(&self) -> Guard<'_, T> {
-        if !try_take(&self.state) {
-            take_contended(&self.state);
-        }
+        Holder::with(|me| {
+            me.count(1);
+            if try_take(&self.gate.state) || self.gate.enter_contended(me) {
+                self.gate.holder.store(me.id(), Relaxed);
+            }
+        });
         Guard(self, PhantomData)
     }
 
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
-        try_take(&self.state).then(|| Guard(self, PhantomData))
+        Holder::with(|me| {
+            me.count(1);
+            if !try_take(&self.gate.state) {
+                me.count(-1);
+                return None;
+            }
+            self.gate.holder.store(me.id(), Relaxed);
+            Some(Guard(self, PhantomData))
+        })
     }
 
     /// Takes the lock and keeps it, until [`Lock::release_after_fork`].
@@ -58,11 +88,50 @@ impl<T> Lock<T> {
 
 #[inline]
 fn try_take(state: &AtomicU32) -> bool {
-    // `Acquire` pairs with the `Release` in the guard's drop.
+    // `Acquire` pairs with the `Release` in `leave`.
     state.compare_exchange(OPEN, HELD, Acquire, Relaxed).is_ok()
 }
 
-#[cold]
+impl Gate {
+    /// Returns true for the holder, and false for a guest.
+    #[cold]
+    fn enter_contended(&self, me: &Holder) -> bool {
+        const NAP: Duration = Duration::from_millis(1);
+        // The threads of a model are one to the system.
+        if cfg!(loom) || self.holder.load(Relaxed) != me.id() {
+            let Some(patience) = me.patience.get() else {
+                take_contended(&self.state);
+                return true;
+            };
+            for _ in 0..patience.as_millis() {
+                crate::os::sleep(NAP);
+                if try_take(&self.state) {
+                    return true;
+                }
+            }
+            // That holder is stuck, and may have more locks.
+            me.patience.set(Some(NAP));
+        }
+        self.guests.fetch_add(1, Relaxed);
+        false
+    }
+
+    #[inline]
+    fn leave(&self) {
+        // Whoever leaves last opens the lock, be it the holder or a guest.
+        if self.guests.load(Relaxed) != 0 {
+            crate::os::rarely();
+            self.guests.fetch_sub(1, Relaxed);
+            return;
+        }
+        self.holder.store(0, Relaxed);
+        // `Release` pairs with the `Acquire` of the next holder.
+        if self.state.swap(OPEN, Release) == AWAITED {
+            super::wake_one(&self.state);
+        }
+    }
+}
+
 fn take_contended(state: &AtomicU32) {
     let backoff = Backoff::new();
     for _ in 0..10 {
@@ -71,7 +140,7 @@ fn take_contended(state: &AtomicU32) {
             return;
         }
     }
-    // `Acquire` pairs with the `Release` in the guard's drop.
+    // `Acquire` pairs with the `Release` in `leave`.
     while state.swap(AWAITED, Acquire) != OPEN {
         super::wait(state, AWAITED);
     }
@@ -80,10 +149,8 @@ fn take_contended(state: &AtomicU32) {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        // `Release` pairs with the `Acquire` of the next holder.
-        if self.0.state.swap(OPEN, Release) == AWAITED {
-            super::wake_one(&self.0.state);
-        }
+        self.0.gate.leave();
+        Holder::with(|me| me.count(-1));
     }
 }
 

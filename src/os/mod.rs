@@ -17,18 +17,19 @@
 //! | `protect`, `revoke` | Regions use them to commit and uncommit. |
 //! | `resize`, `relocate` | They may always fail, and the heap then copies. |
 //! | `use_huge_pages`, `split_huge_page`, `collapse_huge_page`, `resident_pages` | Advice and hints. They may fail or do nothing, and never change contents. |
-//! | `wait`, `wake_one`, `sleep`, `pause` | A futex and a sleep that may wake early, and a sleep long enough for a woken thread to run. |
+//! | `wait`, `wait_for`, `wake_one`, `sleep`, `pause` | A futex and a sleep that may wake early, and a sleep long enough for a woken thread to run. |
 //! | `light_barrier`, `heavy_barrier` | Together they act as two sequentially consistent fences. The heavy one may fail, and a parked thread then keeps its spans. |
 //! | `coarse_time`, `precise_time` | The first is read on slow paths, so it must be cheap. |
-//! | `thread_id`, `write_stderr` | They work at any time in a thread's life. |
+//! | `thread_id`, `write_stderr`, `keep_stderr` | The first two work at any time in a thread's life. The third may do nothing. |
 //! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
+//! | `watch_abort`, `stop_watching_abort` | They come in pairs, and may do nothing. |
 //! | `start_up`, `AT_FORK` | A constructor calls the first, and the second holds the back end's own locks across a `fork`. Both may do nothing. |
 
-mod abort;
 mod cell;
 mod compare;
 mod extent;
 mod fork;
+mod interruption;
 mod processor;
 mod text;
 pub(crate) mod units;
@@ -52,17 +53,18 @@ pub mod model;
 #[cfg(loom)]
 pub(crate) use model::{self as backend, Guard, Lock, atomic, thread_local};
 
-pub(crate) use abort::on_abort;
 pub(crate) use backend::{
     AT_FORK, NATIVE, coarse_time, collapse_huge_page, discard, discard_zeroes, heavy_barrier,
-    light_barrier, map, on_thread_exit, page_size, pause, precise_time, protect, relocate,
-    resident_pages, resize, revoke, sleep, split_huge_page, start_up, thread_id, unmap,
-    use_huge_pages, wait, wake_one, write_stderr,
+    keep_stderr, light_barrier, map, on_thread_exit, page_size, pause, precise_time, protect,
+    relocate, resident_pages, resize, revoke, sleep, split_huge_page, start_up,
+    stop_watching_abort, thread_id, unmap, use_huge_pages, wait, wait_for, wake_one, watch_abort,
+    write_stderr,
 };
 pub(crate) use cell::{Link, Solo};
 pub(crate) use compare::require;
 pub(crate) use extent::Extent;
 pub(crate) use fork::{ForkHandler, ForkLock, holding};
+pub(crate) use interruption::{allowing_allocation, is_interrupted, set_impatient};
 pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shift_and_scale};
 pub(crate) use text::{Line, die};
 

@@ -84,6 +84,10 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32) {
     }
 }
 
+pub(crate) fn wait_for(word: &AtomicU32, expected: u32, _: Duration) {
+    wait(word, expected);
+}
+
 pub(crate) fn wake_one(_: &AtomicU32) {}
 
 pub(crate) fn pause() {
@@ -118,6 +122,12 @@ pub(crate) fn write_stderr(text: &str) {
     // There is nowhere to report a failure.
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
+
+pub(crate) fn keep_stderr() {}
+
+pub(crate) fn watch_abort(_: &'static fn()) {}
+
+pub(crate) fn stop_watching_abort() {}
 
 /// Has `hook` called when this thread exits.
 ///

@@ -5,6 +5,7 @@ pub(crate) mod background;
 pub mod code;
 pub mod events;
 pub(crate) mod govern;
+pub(crate) mod held;
 pub(crate) mod inspect;
 pub(crate) mod map;
 #[cfg(all(target_os = "linux", not(nmt_portable)))]

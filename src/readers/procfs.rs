@@ -1,8 +1,10 @@
 //! Reads the kernel's files in `/proc` and the cgroup tree, with errors that name the file and the cause.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::held::Held;
 use crate::{Error, ErrorKind};
 
 /// Fails where there is no `/proc` to ask.
@@ -80,13 +82,18 @@ fn main_thread_has_ended(root: &Path) -> bool {
         && root.join("proc/thread-self/exe").exists()
 }
 
+fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
+    let mut text = Vec::with_capacity(2048);
+    Held::open(path)?.read_to_end(&mut text).map(|_| text)
+}
+
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    fs::read(path).map_err(|cause| unreadable(path, cause))
+    read_whole(path).map_err(|cause| unreadable(path, cause))
 }
 
 /// Reads a file that need not exist.
 pub(crate) fn read_optional(path: &Path) -> Result<Option<Vec<u8>>, Error> {
-    match fs::read(path) {
+    match read_whole(path) {
         Ok(text) => Ok(Some(text)),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(unreadable(path, cause)),

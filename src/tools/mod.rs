@@ -5,6 +5,9 @@ pub mod cli;
 mod env;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
 mod fork;
+#[cfg(all(feature = "malloc", target_env = "gnu", not(target_feature = "crt-static")))]
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
+mod ids;
 #[cfg(feature = "cli")]
 mod outside;
 mod recording;

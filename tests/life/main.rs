@@ -6,7 +6,11 @@ mod common;
 #[macro_use]
 mod support;
 
+mod descriptors;
 mod forks;
+mod privileges;
+mod signals;
+mod threads;
 
 #[global_allocator]
 static ALLOC: nmt::Nmt = nmt::Nmt::new();

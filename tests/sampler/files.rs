@@ -240,12 +240,14 @@ fn a_descriptor_that_the_program_took_over_is_neither_written_nor_closed() {
         let (taken, file) = (descriptors_of(&path)[0], File::create(&own).unwrap());
         // SAFETY: this is what a daemon does to descriptors that it does not know.
         assert_eq!(unsafe { libc::dup2(file.as_raw_fd(), taken) }, taken);
+        let before = len(&path);
         sampler.sample_now();
+        assert!(len(&path) > before, "the recording goes on");
         drop(sampler);
         assert_eq!(len(&own), 0);
         assert!(descriptors_of(&own).contains(&taken));
     });
-    assert_eq!(warnings.lines().count(), 1, "{warnings}");
+    assert_eq!(warnings, "");
 }
 
 #[test]

@@ -68,8 +68,6 @@ fn a_busy_sampler_is_inert_in_a_forked_child() {
     alone(|| {
         let folder = tempfile::tempdir().unwrap();
         let mut sampler = Some(record_busily(folder.path()));
-        // Its threads are past their start, during which std holds a lock that a child would need.
-        sampler.as_ref().unwrap().sample_now();
         for _ in 0..40 {
             let status = forked(|| {
                 let inherited = sampler.take().unwrap();

@@ -18,7 +18,7 @@ use crate::readers::events::{Event, EventKind, Filter, Topic};
 use crate::tracker::events::queue::{Queue, Seat};
 use crate::tracker::space::SPACE;
 use crate::tracker::tags::builtin;
-use delivery::Progress;
+use delivery::Courier;
 use replay::Snapshot;
 use std::ops::Range;
 
@@ -63,7 +63,8 @@ impl Subscriber {
 
     /// Does what the subscription's thread does, until it is closed.
     pub fn deliver(self, handler: impl FnMut(&Event)) {
-        delivery::run(&Progress::new(self.seat), &self.filter, self.existing, handler);
+        let mut courier = Courier::new(self.seat, self.filter, self.existing, handler);
+        while courier.step().is_continue() {}
     }
 }
 

@@ -135,7 +135,10 @@ impl Call {
 #[cold]
 #[inline(never)]
 pub(super) extern "C" fn review(span: Span) {
-    Locked::review_and_drain(span, thread().home());
+    // A span that a signal handler passes over is found by the next sweep.
+    if !crate::os::is_interrupted() {
+        Locked::review_and_drain(span, thread().home());
+    }
 }
 
 #[inline(never)]

@@ -36,6 +36,9 @@ pub(super) fn check(block: &Live, align: usize) {
 
 #[inline(never)]
 fn check_fully(block: &Live, align: usize) {
+    if super::lifeboat::takes(block.address()) {
+        return;
+    }
     let (address, content) = (block.address(), Content::at(block.address()));
     let Some((start, label)) = block.look_up() else {
         let what = match content {

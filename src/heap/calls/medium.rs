@@ -4,14 +4,32 @@
 //! a library's own access to a thread-local costs a stack frame.
 
 use super::request::Request;
-use super::{SHORTCUTS, general, sampling};
+use super::{SHORTCUTS, general, lifeboat, sampling};
 use crate::heap::heaps::{Due, MyAccount, MyHeap, refill};
 use crate::heap::pages::SLICE;
 use crate::heap::spans::{AnyClass, Content, Live, Small};
 use crate::heap::upkeep;
-use crate::os::Extent;
+use crate::os::{self, Extent, Link};
 use crate::tracker::{Counts, budget};
 use std::alloc::Layout;
+
+/// Is called before a slow allocation has begun, and so may allocate. It starts nmt's threads.
+pub(crate) static BEFORE_SLOW_CALL: Link<fn()> = Link::none();
+
+/// Comes first in a slow allocation. Returns false if the block must come from the lifeboat.
+#[inline(always)]
+fn may_enter() -> bool {
+    if os::NATIVE && os::is_interrupted() {
+        return false;
+    }
+    if !cfg!(loom)
+        && let Some(hook) = BEFORE_SLOW_CALL.get()
+    {
+        os::rarely();
+        hook();
+    }
+    true
+}
 
 /// Takes a block that needs no more than a bin to be restocked from this thread's frees.
 #[inline(never)]
@@ -24,12 +42,18 @@ pub(super) extern "C" fn allocate(request: Request, account: MyAccount) -> *mut 
 
 #[inline(never)]
 extern "C" fn allocate_from_span(request: Request, account: MyAccount) -> *mut u8 {
+    if !may_enter() {
+        return lifeboat::allocate(request.layout());
+    }
     take(account, request.layout())
         .map_or_else(|| general::allocate(request, false), Live::into_ptr)
 }
 
 #[inline(never)]
 pub(super) extern "C" fn allocate_zeroed(request: Request, account: MyAccount) -> *mut u8 {
+    if !may_enter() {
+        return lifeboat::allocate(request.layout());
+    }
     // Larger blocks may be fresh pages, which the general path leaves untouched.
     match Small::of(request.layout()).and_then(|_| take(account, request.layout())) {
         Some(mut block) => {
@@ -106,6 +130,9 @@ pub(super) extern "C" fn review_span_at(address: usize) {
 
 #[inline(never)]
 extern "C" fn free_on_new_credit(block: Live, heap: MyHeap) {
+    if lifeboat::takes(block.address()) {
+        return;
+    }
     if let Content::Dedicated(_) | Content::Shared(_) = block.content()
         && let Some(account) = heap.fetch(block.label().get())
     {
@@ -121,6 +148,9 @@ extern "C" fn free_on_new_credit(block: Live, heap: MyHeap) {
 
 #[inline(never)]
 pub(super) extern "C" fn reallocate(block: Live, new: Request, heap: MyHeap) -> *mut u8 {
+    if lifeboat::takes(block.address()) {
+        return lifeboat::reallocate(block, new.layout());
+    }
     reallocate_small(block, new.layout(), heap)
         .map_or_else(|block| reallocate_bulky(block, new, heap), Live::into_ptr)
 }
@@ -128,6 +158,7 @@ pub(super) extern "C" fn reallocate(block: Live, new: Request, heap: MyHeap) -> 
 /// Lets a large or huge block grow within the pages that it has.
 #[inline(never)]
 extern "C" fn reallocate_bulky(mut block: Live, new: Request, heap: MyHeap) -> *mut u8 {
+    may_enter();
     let (old_size, size) = (block.size(), new.layout().size());
     // With a larger alignment, a block may have pages for a size at which it would have to be huge.
     if SHORTCUTS

@@ -5,10 +5,13 @@
 //! | `fast` | A small block that is at hand, within the credit. |
 //! | `medium` | Refilling bins, renewing credit, other threads' blocks, and small reallocations. |
 //! | `general` | Everything else: budgets, sampling, large blocks, and refusals. |
+//!
+//! Each call that may take a lock first asks whether it belongs in the `lifeboat`.
 
 mod fast;
 mod general;
 mod hardened;
+mod lifeboat;
 mod medium;
 mod placement;
 mod portable;
@@ -20,6 +23,7 @@ pub(crate) mod whole;
 
 pub(crate) use fast::{allocate, allocate_zeroed, free, reallocate};
 pub(crate) use general::ON_REFUSAL;
+pub(crate) use medium::BEFORE_SLOW_CALL;
 
 /// Whether blocks can be handled without the general paths.
 const SHORTCUTS: bool = crate::os::NATIVE;

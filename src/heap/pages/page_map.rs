@@ -77,6 +77,21 @@ pub(super) fn cover(extent: Extent) -> Result<(), Errno> {
     parts(extent).try_for_each(|part| mapping::note(part.widened(os::page_size()), Change::Commit))
 }
 
+/// Gives `extent` descriptors that stay zero, without recording anything.
+pub(crate) fn cover_unrecorded(extent: Extent) -> Result<(), Errno> {
+    for index in extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN) {
+        let root = ROOT.get(index).ok_or(Errno::NO_MEMORY)?;
+        // Its holder waits for the space lock, which the interrupted caller may have.
+        let _growth = GROWTH.try_lock();
+        // These pair with those in `add_leaf`.
+        if root.acquire() == 0 {
+            let leaf = os::map(LEAF_LEN, 1, os::Protection::ReadWrite, false)?;
+            root.release(leaf.start.wrapping_sub(index * LEAF_LEN));
+        }
+    }
+    Ok(())
+}
+
 fn add_leaf(index: usize) -> Result<(), Errno> {
     let root = ROOT.get(index).ok_or(Errno::NO_MEMORY)?;
     // Pairs with the store below.

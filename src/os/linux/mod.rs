@@ -1,10 +1,12 @@
 //! The Linux back end.
 
+mod abort;
 mod advice;
 mod memory;
 mod stderr;
 mod thread;
 
+pub(crate) use abort::*;
 pub(crate) use advice::*;
 pub(crate) use memory::*;
 pub(crate) use stderr::*;

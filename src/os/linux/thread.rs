@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use crate::os::{ForkHandler, Lock, holding};
+use super::abort::STRETCHES;
+use crate::os::{ForkHandler, Lock};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::SeqCst;
@@ -13,6 +14,13 @@ use std::time::Duration;
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {
     // Every error means "look again", which the caller does.
     let _ = futex::wait(word, futex::Flags::PRIVATE, expected, None);
+}
+
+/// As [`wait`], for `time` at most.
+pub(crate) fn wait_for(word: &AtomicU32, expected: u32, time: Duration) {
+    let time = futex::Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ };
+    // Every error means "look again", which the caller does.
+    let _ = futex::wait(word, futex::Flags::PRIVATE, expected, Some(&time));
 }
 
 pub(crate) fn wake_one(word: &AtomicU32) {
@@ -27,9 +35,7 @@ pub(crate) fn pause() {
 
 /// It may return early. Unlike the C library's, it is no point at which a thread can be cancelled.
 pub(crate) fn sleep(time: Duration) {
-    let time = futex::Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ };
-    // The wait always fails, by its timeout or by a signal.
-    let _ = futex::wait(&AtomicU32::new(0), futex::Flags::PRIVATE, 0, Some(&time));
+    wait_for(&AtomicU32::new(0), 0, time);
 }
 
 /// The frequent side of an asymmetric fence. It pairs with [`heavy_barrier`], and costs nothing.
@@ -89,13 +95,24 @@ fn exit_key(hook: extern "C" fn(*mut c_void)) -> Option<libc::pthread_key_t> {
 
 static EXIT_KEY: Lock<Option<libc::pthread_key_t>> = Lock::new(None);
 
-pub(crate) const AT_FORK: ForkHandler = holding!(EXIT_KEY);
+pub(crate) const AT_FORK: ForkHandler = ForkHandler {
+    prepare: || {
+        EXIT_KEY.hold_for_fork();
+        STRETCHES.hold_for_fork();
+    },
+    // SAFETY: `prepare` took both on this thread.
+    resume: |_| unsafe {
+        STRETCHES.release_after_fork();
+        EXIT_KEY.release_after_fork();
+    },
+};
 
 /// What must happen once, outside the allocator.
 pub(crate) fn start_up() {
     // Registering takes milliseconds once there are threads. If it fails, so does each barrier.
     let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
     stay_loaded();
+    super::stderr::note_stderr();
 }
 
 /// Keeps the shared library that holds this code mapped after `dlclose`, since threads that used it

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::Error;
 use crate::readers::events::Subscription;
+use crate::readers::held::Held;
 
 /// What to do if the process has the file open already.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub(super) enum Sharing {
 
 /// The subscriber's end.
 pub(super) struct Output {
-    file: File,
+    file: Held,
     status: Arc<Status>,
 }
 
@@ -36,8 +37,8 @@ impl Output {
         Ok(Output { file: open(&status, sharing)?, status: Arc::new(status) })
     }
 
-    pub(super) fn file(&self) -> &File {
-        &self.file
+    pub(super) fn file(&self) -> io::Result<&File> {
+        self.file.get()
     }
 
     pub(super) fn status(&self) -> Arc<Status> {
@@ -48,7 +49,7 @@ impl Output {
     /// corrupt.
     pub(super) fn write(&mut self, record: &[u8]) {
         if self.status.failure.get().is_none()
-            && let Err(cause) = self.file.write_all(record)
+            && let Err(cause) = self.file.get().and_then(|mut file| file.write_all(record))
         {
             _ = self.status.failure.set(cause);
         }
@@ -81,7 +82,7 @@ impl Status {
 }
 
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
-fn open(status: &Status, sharing: Sharing) -> Result<File, Error> {
+fn open(status: &Status, sharing: Sharing) -> Result<Held, Error> {
     use std::fs;
     use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
@@ -119,12 +120,12 @@ fn open(status: &Status, sharing: Sharing) -> Result<File, Error> {
         if found.len() > 0 && (users == 1 || sharing == Sharing::Refuse) {
             file.set_len(0)?;
         }
-        Ok(file)
+        Held::lasting(file)
     };
     checked().map_err(|cause| status.unwritable(cause))
 }
 
 #[cfg(not(all(target_os = "linux", not(nmt_portable))))]
-fn open(status: &Status, _: Sharing) -> Result<File, Error> {
+fn open(status: &Status, _: Sharing) -> Result<Held, Error> {
     Err(Error::new(crate::ErrorKind::Unsupported, format!("{} needs Linux", status.what)))
 }

@@ -2,12 +2,13 @@
 
 use super::replay::Snapshot;
 use super::{Event, EventKind, Filter};
-use crate::readers::background::{Refusals, patiently};
+use crate::readers::background::{Refusals, TICK, patiently};
 use crate::tracker::events::queue::{Seat, Step};
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 thread_local!(static DELIVERING: Cell<bool> = const { Cell::new(false) });
@@ -37,7 +38,7 @@ struct State {
 }
 
 impl Progress {
-    pub(super) fn new(seat: Seat) -> Progress {
+    fn new(seat: Seat) -> Progress {
         let state = State { seat: Some(seat), handled: 0, waiters: 0 };
         Progress {
             state: Mutex::new(state),
@@ -84,37 +85,61 @@ impl Progress {
         done(&state)
     }
 
-    pub(super) fn finish(&self) {
+    fn finish(&self) {
         let seat = self.state().seat.take();
         drop(seat.map(Seat::leave));
         self.advanced.notify_all();
     }
 }
 
-pub(super) fn run(
-    progress: &Progress,
-    filter: &Filter,
-    existing: Snapshot,
-    mut handler: impl FnMut(&Event),
-) {
-    struct Finish<'a>(&'a Progress);
-    impl Drop for Finish<'_> {
-        fn drop(&mut self) {
-            self.0.finish();
-        }
+/// Brings events to a handler. Dropping it ends the subscription.
+pub(super) struct Courier<H> {
+    handler: H,
+    filter: Filter,
+    seat: Seat,
+    existing: Option<Snapshot>,
+    /// It is last, so that the handler is gone when a waiter learns of the end.
+    progress: Finish,
+}
+
+struct Finish(Arc<Progress>);
+
+impl Drop for Finish {
+    fn drop(&mut self) {
+        self.0.finish();
     }
-    let _finish = Finish(progress);
-    let Some(seat) = progress.state().seat else { return };
-    DELIVERING.set(true);
-    let mut handler = |event: &Event| {
-        if !progress.abandoned.load(Relaxed) {
-            handler(event);
+}
+
+impl<H: FnMut(&Event)> Courier<H> {
+    pub(super) fn new(seat: Seat, filter: Filter, existing: Snapshot, handler: H) -> Courier<H> {
+        let progress = Finish(Arc::new(Progress::new(seat)));
+        Courier { handler, filter, seat, existing: Some(existing), progress }
+    }
+
+    pub(super) fn progress(&self) -> &Arc<Progress> {
+        &self.progress.0
+    }
+
+    /// A step of the subscription's thread.
+    pub(super) fn step(&mut self) -> ControlFlow<()> {
+        DELIVERING.set(true);
+        self.deliver(TICK).map_continue(drop)
+    }
+
+    /// Hands over an event or a replay, and says whether there was one.
+    pub(super) fn deliver(&mut self, patience: Duration) -> ControlFlow<(), bool> {
+        let (progress, filter, seat) = (&self.progress.0, &self.filter, self.seat);
+        let mut handler = |event: &Event| {
+            if !progress.abandoned.load(Relaxed) {
+                (self.handler)(event);
+            }
+        };
+        if let Some(existing) = self.existing.take() {
+            existing.replay(filter, &mut handler);
+            progress.advance(1);
+            return ControlFlow::Continue(true);
         }
-    };
-    existing.replay(filter, &mut handler);
-    progress.advance(1);
-    loop {
-        match seat.next() {
+        match seat.next(patience) {
             Step::Deliver(waiting) => {
                 handler(&patiently(|| waiting.into_event()));
                 progress.advance(1);
@@ -126,7 +151,9 @@ pub(super) fn run(
                 snapshot.replay(filter, &mut handler);
                 progress.advance(count);
             }
-            Step::Stop => return,
+            Step::LookAgain => return ControlFlow::Continue(false),
+            Step::Stop => return ControlFlow::Break(()),
         }
+        ControlFlow::Continue(true)
     }
 }

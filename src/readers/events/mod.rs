@@ -21,12 +21,14 @@ mod replay;
 pub use crate::tracker::events::{Event, EventKind, Filter, ResetReason, Topic};
 
 use crate::front::scope::as_reader;
-use crate::readers::background::{self, Refusals};
+use crate::readers::background::{self, Name, Refusals};
 use crate::tracker::events::queue::{MAX_SUBSCRIPTIONS, Queue, Seat};
 use crate::{Error, ErrorKind, heap};
-use delivery::Progress;
+use delivery::{Courier, Progress};
 use replay::Snapshot;
+use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 const QUEUE_CAPACITY: usize = 8192;
 
@@ -42,41 +44,40 @@ pub fn subscribe(
     filter: Filter,
     handler: impl FnMut(&Event) + Send + 'static,
 ) -> Result<Subscription, Error> {
-    let mut queue = Some(as_reader(|| Queue::new(filter.clone(), QUEUE_CAPACITY)));
-    let (existing, seat) =
-        Snapshot::take(filter.replays().then_some(&filter), |space| Seat::join(space, &mut queue));
-    let seat = seat.ok_or_else(|| {
-        Error::formatted(
-            ErrorKind::LimitReached,
-            format_args!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already"),
-        )
-    })?;
-    // The handler stays in a slot that this function shares. If the thread cannot start, the handler's
-    // destructor, which is user code, then runs here and not under `nmt/readers`.
-    let (progress, handler) = as_reader(|| {
-        (Arc::new(Progress::new(seat)), Arc::new(std::sync::Mutex::new(Some(handler))))
-    });
-    let thread = background::spawn("nmt-events", {
-        let (progress, handler) = (Arc::clone(&progress), Arc::clone(&handler));
-        move || {
-            let handler = handler.lock().ok().and_then(|mut handler| handler.take());
-            if let Some(handler) = handler {
-                delivery::run(&progress, &filter, existing, handler);
-            }
-        }
-    });
-    match thread {
-        Ok(thread) => {
-            let (refusals, generation) = (Arc::clone(thread.refusals()), heap::generation());
-            Ok(Subscription {
-                waiter: Waiter { progress, refusals, generation },
-                thread: Some(thread),
-            })
-        }
-        Err(error) => {
-            progress.finish();
-            Err(Error::io("cannot start the subscription's thread", error))
-        }
+    Unattended::new(filter, handler)?.attend(Name::Events)
+}
+
+/// A subscription that has no thread yet. Its events wait in the queue.
+pub(crate) struct Unattended<H>(Courier<H>);
+
+impl<H: FnMut(&Event) + Send + 'static> Unattended<H> {
+    pub(crate) fn new(filter: Filter, handler: H) -> Result<Unattended<H>, Error> {
+        let mut queue = Some(as_reader(|| Queue::new(filter.clone(), QUEUE_CAPACITY)));
+        let (existing, seat) = Snapshot::take(filter.replays().then_some(&filter), |space| {
+            Seat::join(space, &mut queue)
+        });
+        let seat = seat.ok_or_else(|| {
+            Error::formatted(
+                ErrorKind::LimitReached,
+                format_args!("cannot subscribe: {MAX_SUBSCRIPTIONS} subscriptions exist already"),
+            )
+        })?;
+        Ok(Unattended(as_reader(|| Courier::new(seat, filter, existing, handler))))
+    }
+
+    /// Handles the events so far on this thread.
+    pub(crate) fn drain(&mut self) {
+        // Other threads may keep the queue from ever being empty.
+        _ = (0..QUEUE_CAPACITY + 2)
+            .all(|_| self.0.deliver(Duration::ZERO) == ControlFlow::Continue(true));
+    }
+
+    pub(crate) fn attend(self, name: Name) -> Result<Subscription, Error> {
+        let (progress, mut courier) = (Arc::clone(self.0.progress()), self.0);
+        let thread = background::spawn(name, move || courier.step())
+            .map_err(|error| Error::io("cannot start the subscription's thread", error))?;
+        let (refusals, generation) = (Arc::clone(thread.refusals()), heap::generation());
+        Ok(Subscription { waiter: Waiter { progress, refusals, generation }, thread: Some(thread) })
     }
 }
 

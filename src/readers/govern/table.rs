@@ -1,6 +1,6 @@
 //! Locks under which nmt allocates, and which a forked child still finds open.
 
-use crate::os::{ForkHandler, Lock, holding};
+use crate::os::{self, ForkHandler, Lock, holding};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Held around every use of a [`Table`], and across `fork`. It comes before the allocator's locks.
@@ -20,7 +20,7 @@ impl<T> Table<T> {
     pub(super) fn with<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
         let _entered = crate::front::scope::enter_readers();
         let _gate = GATE.lock();
-        f(&mut lock(&self.0))
+        os::allowing_allocation(|| f(&mut lock(&self.0)))
     }
 }
 

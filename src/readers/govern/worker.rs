@@ -4,20 +4,21 @@
 
 use super::table::Table;
 use crate::os::Link;
-use crate::readers::background;
+use crate::readers::background::{self, Name, TICK};
 use crate::tracker::budget::ON_PASSING;
 use crate::{Limit, heap};
 use std::io;
+use std::ops::ControlFlow;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-pub(super) static LIMITS: Worker = Worker::new("nmt-limits");
-pub(super) static RECLAIM: Worker = Worker::new("nmt-reclaim");
+pub(super) static LIMITS: Worker = Worker::new(Name::Limits);
+pub(super) static RECLAIM: Worker = Worker::new(Name::Reclaim);
 
 pub(super) struct Worker {
-    name: &'static str,
+    name: Name,
     /// The fork generation in which the thread was started.
     started: Table<Option<u64>>,
     thread: Link<Thread>,
@@ -26,7 +27,7 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    const fn new(name: &'static str) -> Worker {
+    const fn new(name: Name) -> Worker {
         let is_called = AtomicBool::new(false);
         Worker { name, started: Table::new(None), thread: Link::none(), is_called }
     }
@@ -45,29 +46,37 @@ impl Worker {
             return Ok(());
         }
         ON_PASSING.set(Some(&TELL));
-        let spawned = background::spawn(self.name, move || self.run(step));
+        let mut due = Some(Instant::now());
+        let spawned = background::spawn(self.name, move || {
+            self.turn(step, &mut due);
+            ControlFlow::Continue(())
+        });
         spawned.map(drop).inspect_err(|_| self.started.with(|started| *started = None))
     }
 
     /// Has the thread look again. It neither allocates nor waits.
     pub(super) fn call(&self) {
-        // Pairs with the swap in `run`: the step sees what led to this call, or this sees the thread.
+        // Pairs with the swap in `turn`: the step sees what led to this call, or this sees the thread.
         self.is_called.swap(true, AcqRel);
         self.thread.get().inspect(|thread| thread.unpark());
     }
 
-    fn run(&self, step: fn() -> Option<Duration>) {
-        self.thread.set(Some(background::patiently(|| Box::leak(Box::new(thread::current())))));
-        loop {
-            // Pairs with the swap in `call`.
-            self.is_called.swap(false, AcqRel);
+    fn turn(&self, step: fn() -> Option<Duration>, due: &mut Option<Instant>) {
+        background::patiently(|| {
+            let current = thread::current();
+            if self.thread.get().is_none_or(|known| known.id() != current.id()) {
+                self.thread.set(Some(Box::leak(Box::new(current))));
+            }
+        });
+        // Pairs with the swap in `call`.
+        if self.is_called.swap(false, AcqRel) || due.is_some_and(|due| due <= Instant::now()) {
             // A waker or a reclaimer's destructor may panic. That has been printed, and ends no service.
             let rest = std::panic::catch_unwind(step).unwrap_or(Some(Duration::from_secs(1)));
-            match rest {
-                _ if self.is_called.load(Relaxed) => {}
-                Some(rest) => thread::park_timeout(rest),
-                None => thread::park(),
-            }
+            *due = rest.map(|rest| Instant::now() + rest);
+        }
+        if !self.is_called.load(Relaxed) {
+            let left = due.map_or(TICK, |due| due.saturating_duration_since(Instant::now()));
+            thread::park_timeout(left.min(TICK));
         }
     }
 }

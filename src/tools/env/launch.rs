@@ -1,24 +1,21 @@
 //! Does what the variables ask for, at the start and at exit.
 
 use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use super::budgets::LimitSetting;
 use super::settings::{ReportStyle, Settings};
 use crate::front::scope::as_reader;
 use crate::front::scope::is_global;
-use crate::tools::sampler::{CgroupBudget, Config, MIN_BYTES, Recorder, Sampler, warn};
-use crate::{Budget, Tag};
-
-/// How long exit waits for the last heap profile, whose functions have to be named.
-const PROFILE_PATIENCE: Duration = Duration::from_secs(10);
+use crate::readers::background::later;
+use crate::tools::sampler::{CgroupBudget, Config, MIN_BYTES, Recorder, unbidden, warn};
+use crate::{Budget, Tag, heap, os};
 
 static AT_EXIT: Mutex<Option<AtExit>> = Mutex::new(None);
 
 struct AtExit {
     report: Option<ReportStyle>,
-    sampler: Option<Sampler>,
     is_profiling: bool,
     /// The name of each tag that has a limit, with the variable that set it.
     limited: Vec<(&'static str, String)>,
@@ -36,7 +33,7 @@ pub(super) fn start() -> bool {
         }
         let is_profiling = settings.profile_mean.is_some_and(start_profile);
         let (shares, budgets) = gather_budgets(&settings);
-        let sampler = start_sampler(&settings, shares);
+        let has_sampler = start_sampler(&settings, shares);
         // Budgets are set after the recorder has started, so that it hears of a fatal limit that
         // is passed at once.
         for (tag, budget) in budgets {
@@ -50,11 +47,14 @@ pub(super) fn start() -> bool {
             _ => None,
         });
         let limited: Vec<_> = limited.collect();
-        let has_work = settings.report.is_some() || sampler.is_some() || !limited.is_empty();
-        if let Ok(mut at_exit) = AT_EXIT.lock() {
-            *at_exit = Some(AtExit { report: settings.report, sampler, is_profiling, limited });
+        let may_print = settings.report.is_some() || !limited.is_empty();
+        if may_print {
+            os::keep_stderr();
         }
-        has_work
+        if let Ok(mut at_exit) = AT_EXIT.lock() {
+            *at_exit = Some(AtExit { report: settings.report, is_profiling, limited });
+        }
+        may_print || has_sampler
     })
 }
 
@@ -63,17 +63,22 @@ pub(super) fn finish() {
     let Some(at_exit) = AT_EXIT.try_lock().ok().and_then(|mut at_exit| at_exit.take()) else {
         return;
     };
-    if let Some(sampler) = at_exit.sampler
-        && at_exit.is_profiling
-    {
-        sampler.sample_within(PROFILE_PATIENCE);
+    // `exit` may have been called by a signal handler, under a lock that will never be released.
+    os::set_impatient(os::is_interrupted());
+    later::call_off();
+    unbidden::finish(at_exit.is_profiling);
+    // A child that ends at once would only repeat its parent's figures.
+    if heap::generation() > 0 && later::age() < later::MOMENT {
+        return;
     }
     let text = as_reader(|| match at_exit.report {
         Some(ReportStyle::Rounded) => crate::report().to_string(),
         Some(ReportStyle::Exact) => format!("{:#}", crate::report()),
         None => String::new(),
     });
-    text.lines().for_each(|line| crate::os::write_stderr(&format!("{line}\n")));
+    if !text.is_empty() {
+        os::write_stderr(&format!("{}\n", text.trim_end_matches('\n')));
+    }
     as_reader(|| warn_of_unused_limits(&at_exit.limited));
 }
 
@@ -130,7 +135,7 @@ fn gather_budgets(settings: &Settings) -> (Option<CgroupBudget>, HashMap<Option<
 }
 
 /// If the recording cannot be made, a sampler that has other work still runs.
-fn start_sampler(settings: &Settings, shares: Option<CgroupBudget>) -> Option<Sampler> {
+fn start_sampler(settings: &Settings, shares: Option<CgroupBudget>) -> bool {
     // Nothing can read this sampler's history in memory.
     let mut config = Config::new().history_bytes(MIN_BYTES);
     if let Some(interval) = settings.interval {
@@ -140,10 +145,10 @@ fn start_sampler(settings: &Settings, shares: Option<CgroupBudget>) -> Option<Sa
         config = config.cgroup_budget(shares);
     }
     let start = |config, what| {
-        Sampler::start(config).inspect_err(|error| warn(format_args!("{what}: {error}"))).ok()
+        unbidden::start(config).inspect_err(|error| warn(format_args!("{what}: {error}"))).ok()
     };
     let recording = settings.record.as_ref().and_then(|path| {
-        let mut recorder = Recorder::new(path);
+        let mut recorder = Recorder::new(absolute(path));
         if let Some(bytes) = settings.record_size {
             recorder = recorder.max_bytes(bytes);
         }
@@ -153,5 +158,12 @@ fn start_sampler(settings: &Settings, shares: Option<CgroupBudget>) -> Option<Sa
         start(config.clone().record(recorder), "NMT_RECORD is ignored")
     });
     let has_other_work = shares.is_some() || settings.interval.is_some();
-    recording.or_else(|| has_other_work.then(|| start(config, "the sampler did not start"))?)
+    recording
+        .or_else(|| has_other_work.then(|| start(config, "the sampler did not start"))?)
+        .is_some()
+}
+
+/// A forked child uses the path later, and a daemon has left its folder by then.
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
 }

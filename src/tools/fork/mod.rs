@@ -8,11 +8,12 @@ mod oldest;
 use super::recording;
 use crate::heap;
 use crate::os::{self, ForkHandler, Solo};
-use crate::readers::{govern, resident};
+use crate::readers::{background, govern, resident};
 use crate::vm::region::range_lock;
 
 /// They prepare in this order, which is that of the locks in ARCHITECTURE.md, and resume in the reverse.
 const HANDLERS: &[ForkHandler] = &[
+    background::later::AT_FORK,
     recording::file::AT_FORK,
     range_lock::AT_FORK,
     govern::AT_FORK,
@@ -23,6 +24,7 @@ const HANDLERS: &[ForkHandler] = &[
     #[cfg(feature = "sampling")]
     crate::readers::profile::collect::AT_FORK,
     heap::AT_FORK,
+    background::AT_FORK,
     os::AT_FORK,
 ];
 
@@ -67,7 +69,9 @@ fn register() {
 }
 
 extern "C" fn prepare() {
+    os::set_impatient(os::is_interrupted());
     HANDLERS.iter().for_each(|handler| (handler.prepare)());
+    os::set_impatient(false);
 }
 
 extern "C" fn resume<const IN_CHILD: bool>() {

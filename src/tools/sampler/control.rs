@@ -1,13 +1,15 @@
 //! What a sampler's handle and its thread share.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::readers::background::ALL_REFUSALS;
 use crate::tools::recording::frame::Record;
 use crate::tools::recording::history::History;
 
 pub(super) struct Control {
+    /// What the times in the history count from.
+    pub started: Instant,
     state: Mutex<State>,
     changed: Condvar,
     history: Mutex<History>,
@@ -38,6 +40,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Control {
     pub fn new(history_bytes: u64) -> Control {
         Control {
+            started: Instant::now(),
             state: Mutex::default(),
             changed: Condvar::new(),
             history: Mutex::new(History::new(history_bytes)),

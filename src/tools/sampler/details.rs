@@ -1,12 +1,13 @@
 //! The resident table and the heap profile. They can take seconds, and are wanted most when memory
 //! grows fast, so they have a thread of their own and never hold up samples or the budget.
 
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::ops::ControlFlow;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 use super::{capture, profiles};
 use crate::Error;
-use crate::readers::background;
+use crate::readers::background::{self, Name, TICK, patiently};
 use crate::tools::recording::codec::{self, fit};
 use crate::tools::recording::frame::Record;
 
@@ -26,7 +27,10 @@ const MAX_TAGS: usize = 200;
 
 /// Dropping it does not wait: the thread ends once it has nothing to do.
 pub(super) struct Details {
-    requests: Sender<Request>,
+    /// Without a thread, or once that has left, the one who asks does the work.
+    requests: Option<Sender<Request>>,
+    started: Instant,
+    largest_record: u64,
     answers: Receiver<Answer>,
     is_busy: bool,
     interval: Option<Duration>,
@@ -58,27 +62,12 @@ enum Answer {
 
 impl Details {
     /// The resident table is cut down to `largest_record` bytes.
-    pub fn start(
-        interval: Option<Duration>,
-        started: Instant,
-        largest_record: u64,
-    ) -> Result<Details, Error> {
-        let ((requests, asked), (answer, answers)) = (channel(), channel());
-        let serve = move || {
-            for request in asked {
-                let began = started.elapsed();
-                take(request, began, largest_record, |record| {
-                    _ = answer.send(Answer::Record(record))
-                });
-                let _ =
-                    answer.send(Answer::Done { request, began, cost: started.elapsed() - began });
-            }
-        };
-        background::spawn("nmt-details", || background::patiently(serve))
-            .map_err(|cause| Error::io("cannot start the recorder's thread", cause))?;
-        Ok(Details {
-            requests,
-            answers,
+    pub fn new(interval: Option<Duration>, started: Instant, largest_record: u64) -> Details {
+        Details {
+            requests: None,
+            started,
+            largest_record,
+            answers: channel().1,
             is_busy: false,
             interval,
             due: Duration::ZERO,
@@ -87,7 +76,35 @@ impl Details {
             highest_rss: 0,
             sampled_peak: None,
             first_profile: None,
-        })
+        }
+    }
+
+    pub fn start_thread(&mut self) -> Result<(), Error> {
+        let ((requests, asked), (answer, answers)) = (channel(), channel());
+        let (started, largest_record) = (self.started, self.largest_record);
+        let step = move || {
+            patiently(|| {
+                match asked.recv_timeout(TICK) {
+                    Ok(request) => serve(request, started, largest_record, &answer),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return ControlFlow::Break(()),
+                }
+                ControlFlow::Continue(())
+            })
+        };
+        background::spawn(Name::Details, step)
+            .map_err(|cause| Error::io("cannot start the recorder's thread", cause))?;
+        (self.requests, self.answers) = (Some(requests), answers);
+        Ok(())
+    }
+
+    fn send(&mut self, request: Request) {
+        if self.requests.as_ref().is_none_or(|requests| requests.send(request).is_err()) {
+            let (answer, answers) = channel();
+            serve(request, self.started, self.largest_record, &answer);
+            self.answers = answers;
+        }
+        self.is_busy = true;
     }
 
     /// A process that grows fast may not live until details are due, so growth brings them forward.
@@ -105,14 +122,16 @@ impl Details {
 
     /// The answers to any earlier request must have been collected.
     pub fn ask(&mut self, rss: u64) {
-        self.is_busy = self.requests.send(Request::Everything).is_ok();
+        self.send(Request::Everything);
         (self.last_rss, self.highest_rss) = (rss, self.highest_rss.max(rss));
         self.sampled_peak = profiles::peak_bytes();
     }
 
     /// Asks for the resident table alone, unless an earlier request is still being served.
     pub fn ask_for_table(&mut self) {
-        self.is_busy = self.is_busy || self.requests.send(Request::TableOnly).is_ok();
+        if !self.is_busy {
+            self.send(Request::TableOnly);
+        }
     }
 
     /// The next record that has been asked for, if it is ready within `patience`.
@@ -120,7 +139,9 @@ impl Details {
         if !self.is_busy {
             return None;
         }
-        match self.answers.recv_timeout(patience).ok()? {
+        let answer = self.answers.recv_timeout(patience);
+        self.is_busy = !matches!(answer, Err(RecvTimeoutError::Disconnected));
+        match answer.ok()? {
             Answer::Record(record) => Some(record),
             Answer::Done { request, began, cost } => {
                 if request == Request::Everything {
@@ -143,7 +164,8 @@ impl Details {
 }
 
 /// Either record is left out if it cannot be had.
-fn take(request: Request, time: Duration, largest_record: u64, mut give: impl FnMut(Record)) {
+fn serve(request: Request, started: Instant, largest_record: u64, answer: &Sender<Answer>) {
+    let (time, mut give) = (started.elapsed(), |record| _ = answer.send(Answer::Record(record)));
     if let Ok(resident) = crate::resident() {
         give(fit(MAX_TAGS, largest_record, |count| {
             codec::resident(&capture::resident(time, &resident, count))
@@ -152,4 +174,5 @@ fn take(request: Request, time: Duration, largest_record: u64, mut give: impl Fn
     if request == Request::Everything {
         profiles::whole(time, largest_record, &mut give);
     }
+    _ = answer.send(Answer::Done { request, began: time, cost: started.elapsed() - time });
 }

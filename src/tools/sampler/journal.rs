@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::control::lock;
-use crate::readers::background::patiently;
-use crate::readers::events::{self, EventKind, Filter, Subscription};
+use crate::readers::background::{Name, patiently};
+use crate::readers::events::{self, EventKind, Filter, Subscription, Unattended};
 use crate::tools::recording::model::{Event, Value};
 use crate::{Error, Tag};
 
@@ -13,9 +13,13 @@ use crate::{Error, Tag};
 const MAX_EVENTS: usize = 200;
 const MAX_ALERTS: usize = 50;
 
+type Handler = Box<dyn FnMut(&events::Event) + Send>;
+
 pub(super) struct Journal {
     pending: Arc<Mutex<Pending>>,
-    subscription: Subscription,
+    /// It has one of these two, unless no thread could be started.
+    unattended: Option<Unattended<Handler>>,
+    subscription: Option<Subscription>,
 }
 
 #[derive(Default)]
@@ -61,12 +65,20 @@ impl Journal {
         let pending = Arc::new(Mutex::new(Pending::default()));
         let shared = Arc::clone(&pending);
         let handler = move |event: &events::Event| patiently(|| lock(&shared).add(event, started));
-        Ok(Journal { pending, subscription: events::subscribe(filter, handler)? })
+        let unattended = Some(Unattended::<Handler>::new(filter, Box::new(handler))?);
+        Ok(Journal { pending, unattended, subscription: None })
+    }
+
+    pub fn start_thread(&mut self) -> Result<(), Error> {
+        self.subscription =
+            self.unattended.take().map(|it| it.attend(Name::Journal)).transpose()?;
+        Ok(())
     }
 
     /// Waits for the events that have happened by now.
-    pub fn catch_up(&self) {
-        self.subscription.flush();
+    pub fn catch_up(&mut self) {
+        self.unattended.iter_mut().for_each(Unattended::drain);
+        self.subscription.iter().for_each(Subscription::flush);
     }
 
     /// Adds an alert that explains a gap: nmt's threads have waited for memory until about `time`.

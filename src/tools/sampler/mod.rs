@@ -31,6 +31,8 @@ mod journal;
 #[cfg_attr(not(feature = "sampling"), path = "no_profiles.rs")]
 mod profiles;
 mod recorder;
+#[cfg(target_os = "linux")]
+pub(super) mod unbidden;
 mod warning;
 mod worker;
 
@@ -43,11 +45,11 @@ use std::time::Duration;
 use crate::Error;
 use crate::front::scope::as_reader;
 use crate::heap;
-use crate::readers::background;
+use crate::readers::background::{self, Name, patiently};
 use crate::tools::recording::model::Recording;
 use crate::tools::recording::trace::ChromeTrace;
 use control::Control;
-use worker::Worker;
+use worker::{Helpers, Worker};
 
 pub use capture::Sample;
 pub use cgroup::CgroupBudget;
@@ -84,11 +86,10 @@ impl Sampler {
         config.check()?;
         as_reader(|| {
             let control = Arc::new(Control::new(config.history_bytes));
-            let worker = Worker::new(&config, Arc::clone(&control))?;
+            let mut worker = Worker::new(&config, Arc::clone(&control), Helpers::Now)?;
             let path = worker.recording_path();
-            let thread =
-                background::spawn("nmt-sampler", || background::patiently(|| worker.run()))
-                    .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
+            let thread = background::spawn(Name::Sampler, move || patiently(|| worker.step()))
+                .map_err(|cause| Error::io("cannot start the sampler's thread", cause))?;
             let thread = ManuallyDrop::new(Some(thread));
             Ok(Sampler { control, thread, path, fork_generation: heap::generation() })
         })
@@ -99,12 +100,8 @@ impl Sampler {
     ///
     /// While the system refuses nmt's threads memory, it returns without a sample.
     pub fn sample_now(&self) {
-        self.sample_within(Duration::MAX);
-    }
-
-    pub(crate) fn sample_within(&self, patience: Duration) {
         if !self.is_inherited() {
-            self.control.ask_for_sample(patience);
+            self.control.ask_for_sample(Duration::MAX);
         }
     }
 

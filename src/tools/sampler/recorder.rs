@@ -46,15 +46,18 @@ impl Tape {
             }
         })?;
         alarm::LISTENER.set(Some(&ON_ALARM));
-        let details = Details::start(recorder.details_interval, started, writer.largest_record())?;
+        let details = Details::new(recorder.details_interval, started, writer.largest_record());
         let mut tape = Tape { writer, started, details, has_warned: false };
         if let Some(mappings) = profiles::mappings(Duration::ZERO)
             .filter(|it| it.head.record_len() <= tape.largest_record())
         {
             tape.write(&mappings);
         }
-        tape.write_table();
         Ok(tape)
+    }
+
+    pub fn start_thread(&mut self) -> Result<(), Error> {
+        self.details.start_thread()
     }
 
     pub fn path(&self) -> PathBuf {
@@ -113,7 +116,7 @@ impl Tape {
 
     /// A recording starts and ends with a resident table, so that a diff of all of it can show the
     /// memory outside the tags. A slow table holds up neither the start nor the end for long.
-    fn write_table(&mut self) {
+    pub fn write_table(&mut self) {
         self.details.ask_for_table();
         self.collect(TABLE_PATIENCE);
     }

@@ -1,5 +1,6 @@
 //! The sampler's thread.
 
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,19 +12,21 @@ use super::recorder::Tape;
 use super::{Config, capture};
 use crate::Error;
 use crate::heap;
-use crate::readers::background::ALL_REFUSALS;
+use crate::readers::background::{ALL_REFUSALS, TICK, patiently};
 use crate::readers::resident::Cgroup;
 use crate::tools::recording::codec::{self, fit};
 use crate::tools::recording::frame::{Kind, Record};
 use crate::tools::recording::history;
 
 /// How often idle memory decays and the cgroup's usage is checked, whatever the interval.
-const CHORES: Duration = Duration::from_millis(250);
-const MAX_TAGS: usize = 2000;
+const CHORES: Duration = TICK;
+pub(super) const MAX_TAGS: usize = 2000;
 
+/// Dropping it takes a last sample, and ends the recording.
 pub(super) struct Worker {
     started: Instant,
-    interval: Duration,
+    samples: Timer,
+    chores: Timer,
     history_bytes: u64,
     cgroup_root: Option<PathBuf>,
     journal: Journal,
@@ -34,6 +37,17 @@ pub(super) struct Worker {
     /// This field is dropped last, so the recording is closed and the budget is put back by the
     /// time that the handle learns of the stop.
     control: StopsWith,
+}
+
+/// When the threads for events and details start. Until then, the worker's caller does their work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Helpers {
+    Now,
+    #[cfg_attr(
+        not(target_os = "linux"),
+        allow(dead_code, reason = "only Linux reads the variables")
+    )]
+    Later,
 }
 
 /// Tells the handle when the worker is gone, even by a panic.
@@ -47,12 +61,14 @@ impl Drop for StopsWith {
 
 impl Worker {
     /// Sets everything up and takes the first sample, on the caller's thread.
-    pub fn new(config: &Config, control: Arc<Control>) -> Result<Worker, Error> {
-        let (start, started) = (capture::start(config.interval), Instant::now());
-        control.remember(codec::start(&start));
+    pub fn new(config: &Config, control: Arc<Control>, helpers: Helpers) -> Result<Worker, Error> {
+        let (control, start) = (StopsWith(control), capture::start(config.interval));
+        let started = control.0.started;
+        control.0.remember(codec::start(&start));
         let mut worker = Worker {
             started,
-            interval: config.interval,
+            samples: Timer::new(config.interval),
+            chores: Timer::new(CHORES),
             history_bytes: config.history_bytes,
             cgroup_root: config.cgroup_root.clone(),
             journal: Journal::subscribe(config.events.clone(), started)?,
@@ -63,8 +79,12 @@ impl Worker {
                 .map(|recorder| Tape::create(recorder, &start, started))
                 .transpose()?,
             told_refusals: ALL_REFUSALS.count(),
-            control: StopsWith(control),
+            control,
         };
+        if helpers == Helpers::Now {
+            worker.start_helpers()?;
+        }
+        worker.tape.iter_mut().for_each(Tape::write_table);
         worker.sample();
         worker.follow_cgroup();
         Ok(worker)
@@ -74,38 +94,39 @@ impl Worker {
         self.tape.as_ref().map(Tape::path)
     }
 
-    pub fn run(mut self) {
-        let (mut samples, mut chores) = (Timer::new(self.interval), Timer::new(CHORES));
-        loop {
-            let wake = self
-                .control
-                .0
-                .sleep(samples.due.min(chores.due).saturating_sub(self.started.elapsed()));
-            let is_due = samples.fires(self.started.elapsed());
-            if chores.fires(self.started.elapsed()) {
-                heap::decay();
-                self.follow_cgroup();
-            }
-            if let Some(tape) = &mut self.tape {
-                tape.collect(Duration::ZERO);
-            }
-            match wake {
-                Wake::Timeout if is_due => self.sample_and(Tape::consider_details),
-                Wake::Timeout => {}
-                Wake::Asked(ticket) => {
-                    self.follow_cgroup();
-                    self.journal.catch_up();
-                    self.sample_and(Tape::write_details);
-                    self.control.0.served(ticket);
-                }
-                Wake::Stop => break,
-            }
+    pub fn start_helpers(&mut self) -> Result<(), Error> {
+        self.journal.start_thread()?;
+        self.tape.iter_mut().try_for_each(Tape::start_thread)
+    }
+
+    /// A step of the sampler's thread.
+    pub fn step(&mut self) -> ControlFlow<()> {
+        let due = self.samples.due.min(self.chores.due);
+        let wake = self.control.0.sleep(due.saturating_sub(self.started.elapsed()));
+        let is_due = self.samples.fires(self.started.elapsed());
+        if self.chores.fires(self.started.elapsed()) {
+            heap::decay();
+            self.follow_cgroup();
         }
+        if let Some(tape) = &mut self.tape {
+            tape.collect(Duration::ZERO);
+        }
+        match wake {
+            Wake::Timeout if is_due => self.sample_and(Tape::consider_details),
+            Wake::Timeout => {}
+            Wake::Asked(ticket) => {
+                self.sample_in_full();
+                self.control.0.served(ticket);
+            }
+            Wake::Stop => return ControlFlow::Break(()),
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub fn sample_in_full(&mut self) {
+        self.follow_cgroup();
         self.journal.catch_up();
-        self.sample();
-        if let Some(tape) = self.tape.take() {
-            tape.end();
-        }
+        self.sample_and(Tape::write_details);
     }
 
     fn follow_cgroup(&mut self) {
@@ -155,6 +176,16 @@ impl Worker {
             tape.write(&fit(count, tape.largest_record(), &encode));
         }
         self.control.0.remember(fit(count, history::largest_record(self.history_bytes), &encode));
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        patiently(|| {
+            self.journal.catch_up();
+            self.sample();
+            self.tape.take().into_iter().for_each(Tape::end);
+        });
     }
 }
 

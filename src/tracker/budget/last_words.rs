@@ -25,7 +25,7 @@ pub(crate) fn prepare(why: Overrun) {
     dismiss();
     KEEPERS.fetch_add(1, Relaxed);
     KEPT.with(|kept| kept.set(Some(ManuallyDrop::new(why))));
-    os::on_abort(&SPEAK);
+    os::watch_abort(&SPEAK);
 }
 
 /// Forgets this thread's refusal, which its caller has survived. Call it under no lock.
@@ -40,6 +40,7 @@ pub(crate) fn dismiss() {
 fn dismiss_any() {
     if let Some(kept) = KEPT.with(Cell::take) {
         KEEPERS.fetch_sub(1, Relaxed);
+        os::stop_watching_abort();
         drop(ManuallyDrop::into_inner(kept));
     }
 }

@@ -11,7 +11,7 @@ use crate::tracker::notices::placement::Placement;
 use crate::tracker::notices::{Kind, Notice, RangeEffect};
 use crate::tracker::space::Space;
 use crate::tracker::tags::Tag;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// An event that waits. Dropping it may take locks, so only its subscriber does.
 pub(crate) struct Waiting {
@@ -108,6 +108,8 @@ pub(crate) enum Step {
     Deliver(Waiting),
     /// The queue is drained, and events were lost: take a snapshot and `resume`.
     Recover,
+    /// The queue was empty.
+    LookAgain,
     Stop,
 }
 
@@ -128,10 +130,13 @@ impl Seat {
         self.0.leave().map(|inbox| Queue(Some(inbox)))
     }
 
-    /// Waits until there is something to do.
-    pub(crate) fn next(self) -> Step {
-        match self.0.next() {
-            Next::Deliver(kept) => Waiting::new(kept).map_or_else(|| self.next(), Step::Deliver),
+    /// What there is to do. If there is nothing, it waits for that for `patience` at most.
+    pub(crate) fn next(self, patience: Duration) -> Step {
+        match self.0.next(patience) {
+            Next::Deliver(kept) => {
+                Waiting::new(kept).map_or_else(|| self.next(patience), Step::Deliver)
+            }
+            Next::LookAgain => Step::LookAgain,
             Next::Recover => Step::Recover,
             Next::Stop => Step::Stop,
         }

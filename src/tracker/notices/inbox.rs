@@ -14,7 +14,7 @@ use crate::os::{self, Lock};
 use crate::tracker::cells::text::SharedText;
 use crate::tracker::nodes::Node;
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 64;
 
@@ -77,6 +77,7 @@ impl Inbox {
 pub(in crate::tracker) enum Next {
     Deliver(Kept),
     Recover,
+    LookAgain,
     Stop,
 }
 
@@ -159,23 +160,21 @@ impl Place {
         }
     }
 
-    /// Waits until there is something to do.
-    pub(crate) fn next(self) -> Next {
-        loop {
-            let step = self.with(|inbox| match inbox.waiting.pop_front() {
-                Some(event) => Ok(Next::Deliver(event)),
-                None if inbox.lost > 0 => Ok(Next::Recover),
-                None if inbox.closing => Ok(Next::Stop),
-                None => {
-                    inbox.asleep = true;
-                    Err(BELLS[self.0].load(Relaxed))
-                }
-            });
-            match step.unwrap_or(Ok(Next::Stop)) {
-                Ok(step) => return step,
-                Err(silent) => os::wait(&BELLS[self.0], silent),
+    /// What there is to do. If there is nothing, it waits for that for `patience` at most.
+    pub(crate) fn next(self, patience: Duration) -> Next {
+        let step = self.with(|inbox| match inbox.waiting.pop_front() {
+            Some(event) => Ok(Next::Deliver(event)),
+            None if inbox.lost > 0 => Ok(Next::Recover),
+            None if inbox.closing => Ok(Next::Stop),
+            None => {
+                inbox.asleep = true;
+                Err(BELLS[self.0].load(Relaxed))
             }
-        }
+        });
+        step.unwrap_or(Ok(Next::Stop)).unwrap_or_else(|silent| {
+            os::wait_for(&BELLS[self.0], silent, patience);
+            Next::LookAgain
+        })
     }
 
     /// Lets events in again, from the snapshot on that the caller takes. Returns how many were lost.

@@ -8,6 +8,7 @@
 use crate::os::atomic::AtomicU32;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::{self, Extent, ForkHandler, Guard, Lock};
+use std::cell::Cell;
 
 /// A further call waits until one of these ends.
 const MAX_RANGES: usize = 64;
@@ -26,11 +27,17 @@ static RANGES: Lock<Ranges> =
 /// What waiters sleep on. It changes under `RANGES`, which orders the data.
 static BELL: AtomicU32 = AtomicU32::new(0);
 
+thread_local! {
+    /// How many ranges this thread has locked, or is waiting for.
+    static TAKEN_HERE: Cell<u32> = const { Cell::new(0) };
+}
+
 /// The sole right to change the pages of an extent. It comes before every lock in their order.
 pub(super) struct RangeLock(Extent);
 
 impl RangeLock {
     pub(super) fn take(extent: Extent) -> RangeLock {
+        TAKEN_HERE.set(TAKEN_HERE.get() + 1);
         let mut ranges = wait_until(|ranges| {
             let is_apart = |other: &Extent| other.within(extent).is_empty();
             ranges.forks == 0
@@ -55,6 +62,7 @@ impl Drop for RangeLock {
             ranges.count -= 1;
             ranges.taken.swap(place, ranges.count);
         }
+        TAKEN_HERE.set(TAKEN_HERE.get() - 1);
         ranges.wake_all();
     }
 }
@@ -85,8 +93,10 @@ fn wait_until(is_ready: impl Fn(&Ranges) -> bool) -> Guard<'static, Ranges> {
 pub(crate) const AT_FORK: ForkHandler = ForkHandler { prepare, resume };
 
 fn prepare() {
+    // A signal handler cannot wait for its own thread's call, nor for those that wait for its locks.
+    let may_wait = !os::is_interrupted() && TAKEN_HERE.get() == 0;
     RANGES.lock().forks += 1;
-    drop(wait_until(|ranges| ranges.count == 0));
+    drop(wait_until(|ranges| ranges.count == 0 || !may_wait));
     RANGES.hold_for_fork();
 }
 

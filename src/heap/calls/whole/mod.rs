@@ -6,7 +6,7 @@
 mod anchor;
 
 use super::placement::{self, Placement};
-use super::{fast, general, hardened};
+use super::{fast, general, hardened, lifeboat};
 use crate::heap::heaps::{Due, MyHeap};
 use crate::heap::pages::{self, SLICE};
 use crate::heap::spans::{Class, Content, Label, Live, Small, Span};
@@ -77,7 +77,7 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> *mut u8 {
 /// # Safety
 /// `pointer` is null, or a block that counts for `size` bytes and that nothing else uses.
 unsafe fn count_for_capacity(pointer: *mut u8, size: usize) -> *mut u8 {
-    if !pointer.is_null() {
+    if !pointer.is_null() && !lifeboat::holds(pointer.addr()) {
         // SAFETY: it is not null, so it is such a block.
         let block = unsafe { Live::from_raw(pointer, size) };
         if block.capacity() != size {
@@ -143,7 +143,8 @@ pub(crate) unsafe fn find(pointer: *mut u8) -> Option<Live> {
         Content::Large(it) | Content::Huge(it) if it.extent().start == pointer.addr() => {
             it.extent().len()
         }
-        _ => return expect_outside(pointer.addr()),
+        // SAFETY: the conditions are the same.
+        _ => return unsafe { lifeboat::find(pointer) }.or_else(|| expect_outside(pointer.addr())),
     };
     // SAFETY: it is in a span or starts a block, so it is a whole one, which counts for that size.
     Some(unsafe { Live::from_raw(pointer, size) })
@@ -151,7 +152,9 @@ pub(crate) unsafe fn find(pointer: *mut u8) -> Option<Live> {
 
 #[cold]
 fn expect_outside(address: usize) -> Option<Live> {
-    if pages::arena_from(address).is_some_and(|arena| arena.start <= address) {
+    if !os::is_interrupted()
+        && pages::arena_from(address).is_some_and(|arena| arena.start <= address)
+    {
         os::die(format_args!("no block is in use at {address:#x}: was it freed twice?"));
     }
     None
@@ -172,6 +175,7 @@ pub(crate) fn free(block: Live) {
     let align = alignment_of(&block);
     if anchor::get().is_some_and(|it| it.home().is_none())
         && FREED_WITHOUT_HEAP.get() < FREES_WITHOUT_HEAP
+        && !lifeboat::takes(block.address())
     {
         FREED_WITHOUT_HEAP.set(FREED_WITHOUT_HEAP.get() + 1);
         hardened::check(&block, align);
@@ -189,7 +193,9 @@ pub(crate) fn reallocate_at_hand(block: &Live, size: usize) -> Option<*mut u8> {
     if size.size() == block.size() {
         return Some(std::ptr::with_exposed_provenance_mut(block.address()));
     }
-    if block.label().get() != Label::new(account.shard.tag(), false) {
+    if lifeboat::holds(block.address())
+        || block.label().get() != Label::new(account.shard.tag(), false)
+    {
         return None;
     }
     let mut moved = account.pop(size).or_else(|| account.restock(size))?;

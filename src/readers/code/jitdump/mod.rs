@@ -65,7 +65,7 @@ impl JitDump {
         let process = std::process::id();
         let path = folder.as_ref().join(format!("jit-{process}.dump"));
         let mut output = Output::open("the jitdump", &path, Sharing::Refuse)?;
-        let marker = Marker::map(output.file()).map_err(|cause| {
+        let marker = output.file().and_then(Marker::map).map_err(|cause| {
             let what = format!("cannot map {} as executable, which perf needs", path.display());
             Error::io(what, cause)
         })?;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::symbol_table::{MAX_NAME, SymbolTable};
 use crate::Error;
+use crate::readers::held::Held;
 use crate::readers::procfs;
 use crate::readers::profile::mappings;
 use crate::readers::profile::model::{Code, CodeMapping, Pc};
@@ -16,7 +17,7 @@ use crate::readers::resident::smaps;
 pub(crate) fn code() -> Result<Code, Error> {
     let (path, program) =
         (procfs::own("maps"), fs::read_link(procfs::own("exe")).unwrap_or_default());
-    let listed = File::open(&path).and_then(|maps| smaps::parse(BufReader::new(maps)));
+    let listed = Held::open(&path).and_then(|maps| smaps::parse(BufReader::new(maps)));
     let listed = listed.map_err(|cause| procfs::unreadable(&path, cause))?;
     let mappings = mappings::code_among(
         &listed,

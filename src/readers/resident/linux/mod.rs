@@ -23,7 +23,6 @@ mod stacks;
 mod tags;
 
 use std::borrow::Borrow;
-use std::fs::File;
 use std::io::BufReader;
 use std::ops::Range;
 use std::path::Path;
@@ -33,6 +32,7 @@ use self::page_reader::PageReader;
 use self::rows::RowBuilder;
 use super::parse::smaps::{self, Mapping};
 use super::{Cgroup, Owner, Resident};
+use crate::readers::held::Held;
 use crate::readers::procfs::{self, Process};
 use crate::{Error, Report};
 
@@ -124,7 +124,7 @@ fn shares(
 }
 
 fn read_mappings(path: &Path) -> Result<Vec<Mapping>, Error> {
-    File::open(path)
+    Held::open(path)
         .and_then(|file| smaps::parse(BufReader::new(file)))
         .map_err(|cause| procfs::unreadable(path, cause))
 }

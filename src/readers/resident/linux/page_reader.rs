@@ -1,10 +1,11 @@
 //! Asks the kernel about single pages of a process, without making any resident.
 
-use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::libc_calls;
+use crate::readers::background::is_filtered;
+use crate::readers::held::Held;
 use crate::readers::own_memory;
 use crate::readers::procfs::Process;
 
@@ -36,9 +37,11 @@ pub(super) struct Count {
 pub(super) struct PageReader {
     /// Only then can system calls stand in for the files.
     is_own: bool,
+    /// systemd's filter kills a process that calls `mincore`, and nothing tells one filter from another.
+    may_call_mincore: bool,
     size: usize,
-    pagemap: Option<File>,
-    memory: Option<File>,
+    pagemap: Option<Held>,
+    memory: Option<Held>,
     /// The states of consecutive pages, from page number `first`.
     window: Vec<State>,
     first: usize,
@@ -51,11 +54,11 @@ impl PageReader {
     pub(super) fn open(process: Process, notes: &mut Vec<String>) -> PageReader {
         let is_own = process == Process::Own;
         let who = || if is_own { "self".into() } else { process.id().to_string() };
-        let pagemap = File::open(process.entry("pagemap")).inspect_err(|cause| {
+        let pagemap = Held::open(&process.entry("pagemap")).inspect_err(|cause| {
             let consequence = "owners that share a mapping are estimated";
             notes.push(format!("cannot read /proc/{}/pagemap: {cause}; {consequence}", who()));
         });
-        let memory = File::open(process.entry("mem")).inspect_err(|cause| {
+        let memory = Held::open(&process.entry("mem")).inspect_err(|cause| {
             if !(is_own && own_memory::read(std::ptr::from_ref(cause).addr(), &mut [0])) {
                 let consequence = "part of the C heap may be unexplained";
                 notes.push(format!("cannot read /proc/{}/mem: {cause}; {consequence}", who()));
@@ -63,6 +66,7 @@ impl PageReader {
         });
         PageReader {
             is_own,
+            may_call_mincore: is_own && pagemap.is_err() && !is_filtered(),
             size: crate::vm::page_size(),
             pagemap: pagemap.ok(),
             memory: memory.ok(),
@@ -102,7 +106,7 @@ impl PageReader {
     /// An address in `range`, or its end, before which the range has no page in memory.
     fn skip_absent(&self, range: Range<usize>) -> usize {
         let scan = |pagemap| libc_calls::first_present(pagemap, range.clone());
-        self.pagemap.as_ref().and_then(scan).unwrap_or(range.start)
+        self.pagemap.as_ref().and_then(|it| it.get().ok()).and_then(scan).unwrap_or(range.start)
     }
 
     /// The runs of guard pages in `range`, which begins and ends on pages. The search ends early once
@@ -139,7 +143,7 @@ impl PageReader {
         }
         let bytes = self.buffer.get_mut(..words.len() * WORD)?;
         match &self.memory {
-            Some(memory) => memory.read_exact_at(bytes, address as u64).ok()?,
+            Some(memory) => memory.get().ok()?.read_exact_at(bytes, address as u64).ok()?,
             None => (self.is_own && own_memory::read(address, bytes)).then_some(())?,
         }
         for (word, bytes) in words.iter_mut().zip(bytes.as_chunks::<WORD>().0) {
@@ -162,7 +166,7 @@ impl PageReader {
         let entries = &mut self.buffer[..len * size_of::<u64>()];
         let offset = (first * size_of::<u64>()) as u64;
         if let Some(pagemap) = &self.pagemap
-            && pagemap.read_exact_at(entries, offset).is_ok()
+            && pagemap.get().and_then(|it| it.read_exact_at(entries, offset)).is_ok()
         {
             let entries = entries.as_chunks().0.iter();
             self.window.extend(entries.map(|entry| decode(u64::from_ne_bytes(*entry))));
@@ -171,7 +175,7 @@ impl PageReader {
         // For a file, mincore tells whether a page is in the page cache, even if this process has
         // not mapped it. So it cannot prove that a page counts towards RSS.
         let flags = &mut self.buffer[..len];
-        if !(self.is_own && libc_calls::mincore(first * self.size, flags)) {
+        if !(self.may_call_mincore && libc_calls::mincore(first * self.size, flags)) {
             flags.fill(1);
         }
         let state = |flag: &u8| if flag & 1 == 0 { State::Absent } else { State::Doubtful };

@@ -163,7 +163,8 @@ fn bounds_in_descriptor(address: usize, pages: &mut PageReader) -> Option<Range<
 
 /// The kernel shows the stack pointer of a thread that is blocked, as the last field but one.
 fn stack_pointer(process: Process, thread: c_int) -> Option<usize> {
-    let text = fs::read_to_string(process.threads().join(format!("{thread}/syscall"))).ok()?;
+    let text = procfs::read(&process.threads().join(format!("{thread}/syscall"))).ok()?;
+    let text = str::from_utf8(&text).ok()?;
     let field = text.split_ascii_whitespace().nth_back(1)?;
     usize::from_str_radix(field.strip_prefix("0x")?, 16).ok()
 }

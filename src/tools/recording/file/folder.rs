@@ -3,8 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,52 +11,9 @@ use std::time::Duration;
 pub(super) use rustix::fs::FileType;
 use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags, Stat};
 use rustix::io::Errno;
+use rustix::path::Arg;
 
-/// A descriptor that the program may close behind our back, as a daemon closes them all. Its number
-/// may then be given to another file, which must be neither written to nor closed.
-pub(super) struct Held {
-    file: ManuallyDrop<Option<File>>,
-    identity: Identity,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Identity(u128, u128);
-
-impl Identity {
-    pub fn of(stat: &Stat) -> Identity {
-        Identity(stat.st_dev.into(), stat.st_ino.into())
-    }
-}
-
-impl Held {
-    fn new(mut fd: OwnedFd) -> io::Result<Held> {
-        // A program that was started without a standard stream would print into the recording.
-        if fd.as_raw_fd() < 3 {
-            fd = rustix::io::fcntl_dupfd_cloexec(&fd, 3)?;
-        }
-        let identity = Identity::of(&fs::fstat(&fd)?);
-        Ok(Held { file: ManuallyDrop::new(Some(fd.into())), identity })
-    }
-
-    pub fn identity(&self) -> Identity {
-        self.identity
-    }
-
-    /// The file, while the descriptor is still ours. It does not allocate.
-    pub fn get(&self) -> io::Result<&File> {
-        let is_ours =
-            |file: &&File| fs::fstat(file).is_ok_and(|now| Identity::of(&now) == self.identity);
-        self.file.as_ref().filter(is_ours).ok_or(Errno::BADF.into())
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        if self.get().is_ok() {
-            *self.file = None;
-        }
-    }
-}
+pub(super) use crate::readers::held::{Held, Identity};
 
 pub(super) struct Folder {
     held: Held,
@@ -92,7 +48,12 @@ impl Folder {
             };
         }
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Folder { held: Held::new(fs::openat(&at, ".", flags, Mode::empty())?)?, path })
+        Ok(Folder { held: Held::lasting(fs::openat(&at, ".", flags, Mode::empty())?)?, path })
+    }
+
+    /// Opens the folder again if the program has closed its descriptor.
+    pub fn regain(&mut self) -> io::Result<()> {
+        regain(&mut self.held, &self.path, OFlags::RDONLY | OFlags::DIRECTORY).map(drop)
     }
 
     /// Runs `f` while no other recorder starts in this folder. It waits for about a second at most:
@@ -119,7 +80,7 @@ impl Folder {
         let fd = fs::openat(self.held.get()?, name, flags, Mode::RUSR | Mode::WUSR)?;
         // A command that is waiting for this file may hold the lock for a moment, to test it.
         lock_patiently(&fd);
-        Held::new(fd)
+        Held::lasting(fd)
     }
 
     /// Opens a file for reading, without following a link or waiting on a pipe.
@@ -142,6 +103,22 @@ impl Folder {
         let entries = fs::Dir::read_from(self.held.get()?)?;
         entries.map(|entry| Ok(OsStr::from_bytes(entry?.file_name().to_bytes()).into())).collect()
     }
+}
+
+/// Opens the same file again at `path`, if the program has closed `held`, and says whether it had.
+/// It does not allocate for a C string.
+pub(super) fn regain(held: &mut Held, path: impl Arg, flags: OFlags) -> io::Result<bool> {
+    if held.get().is_ok() {
+        return Ok(false);
+    }
+    let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let found = Held::lasting(fs::open(path, flags, Mode::empty())?)?;
+    if found.identity() != held.identity() {
+        return Err(Errno::BADF.into());
+    }
+    // The new descriptor may have the old one's number, which dropping that would close.
+    std::mem::forget(std::mem::replace(held, found));
+    Ok(true)
 }
 
 /// Gives up after about a second, or at once on a file system without locks.

@@ -24,7 +24,7 @@ mod writer;
 #[cfg(all(target_os = "linux", feature = "cli"))]
 pub(crate) use folder::is_being_written;
 #[cfg(target_os = "linux")]
-pub(crate) use {sink::AT_FORK, sink::write_failure, writer::Writer};
+pub(crate) use {sink::AT_FORK, sink::write_failure, sink::write_last, writer::Writer};
 
 #[cfg(not(target_os = "linux"))]
 mod unsupported;

@@ -3,17 +3,21 @@
 //! Whoever holds a slot's lock makes system calls only, and never allocates. So a thread that comes
 //! from inside the allocator is not the holder, and the holder does not wait for it.
 
+use std::ffi::CString;
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use rustix::fs::{FlockOperation, OFlags, flock};
 use rustix::process::{Resource, getrlimit};
 
-use super::folder::Held;
+use super::folder::{Held, regain};
 use super::{Evidence, lock_soon};
 use crate::os::ForkHandler;
 use crate::tools::recording::codec::{self, MAX_FAILURE_LEN};
+use crate::tools::recording::frame::Record;
 
 const MAX_RECORDERS: usize = 16;
 const MAX_REFUSALS_IN_A_ROW: u32 = 4;
@@ -34,6 +38,8 @@ struct Slot {
 /// The end of a file, where records go.
 pub(super) struct Sink {
     pub file: Held,
+    /// Where the file is found again if the program closes it.
+    path: CString,
     /// Whole records only.
     pub len: u64,
     pub limit: u64,
@@ -43,8 +49,18 @@ pub(super) struct Sink {
 }
 
 impl Sink {
-    pub fn new(file: Held, len: u64, limit: u64, started: Instant) -> Sink {
-        Sink { file, len, limit, started, refusals: None }
+    pub fn new(file: Held, path: CString, len: u64, limit: u64, started: Instant) -> Sink {
+        Sink { file, path, len, limit, started, refusals: None }
+    }
+
+    /// The file, which is opened and locked again if need be. It does not allocate.
+    pub fn open_file(&mut self) -> io::Result<&File> {
+        let flags = OFlags::RDWR | OFlags::APPEND | OFlags::NOFOLLOW;
+        if regain(&mut self.file, self.path.as_c_str(), flags)? {
+            // Without the lock the recording only looks finished.
+            _ = flock(self.file.get()?, FlockOperation::NonBlockingLockExclusive);
+        }
+        self.file.get()
     }
 
     /// How much of the file will not change any more.
@@ -61,7 +77,7 @@ impl Sink {
         if let Some((_, start)) = self.refusals
             && (count == MAX_REFUSALS_IN_A_ROW || self.len + MAX_FAILURE_LEN as u64 > self.limit)
         {
-            self.file.get()?.set_len(start)?;
+            self.open_file()?.set_len(start)?;
             (self.len, count) = (start, count.saturating_sub(1));
         }
         let start = self.len;
@@ -72,13 +88,14 @@ impl Sink {
 
     /// Writes all of `bytes` or none. It does not allocate.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut file = self.file.get()?;
-        let len = self.len + bytes.len() as u64;
+        let before = self.len;
+        let len = before + bytes.len() as u64;
         // A write past the process's limit on file sizes would raise SIGXFSZ.
         if len > self.limit.min(file_size_limit()) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        file.write_all(bytes).inspect_err(|_| drop(file.set_len(self.len)))?;
+        let mut file = self.open_file()?;
+        file.write_all(bytes).inspect_err(|_| drop(file.set_len(before)))?;
         (self.len, self.refusals) = (len, None);
         Ok(())
     }
@@ -131,6 +148,17 @@ fn close_in_child(in_child: bool) {
         let is_free = slot.sink.try_lock().map(|mut sink| *sink = None).is_ok();
         // Relaxed: the child has one thread.
         slot.owner.store(if is_free { 0 } else { ABANDONED }, Relaxed);
+    }
+}
+
+/// Writes the last records of the recording that began at `started`, and closes it. It is for a
+/// thread that cannot wait for the recorder's.
+pub(crate) fn write_last(started: Instant, records: impl IntoIterator<Item = Record>) {
+    let pid = std::process::id();
+    let own = SLOTS.iter().filter(|slot| slot.owner.load(Relaxed) == pid);
+    let take = |slot: &Slot| lock_soon(&slot.sink)?.take_if(|sink| sink.started == started);
+    if let Some(mut sink) = own.into_iter().find_map(take) {
+        records.into_iter().for_each(|record| _ = sink.append(&record.bytes));
     }
 }
 

@@ -30,6 +30,8 @@ impl Writer {
 
 pub(crate) fn write_failure(_fatal: bool, _text: &str, _: super::Evidence) {}
 
+pub(crate) fn write_last(_: Instant, _: impl IntoIterator<Item = Record>) {}
+
 #[cfg(feature = "cli")]
 pub(crate) fn is_being_written(_: &std::fs::File) -> bool {
     false

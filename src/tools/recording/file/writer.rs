@@ -1,7 +1,6 @@
 //! Appends records to a recording, and thins it out when it is full.
 
-use std::ffi::OsStr;
-use std::fs::File;
+use std::ffi::{CString, OsStr};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -9,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use super::claim::{Place, claim};
-use super::folder::Identity;
+use super::folder::{Folder, Held, Identity};
 use super::predecessors::Ending;
 use super::sink::{KEPT_FOR_FAILURES, SharedSink, Sink, file_size_limit};
 use super::{MAX_BRIEF_LEN, MIN_FILE_BYTES, Options};
@@ -36,7 +35,7 @@ impl Writer {
             )));
         }
         let (place, file) = claim(options, start)?;
-        let mut sink = Sink::new(file, 0, limit, started);
+        let mut sink = Sink::new(file, c_path(&place.folder, &place.name)?, 0, limit, started);
         let sink = sink
             .append(&[&frame::signature()[..], &codec::start(start).bytes].concat())
             .and_then(|()| SharedSink::new(sink))
@@ -62,6 +61,7 @@ impl Writer {
             )));
         }
         if self.sink.with(|sink| Ok(sink.len))? + len > self.capacity {
+            self.place.folder.regain()?;
             let Place { folder, family, .. } = &self.place;
             let partial = family.unused_name(folder, &self.start, Ending::Partial)?;
             self.thin_into(&partial).inspect_err(|_| drop(self.place.folder.remove(&partial)))?;
@@ -72,40 +72,49 @@ impl Writer {
     /// Copies the records that stay to a new file, and puts that in the old one's place.
     fn thin_into(&mut self, partial: &OsStr) -> io::Result<()> {
         let (old, copied, identity) = self.sink.with(|sink| {
-            Ok((sink.file.get()?.try_clone()?, sink.final_len(), sink.file.identity()))
+            Ok((
+                Held::lasting(sink.open_file()?.try_clone()?)?,
+                sink.final_len(),
+                sink.file.identity(),
+            ))
         })?;
         let Place { folder, family, name } = &mut self.place;
         let new = folder.create(partial)?;
-        let mut file = new.get()?;
-        file.write_all(&frame::signature())?;
+        new.get()?.write_all(&frame::signature())?;
         for range in ranges_that_stay(&old, copied, self.capacity)? {
-            copy(&old, range, file)?;
+            copy(&old, range, &new)?;
         }
         // Without this, a power cut after the rename could cost the whole history.
-        file.sync_data()?;
+        new.get()?.sync_data()?;
 
         // If the file was moved away and its name has been taken since, that is not ours to replace.
         if folder.stat(name)?.is_some_and(|there| Identity::of(&there) != identity) {
             *name = family.unused_name(folder, &self.start, Ending::Recording)?;
         }
-        self.sink.with(|sink| {
+        let path = c_path(folder, name)?;
+        let replaced = self.sink.with(|sink| {
             // A failure may have been written meanwhile.
-            copy(&old, copied..sink.len, new.get()?)?;
+            copy(&old, copied..sink.len, &new)?;
             let len = new.get()?.metadata()?.len();
             folder.rename(partial, name)?;
-            *sink = Sink::new(new, len, sink.limit, sink.started);
-            Ok(())
-        })
+            Ok(std::mem::replace(sink, Sink::new(new, path, len, sink.limit, sink.started)))
+        });
+        replaced.map(drop)
     }
 }
 
+fn c_path(folder: &Folder, name: &OsStr) -> io::Result<CString> {
+    Ok(CString::new(folder.path.join(name).into_os_string().into_encoded_bytes())?)
+}
+
 /// The parts of the first `len` bytes of `file` that [`retention`] keeps, neighbours merged.
-fn ranges_that_stay(file: &File, len: u64, capacity: u64) -> io::Result<Vec<Range<u64>>> {
+fn ranges_that_stay(file: &Held, len: u64, capacity: u64) -> io::Result<Vec<Range<u64>>> {
     let mut heads = Vec::new();
     let mut offset = SIGNATURE_LEN as u64;
     while offset < len {
         let mut bytes = [0; HEAD_LEN];
-        let head = file.read_exact_at(&mut bytes, offset).ok().and_then(|()| Head::parse(&bytes));
+        let head =
+            file.get()?.read_exact_at(&mut bytes, offset).ok().and_then(|()| Head::parse(&bytes));
         let head = head.ok_or_else(|| io::Error::other("something else has changed the file"))?;
         heads.push(head);
         offset += head.record_len();
@@ -126,12 +135,12 @@ fn ranges_that_stay(file: &File, len: u64, capacity: u64) -> io::Result<Vec<Rang
 }
 
 /// It does not allocate.
-fn copy(from: &File, range: Range<u64>, mut to: &File) -> io::Result<()> {
+fn copy(from: &Held, range: Range<u64>, to: &Held) -> io::Result<()> {
     let mut buffer = [0; 32 << 10];
     for offset in range.clone().step_by(buffer.len()) {
         let len = (range.end - offset).min(buffer.len() as u64) as usize;
-        from.read_exact_at(&mut buffer[..len], offset)?;
-        to.write_all(&buffer[..len])?;
+        from.get()?.read_exact_at(&mut buffer[..len], offset)?;
+        to.get()?.write_all(&buffer[..len])?;
     }
     Ok(())
 }
