@@ -46,7 +46,7 @@ impl Identity {
 }
 
 impl Held {
-    fn new(file: File) -> io::Result<Held> {
+    pub fn new(file: File) -> io::Result<Held> {
         // Until it is known to be open, it must not be closed.
         let file = ManuallyDrop::new(file);
         let identity = Identity::of_file(&file)?;
@@ -74,6 +74,22 @@ impl Held {
         Ok(Held { file: ManuallyDrop::new(Some(high.into())), identity: low.identity })
     }
 
+    /// The numbers that name entries of a folder in `/proc`.
+    #[cfg(target_os = "linux")]
+    pub fn numbers_in(folder: &Path) -> io::Result<Vec<i32>> {
+        let (held, mut numbers) = (Held::open(folder)?, Vec::new());
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 4096];
+        let mut entries = rustix::fs::RawDir::new(held.get()?, &mut buffer);
+        loop {
+            if entries.is_buffer_empty() {
+                held.get()?;
+            }
+            let Some(entry) = entries.next() else { return Ok(numbers) };
+            numbers
+                .extend(entry?.file_name().to_str().ok().and_then(|name| name.parse::<i32>().ok()));
+        }
+    }
+
     pub fn identity(&self) -> Identity {
         self.identity
     }
@@ -93,6 +109,17 @@ fn closed() -> io::Error {
 impl Read for Held {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.get()?.read(buffer)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl std::os::unix::fs::FileExt for Held {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.get()?.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
+        self.get()?.write_at(buffer, offset)
     }
 }
 

@@ -71,6 +71,8 @@ impl Tape {
     /// A record that cannot be written is lost, and the next one is tried as if nothing happened.
     pub fn write(&mut self, record: &Record) {
         if let Err(cause) = self.writer.append(record)
+            // An exit from a signal handler has ended the recording.
+            && cause.kind() != std::io::ErrorKind::NotConnected
             && !std::mem::replace(&mut self.has_warned, true)
         {
             let path = self.path();

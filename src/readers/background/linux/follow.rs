@@ -3,15 +3,16 @@
 
 #![allow(unsafe_code)]
 
+use std::io;
 use std::path::Path;
 use std::time::Duration;
-use std::{fs, io};
 
 use rustix::thread::{self, CapabilitySet};
 
 use super::super::{TICK, patiently};
 use super::standing::{Privileges, Standing};
 use crate::os;
+use crate::readers::held::Held;
 
 pub(super) enum Verdict {
     Stay,
@@ -77,8 +78,10 @@ impl Follower {
 /// What any of the program's threads may do, as far as it matters to `own`. `None` if it has none.
 fn of_the_program(own: Privileges) -> io::Result<Option<Privileges>> {
     let (mut program, mut seen) = (None::<Privileges>, 0);
-    for entry in fs::read_dir("/proc/self/task")? {
-        let Ok(it) = Standing::read(&entry?.path().join("status")) else { continue };
+    for id in Held::numbers_in(Path::new("/proc/self/task"))? {
+        let Ok(it) = Standing::read(format!("/proc/self/task/{id}/status").as_ref()) else {
+            continue;
+        };
         seen += 1;
         if !it.has_ended && !it.is_nmts {
             program = Some(program.map_or(it.privileges, |rest| rest.or(it.privileges)));

@@ -24,8 +24,9 @@ pub(crate) fn code() -> Result<Code, Error> {
         program.as_os_str().as_encoded_bytes(),
         |mapping, header, page| {
             // The kernel does the reading, so a `dlclose` on another thread does no harm.
-            let in_memory = || Some((File::open(procfs::own("mem")).ok()?, header? as u64));
-            let start = open(mapping).map(|file| (file, 0)).or_else(in_memory);
+            let in_memory = || Some((Held::open(&procfs::own("mem")).ok()?, header? as u64));
+            let start =
+                open(mapping).and_then(|file| Some((Held::new(file).ok()?, 0))).or_else(in_memory);
             start.is_some_and(|(file, offset)| file.read_at(page, offset).is_ok())
         },
     );

@@ -8,6 +8,7 @@ use object::NativeEndian as Native;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::pod::{self, Pod};
 
+use crate::readers::held::Held;
 use crate::readers::profile::model::{CodeMapping, Pc};
 
 /// How many symbols are read at once.
@@ -20,14 +21,14 @@ pub(super) const MAX_NAME: usize = 1024;
 pub(super) struct NameRef(u64);
 
 pub(super) struct SymbolTable {
-    file: File,
+    file: Held,
     header: FileHeader64<Native>,
     symbols: SectionHeader64<Native>,
     names: u64,
 }
 
 /// The record with this index in the array at `start`.
-fn record<T: Pod>(file: &File, start: u64, index: u64) -> Option<T> {
+fn record<T: Pod>(file: &Held, start: u64, index: u64) -> Option<T> {
     let mut words = [0u64; 8];
     let bytes = pod::bytes_of_slice_mut(&mut words).get_mut(..size_of::<T>())?;
     file.read_exact_at(bytes, start.checked_add(index * size_of::<T>() as u64)?).ok()?;
@@ -37,6 +38,7 @@ fn record<T: Pod>(file: &File, start: u64, index: u64) -> Option<T> {
 impl SymbolTable {
     /// A stripped file gives the functions that it exports.
     pub(super) fn of(file: File) -> Option<SymbolTable> {
+        let file = Held::new(file).ok()?;
         let header: FileHeader64<Native> = record(&file, 0, 0)?;
         let section =
             |index| record::<SectionHeader64<Native>>(&file, header.e_shoff.get(Native), index);

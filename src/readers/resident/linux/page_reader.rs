@@ -143,7 +143,7 @@ impl PageReader {
         }
         let bytes = self.buffer.get_mut(..words.len() * WORD)?;
         match &self.memory {
-            Some(memory) => memory.get().ok()?.read_exact_at(bytes, address as u64).ok()?,
+            Some(memory) => memory.read_exact_at(bytes, address as u64).ok()?,
             None => (self.is_own && own_memory::read(address, bytes)).then_some(())?,
         }
         for (word, bytes) in words.iter_mut().zip(bytes.as_chunks::<WORD>().0) {
@@ -166,7 +166,7 @@ impl PageReader {
         let entries = &mut self.buffer[..len * size_of::<u64>()];
         let offset = (first * size_of::<u64>()) as u64;
         if let Some(pagemap) = &self.pagemap
-            && pagemap.get().and_then(|it| it.read_exact_at(entries, offset)).is_ok()
+            && pagemap.read_exact_at(entries, offset).is_ok()
         {
             let entries = entries.as_chunks().0.iter();
             self.window.extend(entries.map(|entry| decode(u64::from_ne_bytes(*entry))));

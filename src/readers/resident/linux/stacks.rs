@@ -12,13 +12,13 @@
 //! `MADV_GUARD_INSTALL`. Those split no mapping, so one mapping may hold many stacks.
 
 use std::ffi::c_int;
-use std::fs;
 use std::ops::Range;
 
 use super::claims::{Claimant, Claims};
 use super::libc_calls;
 use super::page_reader::PageReader;
 use crate::Error;
+use crate::readers::held::Held;
 use crate::readers::inspect::with_margin;
 use crate::readers::procfs::{self, Process};
 use crate::readers::resident::Owner;
@@ -78,11 +78,10 @@ pub(super) fn claim(
 
 fn thread_ids(process: Process) -> Result<Vec<c_int>, Error> {
     let path = &process.threads();
-    let entries = fs::read_dir(path).map_err(|cause| procfs::unreadable(path, cause))?;
-    let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let ids = Held::numbers_in(path).map_err(|cause| procfs::unreadable(path, cause))?;
     // The main thread stays listed until the process ends.
     let ended = process.main_thread_has_ended().then(|| process.id() as c_int);
-    Ok(ids.filter(|&id| Some(id) != ended).collect())
+    Ok(ids.into_iter().filter(|&id| Some(id) != ended).collect())
 }
 
 /// The descriptors of musl's running threads. Each begins with its own address, and its third word

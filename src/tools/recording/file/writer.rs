@@ -113,8 +113,7 @@ fn ranges_that_stay(file: &Held, len: u64, capacity: u64) -> io::Result<Vec<Rang
     let mut offset = SIGNATURE_LEN as u64;
     while offset < len {
         let mut bytes = [0; HEAD_LEN];
-        let head =
-            file.get()?.read_exact_at(&mut bytes, offset).ok().and_then(|()| Head::parse(&bytes));
+        let head = file.read_exact_at(&mut bytes, offset).ok().and_then(|()| Head::parse(&bytes));
         let head = head.ok_or_else(|| io::Error::other("something else has changed the file"))?;
         heads.push(head);
         offset += head.record_len();
@@ -139,7 +138,7 @@ fn copy(from: &Held, range: Range<u64>, to: &Held) -> io::Result<()> {
     let mut buffer = [0; 32 << 10];
     for offset in range.clone().step_by(buffer.len()) {
         let len = (range.end - offset).min(buffer.len() as u64) as usize;
-        from.get()?.read_exact_at(&mut buffer[..len], offset)?;
+        from.read_exact_at(&mut buffer[..len], offset)?;
         to.get()?.write_all(&buffer[..len])?;
     }
     Ok(())
