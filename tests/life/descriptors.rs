@@ -75,7 +75,10 @@ extern "C" fn close_stderr() {
 #[test]
 fn a_program_that_closes_stderr_gets_its_report_in_a_pipe_and_in_a_file() {
     let program = program!({ close_stderr() });
-    assert!(succeeds(program().env("NMT_REPORT", "exit")).contains(" total\n"));
+    // It is read only afterwards, as a pipe that a shell holds open would be.
+    let (pipe, end) = std::io::pipe().unwrap();
+    succeeds(program().env("NMT_REPORT", "exit").stderr(end));
+    assert!(std::io::read_to_string(pipe).unwrap().contains(" total\n"));
     let file = tempfile::NamedTempFile::new().unwrap();
     succeeds(program().env("NMT_REPORT", "exit").stderr(file.reopen().unwrap()));
     assert!(fs::read_to_string(&file).unwrap().contains(" total\n"));
