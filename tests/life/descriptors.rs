@@ -2,8 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::process::Stdio;
 
 use crate::support::*;
@@ -87,6 +86,8 @@ fn a_program_that_closes_stderr_gets_its_report_in_a_pipe_and_in_a_file() {
 #[cfg(target_env = "gnu")]
 #[test]
 fn one_that_closes_it_at_exit_as_ls_does_gets_its_report_in_a_socket_too() {
+    use std::os::{fd::OwnedFd, unix::net::UnixStream};
+
     let program = program!({
         // SAFETY: the handler is a plain function.
         unsafe { libc::atexit(close_stderr) };
