@@ -101,6 +101,8 @@ mod tools;
 pub use front::Nmt;
 pub use front::scope::*;
 pub use heap::{HugePages, set_huge_pages, trim};
+#[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
+pub use os::replace_clock;
 pub use readers::govern::{FutureExt, Limited, Reclaimer, reclaiming};
 #[cfg(feature = "sampling")]
 pub use readers::profile;

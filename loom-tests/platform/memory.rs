@@ -170,7 +170,7 @@ pub fn allows_huge_pages(address: usize) -> bool {
 
 pub(crate) fn split_huge_page(_: usize) {}
 
-pub(crate) fn collapse_huge_page(_: usize) {}
+pub(crate) unsafe fn discard_lazily(_: Extent) {}
 
 pub(crate) fn discard_zeroes() -> bool {
     true
@@ -178,8 +178,8 @@ pub(crate) fn discard_zeroes() -> bool {
 
 /// No page counts as touched. A filled probe would write the guesses of many cohorts, which guard no
 /// data and would only multiply the executions.
-pub(crate) fn resident_pages(_: Extent) -> usize {
-    0
+pub(crate) fn holds(_: usize, _: u32) -> Option<bool> {
+    None
 }
 
 /// A mapping can shrink where it is, and must move to grow.

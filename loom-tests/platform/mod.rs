@@ -21,8 +21,8 @@ pub use threads::{Thread, exit_thread};
 
 pub(crate) use lock::{Guard, Lock};
 pub(crate) use memory::{
-    collapse_huge_page, discard, discard_zeroes, map, page_size, protect, relocate, resident_pages,
-    resize, revoke, split_huge_page, unmap, use_huge_pages,
+    discard, discard_lazily, discard_zeroes, holds, map, page_size, protect, relocate, resize,
+    revoke, split_huge_page, unmap, use_huge_pages,
 };
 pub(crate) use threads::{
     LocalKey, heavy_barrier, light_barrier, model_thread_local as thread_local, on_thread_exit,
@@ -71,3 +71,5 @@ pub(crate) fn is_weakened(number: usize) -> bool {
 pub(crate) const AT_FORK: ForkHandler = ForkHandler::NONE;
 
 pub(crate) fn start_up() {}
+
+pub(crate) fn prepare_heavy_barrier() {}

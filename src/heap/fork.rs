@@ -1,22 +1,17 @@
 //! The heap's part in a `fork`: every lock is held across it, so that the child finds all data whole.
+//!
+//! Heaps have no lock. One whose thread was changing it stays busy in the child, and is left alone.
 
 #![allow(unsafe_code)]
 
-use super::heaps::{self, roster};
-use super::{pages, upkeep};
-use crate::os::{ForkHandler, ForkLock, Solo};
+use super::heaps::{MyHeap, roster};
+use super::threads::thread;
+use super::{depots, pages, upkeep};
+use crate::os::{ForkHandler, ForkLock};
 use crate::tracker::budget::{self, BUDGETS};
 use crate::tracker::events::queue;
 use crate::tracker::space::SPACE;
 use crate::tracker::tags::{self, registry::REGISTRY};
-
-/// Written in a child, while it has one thread.
-static GENERATION: Solo<u64> = Solo::<u64>::new(0);
-
-/// A number that differs in the child of each fork, where the parent's threads do not exist.
-pub(crate) fn generation() -> u64 {
-    GENERATION.get()
-}
 
 /// It stands apart from [`AT_FORK`] because the profiler's lock comes between the two.
 pub(crate) const UPKEEP_AT_FORK: ForkHandler = ForkHandler {
@@ -30,7 +25,8 @@ pub(crate) const AT_FORK: ForkHandler = ForkHandler { prepare, resume };
 
 /// Lists the locks that come after the roster's and before the space lock, in their order.
 fn heap_locks(visit: &mut dyn FnMut(&dyn ForkLock)) {
-    heaps::locks(visit);
+    visit(pages::Advising::lock());
+    depots::locks(visit);
     pages::locks(visit);
 }
 
@@ -47,8 +43,7 @@ fn prepare() {
 /// # Safety
 /// It follows [`prepare`] on the same thread.
 unsafe fn resume(in_child: bool) {
-    // SAFETY: `prepare` took each of these on this thread. No heap was added since, because the
-    // roster's lock is let go after theirs.
+    // SAFETY: `prepare` took each of these on this thread.
     unsafe {
         queue::after_fork(in_child);
         BUDGETS.release_after_fork();
@@ -59,7 +54,7 @@ unsafe fn resume(in_child: bool) {
         REGISTRY.release_after_fork();
     }
     if in_child {
-        GENERATION.add(1);
+        MyHeap::begin_generation(thread().home());
         // The sampler that kept it up to date is gone.
         budget::forget_outside_usage();
     }

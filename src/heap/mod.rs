@@ -3,10 +3,13 @@
 // Arenas, runs of pages, huge blocks, and when pages go back to the system.
 mod pages;
 
-// Size classes, descriptors, labels and free lists.
+// Size classes, descriptors, labels, and which blocks of a span are free.
 mod spans;
 
-// Whose each span is, who may touch it, and how it changes hands.
+// The lists of spans, from which threads take blocks in batches.
+mod depots;
+
+// One thread's free blocks and counters.
 mod heaps;
 
 // Which heap and tag a thread has.
@@ -31,11 +34,12 @@ pub(crate) use calls::sampling;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
 pub(crate) use calls::whole;
 pub(crate) use calls::{BEFORE_SLOW_CALL, ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};
-pub(crate) use fork::{AT_FORK, UPKEEP_AT_FORK, generation};
+pub(crate) use fork::{AT_FORK, UPKEEP_AT_FORK};
+pub(crate) use heaps::generation;
 pub use pages::{HugePages, set_huge_pages};
 pub(crate) use spans::Live;
 pub(crate) use survey::{holding_at, survey};
-pub(crate) use threads::{Meter, Restore, thread};
+pub(crate) use threads::{Meter, Restore, enter, set_fallible, thread};
 pub(crate) use upkeep::decay;
 pub use upkeep::trim;
 

@@ -1,10 +1,10 @@
 //! Who holds which part of the arenas, for `vm::lookup` and `resident`.
 //!
-//! Labels are read under the lock of their span's heap, one span at a time.
+//! Labels are read under the lock of their span's depot, one span at a time.
 
-use super::heaps::Locked;
+use super::depots::Locked;
 use super::pages::{self, MAX_RUN, SLICE};
-use super::spans::{Content, Label, Span};
+use super::spans::{Content, LockedSpan, Tenant};
 use crate::os::Extent;
 use crate::tracker::TagId;
 
@@ -17,23 +17,26 @@ pub(crate) struct Holding {
 }
 
 fn whole(content: Content) -> Option<Holding> {
-    let (extent, label) = match content {
-        Content::Dedicated(span) => (span.extent(), span.label()),
-        Content::Large(single) => (single.extent(), single.label()),
-        _ => return None,
-    };
-    Some(Holding { extent, tag: label.get().tag() })
+    match content {
+        Content::Span(span) => match span.tenant() {
+            Tenant::Tag(tag) => Some(Holding { extent: span.extent(), tag }),
+            Tenant::Shared(_) => None,
+        },
+        Content::Large(it) => Some(Holding { extent: it.extent(), tag: it.label().get().tag() }),
+        _ => None,
+    }
 }
 
-fn shared(locked: &Locked, span: Span, address: usize) -> Option<Holding> {
-    let (extent, label) = locked.span(span).label_of(address)?;
-    (label != Label::FREE).then(|| Holding { extent, tag: label.tag() })
+fn shared(span: &LockedSpan, address: usize) -> Option<Holding> {
+    span.label_of(address).map(|(extent, label)| Holding { extent, tag: label.tag() })
 }
 
 /// The holding at `address`, which is in an arena, if there is one.
 pub(crate) fn holding_at(address: usize) -> Option<Holding> {
-    if let Content::Shared(span) = Content::at(address) {
-        return shared(&Locked::owner_of(span, None)?, span, address);
+    if let Content::Span(span) = Content::at(address)
+        && span.tenant().is_shared()
+    {
+        return Locked::span_at(address, |_, locked| shared(&locked, address))?;
     }
     // Only the slice in which a large block starts has its descriptor.
     let slices = (pages::arena_from(address)?.start..=address).rev().step_by(SLICE);
@@ -48,13 +51,16 @@ pub(crate) fn survey(from: usize, out: &mut Vec<Holding>) -> Option<usize> {
     for address in (arena.start.max(from)..arena.end).step_by(SLICE) {
         let (content, room) = (Content::at(address), out.capacity() - out.len());
         match content {
-            Content::Shared(span) if span.extent().start == address => {
-                let Some(locked) = Locked::owner_of(span, None) else { continue };
-                let blocks = (address..span.extent().end).step_by(span.class().size());
-                if room < blocks.len() {
+            Content::Span(span) if span.tenant().is_shared() && span.extent().start == address => {
+                let fits = Locked::span_at(address, |span, locked| {
+                    let blocks = (address..span.extent().end).step_by(span.class().size());
+                    let fits = blocks.len() <= room;
+                    out.extend(blocks.filter(|_| fits).filter_map(|block| shared(&locked, block)));
+                    fits
+                });
+                if fits == Some(false) {
                     return Some(address);
                 }
-                out.extend(blocks.filter_map(|block| shared(&locked, span, block)));
             }
             _ if room == 0 => return Some(address),
             _ => out.extend(whole(content).filter(|it| it.extent.start / SLICE == address / SLICE)),

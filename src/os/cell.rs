@@ -53,6 +53,21 @@ macro_rules! solo {
                 self.set(self.get().wrapping_sub(amount));
             }
 
+            /// A plain read, which the compiler can fold into its use.
+            ///
+            /// # Safety
+            /// No other thread writes it meanwhile.
+            #[inline(always)]
+            pub(crate) unsafe fn undisturbed(&self) -> $integer {
+                #[cfg(loom)]
+                return self.get();
+                #[cfg(not(loom))]
+                // SAFETY: the pointer is to a live atomic, and the read races with no write.
+                unsafe {
+                    self.0.as_ptr().read()
+                }
+            }
+
             /// Pairs with [`Self::release`].
             #[inline(always)]
             pub(crate) fn acquire(&self) -> $integer {
@@ -68,29 +83,6 @@ macro_rules! solo {
     )*};
 }
 solo!(u8: AtomicU8, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64, usize: AtomicUsize);
-
-impl Solo<usize> {
-    /// For `require!`.
-    #[cfg(not(all(target_arch = "x86_64", not(loom))))]
-    pub(crate) fn word(&self) -> usize {
-        self.get()
-    }
-
-    /// A plain read, which the compiler can fold into its use.
-    ///
-    /// # Safety
-    /// Every write happened before this.
-    #[inline(always)]
-    pub(crate) unsafe fn unchanging(&self) -> usize {
-        #[cfg(loom)]
-        return self.get();
-        #[cfg(not(loom))]
-        // SAFETY: the pointer is to a live atomic, and with no write to come the read races with none.
-        unsafe {
-            self.0.as_ptr().read()
-        }
-    }
-}
 
 /// An optional reference to metadata.
 #[repr(transparent)]

@@ -48,6 +48,24 @@ pub(crate) fn is_interrupted() -> bool {
     !cfg!(loom) && Holder::with(|holder| holder.locks.get() != 0)
 }
 
+/// While it exists, the thread counts as holding a lock.
+pub(crate) struct Critical(std::marker::PhantomData<*const ()>);
+
+impl Critical {
+    #[inline(always)]
+    pub(crate) fn begin() -> Critical {
+        Holder::with(|holder| holder.count(1));
+        Critical(std::marker::PhantomData)
+    }
+}
+
+impl Drop for Critical {
+    #[inline(always)]
+    fn drop(&mut self) {
+        Holder::with(|holder| holder.count(-1));
+    }
+}
+
 /// Runs `f`, which may allocate, under the one lock that the caller has just taken.
 pub(crate) fn allowing_allocation<R>(f: impl FnOnce() -> R) -> R {
     struct Recount;

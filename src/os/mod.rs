@@ -13,12 +13,12 @@
 //! |---|---|
 //! | `NATIVE` | If true, the heap runs on `map`. If false, blocks come from the system allocator, only metadata is mapped, and the other memory calls may fail. |
 //! | `page_size`, `map`, `unmap` | Pages are at most 64 KiB. A new mapping is zeroed, lies below `1 << ADDRESS_BITS`, and costs memory only where it is touched. Any whole pages of it can be unmapped. |
-//! | `discard`, `discard_zeroes` | Discarded pages stay accessible, and cost nothing until they are touched again. They read as zeroes only if `discard_zeroes` says so. |
+//! | `discard`, `discard_zeroes`, `discard_lazily` | Discarded pages stay accessible, and cost nothing until they are touched again. They read as zeroes only if `discard_zeroes` says so. The lazy form may do nothing. |
 //! | `protect`, `revoke` | Regions use them to commit and uncommit. |
 //! | `resize`, `relocate` | They may always fail, and the heap then copies. |
-//! | `use_huge_pages`, `split_huge_page`, `collapse_huge_page`, `resident_pages` | Advice and hints. They may fail or do nothing, and never change contents. |
+//! | `use_huge_pages`, `split_huge_page`, `holds` | Advice and hints. They may fail or do nothing, and never change contents. |
 //! | `wait`, `wait_for`, `wake_one`, `sleep`, `pause` | A futex and a sleep that may wake early, and a sleep long enough for a woken thread to run. |
-//! | `light_barrier`, `heavy_barrier` | Together they act as two sequentially consistent fences. The heavy one may fail, and a parked thread then keeps its spans. |
+//! | `light_barrier`, `heavy_barrier`, `prepare_heavy_barrier` | Together they act as two sequentially consistent fences. The heavy one may fail, and a parked thread then keeps its free blocks. |
 //! | `coarse_time`, `precise_time` | The first is read on slow paths, so it must be cheap. |
 //! | `thread_id`, `write_stderr`, `keep_stderr` | The first two work at any time in a thread's life. The third may do nothing. |
 //! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
@@ -26,7 +26,6 @@
 //! | `start_up`, `AT_FORK` | A constructor calls the first, and the second holds the back end's own locks across a `fork`. Both may do nothing. |
 
 mod cell;
-mod compare;
 mod extent;
 mod fork;
 mod interruption;
@@ -53,19 +52,20 @@ pub mod model;
 #[cfg(loom)]
 pub(crate) use model::{self as backend, Guard, Lock, atomic, thread_local};
 
+#[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
+pub use backend::replace_clock;
 pub(crate) use backend::{
-    AT_FORK, NATIVE, coarse_time, collapse_huge_page, discard, discard_zeroes, heavy_barrier,
-    keep_stderr, light_barrier, map, on_thread_exit, page_size, pause, precise_time, protect,
-    relocate, resident_pages, resize, revoke, sleep, split_huge_page, start_up,
+    AT_FORK, NATIVE, coarse_time, discard, discard_lazily, discard_zeroes, heavy_barrier, holds,
+    keep_stderr, light_barrier, map, on_thread_exit, page_size, pause, precise_time,
+    prepare_heavy_barrier, protect, relocate, resize, revoke, sleep, split_huge_page, start_up,
     stop_watching_abort, thread_id, unmap, use_huge_pages, wait, wait_for, wake_one, watch_abort,
     write_stderr,
 };
 pub(crate) use cell::{Link, Solo};
-pub(crate) use compare::require;
 pub(crate) use extent::Extent;
 pub(crate) use fork::{ForkHandler, ForkLock, holding};
-pub(crate) use interruption::{allowing_allocation, is_interrupted, set_impatient};
-pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shift_and_scale};
+pub(crate) use interruption::{Critical, allowing_allocation, is_interrupted, set_impatient};
+pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shifted};
 pub(crate) use text::{Line, die};
 
 /// The kernel maps nothing at higher addresses unless it is asked to.

@@ -67,11 +67,13 @@ pub(crate) fn use_huge_pages(_: Extent, wanted: bool) -> Result<(), Errno> {
 
 pub(crate) fn split_huge_page(_: usize) {}
 
-pub(crate) fn collapse_huge_page(_: usize) {}
+pub(crate) unsafe fn discard_lazily(_: Extent) {}
 
-pub(crate) fn resident_pages(_: Extent) -> usize {
-    0
+pub(crate) fn holds(_: usize, _: u32) -> Option<bool> {
+    None
 }
+
+pub(crate) fn prepare_heavy_barrier() {}
 
 /// Naps while `word` holds `expected`: the standard library's parking may allocate.
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {

@@ -50,26 +50,16 @@ pub(crate) fn add_scaled_and_one<const FACTOR: i32>(sum: u64, value: u64) -> u64
     (sum + value * FACTOR as u64 + 1)
 }
 
-/// `value >> SHIFT`, and that times `FACTOR`, which must not overflow.
+/// `value >> SHIFT`, which the compiler cannot merge with a later scaling into a longer sequence.
 #[inline(always)]
-pub(crate) fn shift_and_scale<const SHIFT: u32, const FACTOR: usize>(
-    value: usize,
-) -> (usize, usize) {
+pub(crate) fn shifted<const SHIFT: u32>(value: usize) -> usize {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: it only computes.
     unsafe {
-        let (shifted, scaled);
-        std::arch::asm!(
-            "shr {shifted}, {shift}",
-            "imul {scaled}, {shifted}, {factor}",
-            shifted = inout(reg) value => shifted,
-            scaled = lateout(reg) scaled,
-            shift = const SHIFT,
-            factor = const FACTOR,
-            options(nostack, nomem, pure),
-        );
-        (shifted, scaled)
+        let result;
+        std::arch::asm!("shr {}, {}", inout(reg) value => result, const SHIFT, options(nostack, nomem, pure));
+        result
     }
     #[cfg(not(target_arch = "x86_64"))]
-    (value >> SHIFT, (value >> SHIFT) * FACTOR)
+    (value >> SHIFT)
 }

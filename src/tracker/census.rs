@@ -183,17 +183,17 @@ pub(crate) fn transient_children(node: &'static Node, found: &mut Vec<(Tag, Usag
     })
 }
 
-/// Takes away every shard's credit for allocations.
+/// Closes the gate of every shard.
 #[cfg(feature = "sampling")]
 pub(crate) fn revoke_credit() {
     revoke_credit_under(&builtin::PROCESS);
 }
 
-/// Takes away the credit for allocations under `node`, which is open. It takes the registry's lock.
+/// Closes the gate of every shard under `node`, which is open. It takes the registry's lock.
 pub(super) fn revoke_credit_under(node: &'static Node) {
     registry::locked(|registry| {
         take(registry, node, &mut |entry| {
-            entry.node.walk_shards(&*registry, |shard| shard.allocated.revoke());
+            entry.node.walk_shards(&*registry, |shard| shard.gate.set(0));
         })
     });
 }

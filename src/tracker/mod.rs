@@ -35,9 +35,9 @@ pub(crate) mod observer;
 mod overrun;
 
 pub(crate) use cells::zeroable;
-pub(crate) use cells::{Key, Layout, Zeroable, layout};
+pub(crate) use cells::{Branch, Key, Layout, Zeroable, layout};
 pub use charge::Charge;
-pub(crate) use counting::shard;
+pub(crate) use counting::{Batch, MAX_LAG, shard};
 pub use error::{Error, ErrorKind};
 pub use nodes::{Budget, Limit, Usage};
 pub(crate) use nodes::{Counts, TagId, not_negative};

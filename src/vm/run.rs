@@ -68,6 +68,14 @@ impl Run {
         })
     }
 
+    /// Lets the system take the pages if it needs them. Nothing is recorded.
+    pub(crate) fn discard_lazily(&mut self) {
+        for start in (self.0.start..self.0.end).step_by(PIECE) {
+            // SAFETY: as in `discard`. Whoever gets the pages next takes their contents for stale.
+            unsafe { os::discard_lazily(Extent::at(start, PIECE).within(self.0)) };
+        }
+    }
+
     /// Unmaps a run that is recorded as a whole mapping.
     pub(crate) fn release(mut self) {
         // The unmapping frees whatever this leaves, such as locked pages.
@@ -146,39 +154,4 @@ fn record_remap(from: Extent, to: Extent) -> Result<(), Errno> {
     space.prepare(to, Change::Release)?;
     space.record_remap(from, to);
     Ok(())
-}
-
-/// Runs of one length, linked through their own first words.
-pub(crate) struct RunStack {
-    /// The start of the latest run, or zero.
-    top: usize,
-    run_len: usize,
-}
-
-impl RunStack {
-    pub(crate) const fn new(run_len: usize) -> RunStack {
-        RunStack { top: 0, run_len }
-    }
-
-    pub(crate) fn run_len(&self) -> usize {
-        self.run_len
-    }
-
-    /// Gives the run back if it has another length.
-    pub(crate) fn push(&mut self, run: Run) -> Result<(), Run> {
-        if run.len() != self.run_len || run.0.is_empty() {
-            return Err(run);
-        }
-        // SAFETY: the run is consumed, writable, and starts on a page.
-        unsafe { run.0.as_ptr().cast::<usize>().write(self.top) };
-        self.top = run.0.start;
-        Ok(())
-    }
-
-    pub(crate) fn pop(&mut self) -> Option<Run> {
-        let run = Some(Extent::at(self.top, self.run_len)).filter(|it| it.start != 0)?;
-        // SAFETY: `push` consumed this run and wrote this word, and nothing has led to it since.
-        self.top = unsafe { run.as_ptr().cast::<usize>().read() };
-        Some(Run(run))
-    }
 }

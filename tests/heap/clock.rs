@@ -10,9 +10,11 @@ static STOPPED_AT: AtomicU64 = AtomicU64::new(0);
 /// While it is not zero, the precise clock says this many milliseconds, and each look adds one.
 static HURRIED: AtomicU64 = AtomicU64::new(0);
 
-/// Takes the place of the C library's function in this executable.
-#[unsafe(no_mangle)]
-extern "C" fn clock_gettime(clock: libc::clockid_t, time: &mut libc::timespec) -> libc::c_int {
+/// # Safety
+/// `time` is valid for a write.
+unsafe extern "C" fn read(clock: libc::clockid_t, time: *mut libc::timespec) -> libc::c_int {
+    // SAFETY: that is this function's condition.
+    let time = unsafe { &mut *time };
     let set = match clock {
         libc::CLOCK_MONOTONIC_COARSE => Duration::from_nanos(STOPPED_AT.load(SeqCst)),
         libc::CLOCK_MONOTONIC if HURRIED.load(SeqCst) != 0 => {
@@ -25,13 +27,17 @@ extern "C" fn clock_gettime(clock: libc::clockid_t, time: &mut libc::timespec) -
         return 0;
     }
     // SAFETY: the kernel writes one `timespec`, for which `time` is valid.
-    unsafe { libc::syscall(libc::SYS_clock_gettime, clock, std::ptr::from_mut(time)) as _ }
+    unsafe { libc::clock_gettime(clock, time) }
 }
 
 /// Stops the clock, so that nothing decays however slowly the test runs.
 pub fn stop() {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    clock_gettime(libc::CLOCK_MONOTONIC, &mut now);
+    // SAFETY: `now` is valid for a write, and `read` does not allocate.
+    unsafe {
+        read(libc::CLOCK_MONOTONIC, &mut now);
+        nmt::replace_clock(read);
+    }
     // Decay paces itself by the precise clock, which must never be ahead of this one.
     let ahead = Duration::new(now.tv_sec as u64 + 3600, 0);
     STOPPED_AT.store(ahead.as_nanos() as u64, SeqCst);

@@ -1,25 +1,56 @@
-//! Which tags get spans of their own, and how long empty ones are kept. With `hardened` none do.
+//! Which tags get spans of their own, and which free blocks a thread keeps. With `hardened` all tags share.
 
 use crate::block::Block;
 use crate::child::alone;
-use crate::reuse::{blocks, committed, on_a_thread};
+use crate::reuse::{blocks, committed, heap_committed, on_a_thread};
 use crate::{KIB, MIB, clock, tag};
+use std::time::Duration;
 
 #[test]
-fn churning_classes_get_spans_up_to_a_limit() {
+fn a_tag_gets_spans_of_its_own_once_it_is_large() {
     alone(|| {
         clock::stop();
-        let churn = |index| {
-            let _entered = tag(&format!("churn/{index}")).enter();
-            [80, 96, 112, 128].map(|size| {
-                (0..5000).for_each(|_| drop(Block::new(size)));
-                Block::new(size)
-            })
-        };
-        let _held: Vec<_> = (0..200).map(churn).collect();
-        assert_eq!(committed("churn/0"), 4 * 64 * KIB, "a span for each class");
-        let shared = (200 - 16) * (80 + 96 + 112 + 128);
-        assert_eq!(committed("churn"), 64 * 64 * KIB + shared, "{}", nmt::report());
+        let _entered = tag("cache").enter();
+        let mut held = blocks(1000, 15 * MIB);
+        assert_eq!(committed("cache"), held.len() * 1000, "only its blocks count for it");
+        let later = blocks(1000, 40 * MIB);
+        held.extend(later.into_iter().step_by(2));
+        assert!(
+            committed("cache") >= 53 * MIB,
+            "its half-empty spans count whole: {}",
+            nmt::report()
+        );
+        drop(held);
+        nmt::trim();
+        assert_eq!(heap_committed(), 0);
+    });
+}
+
+#[test]
+fn a_thread_has_bins_for_only_so_many_large_tags() {
+    alone(|| {
+        clock::stop();
+        let tags: Vec<_> = (0..100).map(|index| tag(&format!("tenant/{index}"))).collect();
+        let hold = |tag: &nmt::Tag| tag.scope(|| Block::untouched(40 * MIB, 1, false));
+        let _held: Vec<_> = tags.iter().map(hold).collect();
+        let before = committed("tenant");
+        let small: Vec<_> = tags.iter().map(|tag| tag.scope(|| Block::new(1000))).collect();
+        assert_eq!(committed("tenant") - before, 32 * 64 * KIB + 68 * 1000, "{}", nmt::report());
+        // Another thread has no bins for them, and frees them all the same.
+        on_a_thread(move || drop(small));
+        nmt::trim();
+        assert_eq!(committed("tenant"), before);
+    });
+}
+
+#[test]
+fn tags_that_were_large_for_a_moment_pin_no_spans() {
+    alone(|| {
+        clock::stop();
+        for index in 0..50 {
+            drop(tag(&format!("tenant/{index}")).scope(|| blocks(4000, 20 * MIB)));
+        }
+        assert!(committed("tenant") <= 4 * 64 * KIB, "{}", nmt::report());
     });
 }
 
@@ -34,31 +65,6 @@ fn tags_that_each_serve_a_long_request_share_the_spans_of_larger_blocks() {
             }
         }
         assert_eq!(committed("tenant"), 0, "{}", nmt::report());
-    });
-}
-
-#[test]
-fn spans_that_stand_empty_stay_in_proportion_to_the_requests_that_earned_them() {
-    alone(|| {
-        clock::stop();
-        // Without a heap of its own, this thread would take over that of the other.
-        let _first = Block::new(8);
-        // Each tag is large already, but through none of this thread's doing.
-        let tags: Vec<_> = (0..60).map(|index| tag(&format!("tenant/{index}"))).collect();
-        let hold = |tag: &nmt::Tag| tag.scope(|| Block::untouched(100 * MIB, 1, false));
-        let theirs = tags.clone();
-        let _held: Vec<_> = on_a_thread(move || theirs.iter().map(hold).collect());
-        let before = committed("tenant");
-        for (request, most) in [(2 * MIB, 4 * MIB), (20 * MIB, 10 * MIB), (90 * MIB, 32 * MIB)] {
-            for tag in &tags {
-                let _entered = tag.enter();
-                let _request = Block::untouched(request, 1, false);
-                for size in (256..=2048).step_by(128) {
-                    (0..2000).for_each(|_| drop(Block::untouched(size, 1, false)));
-                }
-            }
-            assert_eq!(committed("tenant") - before, most, "{}", nmt::report());
-        }
     });
 }
 
@@ -79,42 +85,23 @@ fn tags_that_take_turns_share_spans_in_whatever_order_their_blocks_come_back() {
     });
 }
 
-/// Allocates and frees `bytes` until the heap keeps empty spans for them. Once a second it may not.
-fn cycle_until_spans_are_kept(bytes: usize) {
-    let kept = (0..100).any(|_| {
-        drop(blocks(1000, bytes));
-        committed("untagged") >= MIB
-    });
-    assert!(kept, "{}", nmt::report());
-}
-
 #[test]
-fn a_thread_keeps_empty_spans_only_once_it_cycles_and_only_a_few() {
+fn threads_that_take_turns_with_buffers_keep_no_more_than_one_would() {
     alone(|| {
         clock::stop();
-        drop(blocks(1000, 8 * MIB));
-        assert_eq!(committed("untagged"), 64 * KIB);
-        cycle_until_spans_are_kept(8 * MIB);
-        assert!(committed("untagged") <= 2 * MIB + 64 * KIB, "{}", nmt::report());
-        let _another_class = blocks(2000, 4 * MIB);
-        assert!(committed("untagged") <= 4 * MIB + 256 * KIB, "{}", nmt::report());
-    });
-}
-
-#[test]
-fn a_trim_or_later_activity_takes_a_parked_threads_empty_spans() {
-    alone(|| {
-        clock::stop();
-        let later_activity = || {
-            clock::advance(std::time::Duration::from_secs(1));
-            tag("other").scope(|| (0..100).for_each(|_| drop(Block::new(MIB))));
+        let (turn, step) = (std::sync::Mutex::new(()), std::sync::Barrier::new(41));
+        let work = || {
+            for size in [300 * KIB, MIB, 8 * MIB].repeat(5) {
+                let _turn = turn.lock().unwrap();
+                drop(Block::new(size));
+            }
+            (step.wait(), step.wait())
         };
-        // A trim takes the current span too, which later activity leaves for a few seconds.
-        for (reclaim, left) in [(nmt::trim as fn(), 0), (later_activity, 64 * KIB)] {
-            cycle_until_spans_are_kept(2 * MIB);
-            on_a_thread(reclaim);
-            assert_eq!(committed("untagged"), left);
-        }
+        let kept = std::thread::scope(|scope| {
+            (0..40).for_each(|_| drop(scope.spawn(work)));
+            (step.wait(), heap_committed(), step.wait()).1
+        });
+        assert!(kept <= 40 * MIB, "{kept}");
     });
 }
 
@@ -142,9 +129,9 @@ fn a_class_that_churns_uses_every_freed_block_again_at_once_also_after_bursts() 
         let mut rng = fastrand::Rng::with_seed(1);
         let mut held = blocks(200, 200 * KIB);
         for _ in 0..100 {
-            // A few more than a bin keeps, which is no sign yet that the class drains.
-            (0..36).for_each(|_| drop(held.swap_remove(rng.usize(..held.len()))));
-            (0..36).for_each(|_| held.push(Block::new(200)));
+            // More than a bin keeps.
+            (0..200).for_each(|_| drop(held.swap_remove(rng.usize(..held.len()))));
+            (0..200).for_each(|_| held.push(Block::new(200)));
             for _ in 0..100 {
                 let address = held.swap_remove(rng.usize(..held.len())).address();
                 held.push(Block::new(200));
@@ -160,14 +147,13 @@ fn a_trim_or_decay_takes_the_blocks_that_a_parked_thread_has_kept() {
         clock::stop();
         let decay = || {
             for _ in 0..8 {
-                clock::advance(std::time::Duration::from_secs(1));
+                clock::advance(Duration::from_secs(1));
                 tag("other").scope(|| (0..100).for_each(|_| drop(Block::new(MIB))));
             }
         };
         for reclaim in [nmt::trim as fn(), decay] {
-            // A few kept blocks keep the first span from ending.
             drop(blocks(500, 100 * KIB));
-            assert_eq!(committed("untagged"), 2 * 64 * KIB, "{}", nmt::report());
+            assert!(committed("untagged") > 0, "the kept blocks keep a span from ending");
             on_a_thread(reclaim);
             assert_eq!(committed("untagged"), 0, "{}", nmt::report());
         }
@@ -175,12 +161,68 @@ fn a_trim_or_decay_takes_the_blocks_that_a_parked_thread_has_kept() {
 }
 
 #[test]
+fn a_thread_that_keeps_working_gives_back_the_blocks_of_classes_that_it_has_left() {
+    alone(|| {
+        clock::stop();
+        drop(blocks(500, 100 * KIB));
+        for _ in 0..50 {
+            clock::advance(Duration::from_millis(100));
+            tag("other").scope(|| drop(blocks(100, 200 * KIB)));
+        }
+        assert_eq!(committed("untagged"), 0, "{}", nmt::report());
+    });
+}
+
+#[test]
 fn kept_blocks_pin_no_span_of_a_class_that_has_drained() {
     alone(|| {
         clock::stop();
-        let mut all = blocks(1000, 8 * MIB);
-        fastrand::Rng::with_seed(1).shuffle(&mut all);
-        drop(all);
-        assert_eq!(committed("untagged"), 64 * KIB);
+        for (size, seed) in [(100, 1), (1000, 2), (1000, 3), (5000, 4)] {
+            let mut all = blocks(size, 16 * MIB);
+            fastrand::Rng::with_seed(seed).shuffle(&mut all);
+            drop(all);
+            assert!(committed("untagged") <= 2 * 64 * KIB, "{size}: {}", nmt::report());
+            nmt::trim();
+        }
+    });
+}
+
+/// Two threads would otherwise write to one cache line for as long as they ran.
+#[test]
+fn a_busy_block_from_another_threads_span_does_not_stay() {
+    alone(|| {
+        clock::stop();
+        let (_neighbour, gift) = (Block::new(8), Block::new(8));
+        let span = gift.address() / (64 * KIB);
+        on_a_thread(move || {
+            drop((Block::new(8), gift));
+            (0..40_000).for_each(|_| drop(Block::new(8)));
+            assert_ne!(Block::new(8).address() / (64 * KIB), span);
+        });
+    });
+}
+
+/// A write would copy the page in a forked process, or bring it back after a purge.
+#[test]
+fn nothing_is_written_to_a_free_block() {
+    alone(|| {
+        clock::stop();
+        let mut held = blocks(200, MIB);
+        held.iter_mut().for_each(|block| block.fill(0..200, 7));
+        let freed: Vec<_> = held.iter().step_by(4).map(Block::address).collect();
+        let _kept: Vec<_> = held
+            .into_iter()
+            .enumerate()
+            .filter_map(|(at, it)| (at % 4 != 0).then(|| std::mem::ManuallyDrop::new(it)))
+            .collect();
+        nmt::trim();
+        // SAFETY: the neighbours keep these pages mapped, and no other thread runs.
+        let word =
+            |address| unsafe { std::ptr::with_exposed_provenance::<u64>(address).read_volatile() };
+        assert!(
+            freed[..freed.len() - 4]
+                .iter()
+                .all(|address| word(*address) == u64::from_ne_bytes([7; 8]))
+        );
     });
 }

@@ -15,7 +15,7 @@ pub(crate) mod next;
 mod statistics;
 
 use crate::heap::Live;
-use crate::heap::whole::{self, ALIGN, Rest, Review};
+use crate::heap::whole::{self, ALIGN};
 use crate::os::{self, Extent};
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -28,12 +28,7 @@ extern "C" fn malloc(size: usize) -> *mut u8 {
 
 #[inline(always)]
 fn allocate(size: usize) -> *mut u8 {
-    whole::take_at_hand(size).map_or_else(|| allocate_freed(size), Live::into_ptr)
-}
-
-#[inline(never)]
-extern "C" fn allocate_freed(size: usize) -> *mut u8 {
-    whole::take_back(size).map_or_else(|| allocate_slowly(size, ALIGN, false), Live::into_ptr)
+    whole::take_at_hand(size).map_or_else(|| allocate_slowly(size, ALIGN, false), Live::into_ptr)
 }
 
 #[inline(never)]
@@ -54,7 +49,7 @@ extern "C" fn calloc(count: usize, size: usize) -> *mut u8 {
 
 #[inline(always)]
 fn allocate_zeroed(size: usize) -> *mut u8 {
-    let Some(mut block) = whole::take_at_hand(size).or_else(|| whole::take_back(size)) else {
+    let Some(mut block) = whole::take_at_hand(size) else {
         return allocate_slowly(size, ALIGN, true);
     };
     block.zero(Extent::at(block.address(), block.size()));
@@ -74,22 +69,8 @@ unsafe extern "C" fn free(pointer: *mut u8) {
 /// As for [`free`].
 #[inline(always)]
 unsafe fn release(pointer: *mut u8) {
-    // SAFETY: every block of nmt's that this family hands out is a whole one, and the second call
-    // is made only if the first did nothing.
-    unsafe {
-        match whole::free_at_hand(pointer) {
-            Rest::Nothing => {}
-            Rest::Review(span) => review(span),
-            Rest::Everything if pointer.is_null() => {}
-            Rest::Everything => release_slowly(pointer),
-        }
-    }
-}
-
-#[cold]
-#[inline(never)]
-extern "C" fn review(span: Review) {
-    errno::keep(|| span.run());
+    // SAFETY: every block of nmt's that this family hands out is a whole one.
+    unsafe { whole::free_or(pointer, release_slowly) }
 }
 
 /// # Safety

@@ -16,7 +16,7 @@ pub use future::Tagged;
 pub use layer::TagLayer;
 pub use measure::{Measurement, measure};
 
-use crate::heap::{Restore, thread};
+use crate::heap::{self, Restore, thread};
 use crate::tracker::budget::{Refusal, last_words};
 use crate::{Overrun, Tag};
 use std::fmt;
@@ -82,7 +82,7 @@ impl Tag {
     /// For a tag of the `nmt` subtree it does nothing.
     #[inline]
     pub fn enter(&self) -> Entered {
-        Entered { _restore: thread().enter(self), _fence: Fence::new() }
+        Entered { _restore: heap::enter(self), _fence: Fence::new() }
     }
 
     /// Makes this tag current for the rest of the thread's life, outside other scopes.
@@ -129,10 +129,10 @@ pub fn fallible<R>(f: impl FnOnce() -> R) -> R {
         #[inline(always)]
         fn drop(&mut self) {
             last_words::dismiss();
-            thread().set_fallible(self.0);
+            heap::set_fallible(self.0);
         }
     }
-    let _reset = Reset(thread().set_fallible(true));
+    let _reset = Reset(heap::set_fallible(true));
     let _fence = Fence::new();
     f()
 }

@@ -2,48 +2,57 @@
 //!
 //! Every path that is not inlined here is `extern "C"`, so that none unwinds.
 
+#![expect(clippy::extra_unused_type_parameters, reason = "see `Caller`")]
+
 use super::request::Request;
 use super::{SHORTCUTS, general, hardened, medium};
-use crate::heap::heaps::{Due, MyAccount, MyHeap};
-use crate::heap::spans::{Live, Small};
-use crate::heap::threads::thread;
+use crate::heap::spans::{Live, Mark, Small};
+use crate::heap::threads::{Caller, Thread, thread};
 use crate::os::Extent;
 use std::alloc::Layout;
 
 /// Returns null if there is no memory.
 #[inline(always)]
 pub(crate) fn allocate(layout: Layout) -> *mut u8 {
-    let account = thread().account.get();
-    match Small::of_usual(layout) {
-        Some(size) => pop_or_refill(Some(size), layout.into(), account),
-        None => allocate_unusual(layout.into(), account),
+    allocate_for::<Caller>(layout.into())
+}
+
+#[inline(never)]
+extern "C" fn allocate_for<C>(request: Request) -> *mut u8 {
+    match Small::of_usual(request.layout()).filter(|_| SHORTCUTS) {
+        // Forgetting the alignment, which every class has, frees a register.
+        Some(size) => pop(thread(), Some(size))
+            .map_or_else(|| medium::allocate(request.unaligned()), Live::into_ptr),
+        None => allocate_unusual::<C>(request),
     }
 }
 
 /// The same once more, out of line, so that the usual layouts need not pay for rounding.
 #[cold]
 #[inline(never)]
-extern "C" fn allocate_unusual(request: Request, account: MyAccount) -> *mut u8 {
-    pop_or_refill(Small::of(request.layout()), request, account)
+extern "C" fn allocate_unusual<C>(request: Request) -> *mut u8 {
+    pop(thread(), Small::of(request.layout()))
+        .map_or_else(|| medium::allocate(request), Live::into_ptr)
 }
 
 #[inline(always)]
-fn pop_or_refill(size: Option<Small>, request: Request, account: MyAccount) -> *mut u8 {
-    match size.filter(|_| SHORTCUTS).and_then(|size| account.pop(size)) {
-        Some(block) => block.into_ptr(),
-        None => medium::allocate(request, account),
-    }
+pub(super) fn pop(thread: &Thread, size: Option<Small>) -> Option<Live> {
+    thread.account.get().pop(size.filter(|_| SHORTCUTS)?, &thread.may_allocate)
 }
 
 #[inline(always)]
 pub(crate) fn allocate_zeroed(layout: Layout) -> *mut u8 {
-    let account = thread().account.get();
-    match Small::of(layout).filter(|_| SHORTCUTS).and_then(|size| account.pop(size)) {
+    allocate_zeroed_for::<Caller>(layout.into())
+}
+
+#[inline(never)]
+extern "C" fn allocate_zeroed_for<C>(request: Request) -> *mut u8 {
+    match pop(thread(), Small::of(request.layout())) {
         Some(mut block) => {
             block.zero(Extent::at(block.address(), block.size()));
             block.into_ptr()
         }
-        None => medium::allocate_zeroed(layout.into(), account),
+        None => medium::allocate_zeroed(request),
     }
 }
 
@@ -52,7 +61,7 @@ pub(crate) fn free(block: Live, align: usize) {
     if !SHORTCUTS {
         general::free(block);
     } else if hardened::passes_at_once(&block, align) {
-        free_checked(block);
+        free_for::<Caller>(block);
     } else {
         check_and_free(block, align);
     }
@@ -62,17 +71,25 @@ pub(crate) fn free(block: Live, align: usize) {
 #[inline(never)]
 extern "C" fn check_and_free(block: Live, align: usize) {
     hardened::check(&block, align);
-    free_checked(block);
+    free_for::<Caller>(block);
 }
 
-#[inline(always)]
-fn free_checked(block: Live) {
-    let address = block.address();
-    match MyHeap::free_at_hand(block, thread().account.get(), || thread().heap.get()) {
-        Ok(Due::Nothing) => {}
-        // The address is in the right register already, and the span is not.
-        Ok(_) => medium::review_span_at(address),
-        Err(block) => medium::free(block, thread().heap.get()),
+/// The current account is tried first, since its counters are then found without waiting for the mark.
+#[inline(never)]
+extern "C" fn free_for<C>(block: Live) {
+    let (thread, mark) = (thread(), block.mark());
+    if !thread.account.get().owns(mark) {
+        free_anothers::<C>(block, mark);
+    } else if let Err(block) = thread.account.get().free_own(block, mark, &thread.may_free) {
+        medium::free(block);
+    }
+}
+
+/// It is out of line so that the case above needs no stack frame.
+#[inline(never)]
+extern "C" fn free_anothers<C>(block: Live, mark: Mark) {
+    if let Err(block) = thread().heap.get().free_at_hand(block, mark, &thread().may_free) {
+        medium::free(block);
     }
 }
 
@@ -80,5 +97,5 @@ fn free_checked(block: Live) {
 #[inline(always)]
 pub(crate) fn reallocate(block: Live, layout: Layout) -> *mut u8 {
     hardened::check(&block, layout.align());
-    medium::reallocate(block, layout.into(), thread().heap.get())
+    medium::reallocate(block, layout.into())
 }

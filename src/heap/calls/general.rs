@@ -3,8 +3,8 @@
 use super::request::Request;
 use super::storage::{self, Order};
 use super::{hardened, sampling};
-use crate::heap::heaps::{Locked, MyAccount, MyHeap};
-use crate::heap::spans::{Label, Live, Span};
+use crate::heap::heaps::{MyAccount, MyHeap};
+use crate::heap::spans::{Label, Live};
 use crate::heap::threads::thread;
 use crate::heap::upkeep;
 use crate::os::{Errno, Extent, Link, NATIVE};
@@ -32,7 +32,7 @@ struct Refused;
 impl Call {
     #[inline]
     fn new(heap: Option<MyHeap>, tag: TagId) -> Call {
-        Call { heap, account: heap.and_then(|heap| heap.account_for(tag)), tag }
+        Call { heap, account: heap.and_then(|heap| heap.account_for(tag, thread().current())), tag }
     }
 
     /// Asks the budgets for `growth` more bytes, as part of a block of `size`.
@@ -46,13 +46,17 @@ impl Call {
         if growth == 0 || self.tag.is_nmt() || !budget::applies_to(node) {
             return Ok(None);
         }
-        let lag = self.account.map_or(0, |account| account.shard.lag());
+        let lag = || self.account.map_or(0, |account| account.shard.lag());
         // A panic allocates, and cannot take a refusal.
         if !thread().is_fallible() || std::thread::panicking() {
-            budget::enforce_fatal(node, growth as u64, lag);
+            budget::enforce_fatal(node, growth as u64, lag());
             return Ok(None);
         }
-        budget::claim(node, growth as u64, lag).map(Some).map_err(|why| {
+        if let Some(heap) = self.heap.filter(|_| budget::is_near(node)) {
+            // The thread's other tags may be under the same limit.
+            heap.publish();
+        }
+        budget::claim(node, growth as u64, lag()).map(Some).map_err(|why| {
             events::emit(Notice::Failure { node, size, over_budget: true });
             budget::last_words::prepare(why);
             Refused
@@ -62,8 +66,8 @@ impl Call {
     /// The label of the next block, and the profiler's mean.
     #[inline]
     fn next_label(self, size: usize) -> (Label, u64) {
-        let mean = if self.tag.is_nmt() { 0 } else { sampling::mean() };
-        (Label::new(self.tag, sampling::picks(self.account, size, mean)), mean)
+        let mean = sampling::mean();
+        (Label::new(self.tag, sampling::picks(size, mean) && !self.tag.is_nmt()), mean)
     }
 
     /// Places a block. If the system refuses, it makes room and tries again before it raises the alarm.
@@ -83,10 +87,9 @@ impl Call {
         }
     }
 
-    /// Counts a new block and a freed one in one step. A size of zero is no block. Returns the
-    /// credit that the account may be given.
+    /// Counts a new block and a freed one in one step. A size of zero is no block.
     #[inline]
-    fn count(self, allocated: usize, freed: usize, lent: usize) -> u64 {
+    fn count(self, allocated: usize, freed: usize, lent: usize) {
         if let Some(meter) = thread().meter.get().filter(|_| !self.tag.is_nmt()) {
             thread().meter.set(Some(meter.count(allocated, freed)));
         }
@@ -98,47 +101,50 @@ impl Call {
             lent: lent as u64,
             ..Counts::ZERO
         };
-        let Some(account) = self.account else {
-            tags::apply(self.tag, &change);
-            return 0;
-        };
-        account.shard.add(&change);
-        account.grant(|| account.shard.renew())
+        match self.account {
+            Some(account) => account.shard.add(&change),
+            None => tags::apply(self.tag, &change),
+        }
+        thread().may_allocate.overdraw(allocated);
+        thread().may_free.overdraw(freed);
     }
 
-    /// After an allocation was counted: tells the profiler, and opens the fast path again.
+    /// After an allocation was counted under `claim`: tells the profiler, and opens the fast path again.
     #[inline]
-    fn conclude(self, block: Live, label: Label, credit: u64, mean: u64) -> *mut u8 {
+    fn conclude(self, block: Live, claim: Option<Claim>, mean: u64) -> *mut u8 {
+        let (thread, label) = (thread(), storage::label(&block));
+        if let (Some(heap), Some(account)) = (self.heap, self.account) {
+            thread.vet(heap, account);
+            heap.open_gate(account);
+        }
+        let is_due = thread.may_allocate.is_overdrawn() || thread.may_free.is_overdrawn();
+        // The gauges must know of a large block before its claim ends.
+        let credit = self.heap.filter(|_| is_due).map(|heap| (heap, heap.settle(thread.current())));
+        drop(claim);
         if label.is_sampled() {
-            self.account.inspect(|account| sampling::rearm(*account, mean));
             observer::notify(|it| {
                 (it.allocated)(block.address(), block.size(), &Tag::of(self.tag), mean as usize)
             });
         }
-        let pace = self.heap.map_or(0, |heap| upkeep::chores(heap, self.tag));
-        if let Some(account) = self.account {
-            let next_sample = if mean == 0 { u64::MAX } else { sampling::distance(account) };
-            thread().vet(account);
-            account.grant(|| account.shard.allow(credit.min(pace).min(next_sample)));
+        if let Some((heap, credit)) = credit {
+            thread.may_free.grant(credit);
+            thread.may_allocate.grant(credit.min(upkeep::chores(heap, self.tag)));
+            // What was published may have brought a limit near.
+            thread.vet(heap, thread.current());
         }
+        thread.may_allocate.cap(sampling::distance(mean));
         block.into_ptr()
-    }
-
-    fn release(self, block: Live) {
-        if let Some(span) = storage::release(block, self.heap) {
-            // This may be a reader, which must not deliver other tags' blocks.
-            Locked::review_anywhere(span, thread().home());
-        }
     }
 }
 
-#[cold]
+/// For a thread that has just overdrawn its credit for frees, with a block of `tag`.
 #[inline(never)]
-pub(super) extern "C" fn review(span: Span) {
-    // A span that a signal handler passes over is found by the next sweep.
-    if !crate::os::is_interrupted() {
-        Locked::review_and_drain(span, thread().home());
-    }
+pub(super) fn renew_after_free(heap: MyHeap, tag: TagId) {
+    let (thread, credit) = (thread(), heap.settle(thread().current()));
+    thread.may_free.grant(credit);
+    // It only shrinks here, since more must first be admitted by the budgets.
+    thread.may_allocate.cap(credit);
+    upkeep::chores(heap, tag);
 }
 
 #[inline(never)]
@@ -158,9 +164,8 @@ pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
         let claim = call.admit(node, size, size).ok()?;
         let (label, mean) = call.next_label(size);
         let block = call.place(node, Order { layout, label, zeroed, outgrown: None })?;
-        let credit = call.count(size, 0, storage::lent(&block));
-        drop(claim);
-        Some(call.conclude(block, label, credit, mean))
+        call.count(size, 0, storage::lent(&block));
+        Some(call.conclude(block, claim, mean))
     });
     block.unwrap_or(null_mut())
 }
@@ -179,8 +184,10 @@ pub(super) fn free_in(heap: Option<MyHeap>, block: Live) {
     }
     let call = Call::new(heap, label.tag());
     call.count(0, block.size(), storage::lent(&block).wrapping_neg());
-    call.release(block);
-    heap.inspect(|heap| _ = upkeep::chores(*heap, call.tag));
+    storage::release(block, heap, call.account);
+    if let Some(heap) = heap.filter(|_| thread().may_free.is_overdrawn()) {
+        renew_after_free(heap, call.tag);
+    }
 }
 
 #[inline(never)]
@@ -203,11 +210,9 @@ pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
             }
         };
         sample.inspect(SetAside::forget);
-        let credit = call.count(size, old_size, storage::lent(&block).wrapping_sub(old_lent));
-        drop(claim);
-        vacated.into_iter().for_each(|vacated| call.release(vacated));
-        let label = storage::label(&block);
-        Some(call.conclude(block, label, credit, mean))
+        call.count(size, old_size, storage::lent(&block).wrapping_sub(old_lent));
+        vacated.into_iter().for_each(|vacated| storage::release(vacated, heap, call.account));
+        Some(call.conclude(block, claim, mean))
     });
     block.unwrap_or(null_mut())
 }
@@ -221,6 +226,7 @@ pub(super) fn count_whole(mut block: Live) {
     block.set_size(block.capacity());
     let call = Call::new(thread().home(), storage::label(&block).tag());
     call.count(block.size(), counted, storage::lent(&block).wrapping_sub(lent));
+    call.heap.inspect(|heap| renew_after_free(*heap, call.tag));
 }
 
 /// Makes a block fit `order`. Returns it, and the block that it was copied out of, if any.

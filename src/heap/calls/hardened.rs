@@ -50,7 +50,7 @@ fn check_fully(block: &Live, align: usize) {
     let layout = Layout::from_size_align(block.size(), align).ok();
     if start != address {
         fail("free of a pointer into the middle of a block", address, label);
-    } else if label == Label::FREE {
+    } else if !label.is_in_use() {
         fail("double free", address, label);
     } else if !layout.is_some_and(|layout| suits(block, content, layout)) {
         fail("free with the wrong layout", address, label);
@@ -60,7 +60,7 @@ fn check_fully(block: &Live, align: usize) {
 fn suits(block: &Live, content: Content, layout: Layout) -> bool {
     let (page, capacity) = (os::page_size(), block.capacity());
     let is_snug = match (content, Placement::of(layout, page)) {
-        (Content::Shared(span), Placement::Span(class)) => span.class() == class,
+        (Content::Span(span), Placement::Span(class)) => span.class() == class,
         (Content::Large(_), Placement::Large(len)) => capacity <= placement::ample(len),
         (Content::Huge(_), _) => capacity == layout.size().next_multiple_of(SLICE),
         _ => false,
@@ -71,9 +71,9 @@ fn suits(block: &Live, content: Content, layout: Layout) -> bool {
 
 #[cold]
 fn fail(what: &str, address: usize, label: Label) -> ! {
-    let (whose, tag) = match label {
-        Label::FREE => ("current tag", thread().current_tag()),
-        _ => ("block's tag", Tag::of(label.tag())),
+    let (whose, tag) = match label.is_in_use() {
+        false => ("current tag", thread().current_tag()),
+        true => ("block's tag", Tag::of(label.tag())),
     };
     os::die(format_args!("{what} at {address:#x} ({whose}: `{tag}`)"))
 }

@@ -1,16 +1,13 @@
 //! What the fast paths could not handle, and no budget or profile has a say in.
-//!
-//! The callers pass in the thread's current account or its heap, either of which may be the sentinel:
-//! a library's own access to a thread-local costs a stack frame.
 
 use super::request::Request;
-use super::{SHORTCUTS, general, lifeboat, sampling};
-use crate::heap::heaps::{Due, MyAccount, MyHeap, refill};
+use super::{SHORTCUTS, general, lifeboat};
+use crate::heap::heaps::{MyAccount, MyHeap};
 use crate::heap::pages::SLICE;
-use crate::heap::spans::{AnyClass, Content, Live, Small};
-use crate::heap::upkeep;
+use crate::heap::spans::{AnyClass, Content, Live, Released, Small};
+use crate::heap::threads::{Thread, thread};
 use crate::os::{self, Extent, Link};
-use crate::tracker::{Counts, budget};
+use crate::tracker::Counts;
 use std::alloc::Layout;
 
 /// Is called before a slow allocation has begun, and so may allocate. It starts nmt's threads.
@@ -31,31 +28,24 @@ fn may_enter() -> bool {
     true
 }
 
-/// Takes a block that needs no more than a bin to be restocked from this thread's frees.
 #[inline(never)]
-pub(super) extern "C" fn allocate(request: Request, account: MyAccount) -> *mut u8 {
-    match Small::of(request.layout()).filter(|_| SHORTCUTS).and_then(|it| account.restock(it)) {
-        Some(block) => block.into_ptr(),
-        None => allocate_from_span(request, account),
-    }
-}
-
-#[inline(never)]
-extern "C" fn allocate_from_span(request: Request, account: MyAccount) -> *mut u8 {
+pub(super) extern "C" fn allocate(request: Request) -> *mut u8 {
     if !may_enter() {
         return lifeboat::allocate(request.layout());
     }
-    take(account, request.layout())
+    let thread = thread();
+    take(thread, thread.account.get(), request.layout())
         .map_or_else(|| general::allocate(request, false), Live::into_ptr)
 }
 
 #[inline(never)]
-pub(super) extern "C" fn allocate_zeroed(request: Request, account: MyAccount) -> *mut u8 {
+pub(super) extern "C" fn allocate_zeroed(request: Request) -> *mut u8 {
     if !may_enter() {
         return lifeboat::allocate(request.layout());
     }
+    let (thread, layout) = (thread(), request.layout());
     // Larger blocks may be fresh pages, which the general path leaves untouched.
-    match Small::of(request.layout()).and_then(|_| take(account, request.layout())) {
+    match Small::of(layout).and_then(|_| take(thread, thread.account.get(), layout)) {
         Some(mut block) => {
             block.zero(Extent::at(block.address(), block.size()));
             block.into_ptr()
@@ -66,149 +56,102 @@ pub(super) extern "C" fn allocate_zeroed(request: Request, account: MyAccount) -
 
 /// Takes and counts a block, if it has a class and nobody has a say in it.
 #[inline(always)]
-fn take(account: MyAccount, layout: Layout) -> Option<Live> {
-    let size = AnyClass::of(layout).filter(|_| SHORTCUTS)?;
-    account.take(size).or_else(|| take_on_new_supplies(account, size))
+fn take(thread: &Thread, account: MyAccount, layout: Layout) -> Option<Live> {
+    thread.heap.get().take(
+        account,
+        AnyClass::of(layout).filter(|_| SHORTCUTS)?,
+        &thread.may_allocate,
+    )
 }
 
 #[inline(never)]
-fn take_on_new_supplies(account: MyAccount, size: AnyClass) -> Option<Live> {
-    if !account.shard.can_allocate(size.size()) {
-        if !is_unwatched(account) {
-            return None;
-        }
-        renew(account, true);
-        if let Some(block) = account.take(size) {
-            return Some(block);
-        }
-    }
-    account
-        .shard
-        .can_allocate(size.size())
-        .then(|| refill::replace_span(account, size.class()))?
-        .ok()?;
-    account.take(size)
-}
-
-/// Whether the account counts for a tag, and no budget or profile has a say in its allocations.
-#[inline]
-fn is_unwatched(account: MyAccount) -> bool {
-    account.shard.node().is_some_and(|node| sampling::mean() == 0 && !budget::applies_to(node))
-}
-
-/// Gives new credit for frees, and perhaps for allocations.
-#[inline(never)]
-fn renew(account: MyAccount, may_allocate: bool) {
-    let pace = upkeep::chores(account.heap(), account.shard.tag());
-    account.grant(|| {
-        let credit = account.shard.renew();
-        if may_allocate {
-            // A profile that starts again must not find the old sample point passed.
-            account.sample_setting.set(0);
-            account.shard.allow(credit.min(pace));
-        }
-    });
-}
-
-#[inline(never)]
-pub(super) extern "C" fn free(block: Live, heap: MyHeap) {
-    match heap.free(block) {
-        Ok(Due::Nothing) => {}
-        Ok(Due::Review(span)) => general::review(span),
-        Err(block) => free_on_new_credit(block, heap),
-    }
-}
-
-/// Reviews the span that a block was just freed into, if it is still there.
-#[cold]
-#[inline(never)]
-pub(super) extern "C" fn review_span_at(address: usize) {
-    if let Content::Dedicated(span) | Content::Shared(span) = Content::at(address) {
-        general::review(span);
-    }
-}
-
-#[inline(never)]
-extern "C" fn free_on_new_credit(block: Live, heap: MyHeap) {
+pub(super) extern "C" fn free(block: Live) {
     if lifeboat::takes(block.address()) {
         return;
     }
-    if let Content::Dedicated(_) | Content::Shared(_) = block.content()
-        && let Some(account) = heap.fetch(block.label().get())
-    {
-        if !account.shard.can_free(block.size()) {
-            renew(account, is_unwatched(account));
-        }
-        if account.shard.can_free(block.size()) {
-            return free(block, heap);
-        }
+    let (thread, size) = (thread(), block.size());
+    let heap = thread.heap.get();
+    let (Content::Span(span), false) = (block.content(), heap == MyHeap::NONE) else {
+        return general::free(block);
+    };
+    let label = block.label();
+    let account = || heap.account_to_free(label.tag(), size, thread.account.get());
+    let Some(account) = (!label.is_sampled()).then(account).flatten() else {
+        return general::free(block);
+    };
+    if span.tenant().is_shared() {
+        account.shard.repay(size);
     }
-    general::free(block);
+    account.shard.count_free(size);
+    if let Released::Block(block) = block.release() {
+        heap.keep(block, Some(account));
+    }
+    thread.may_free.overdraw(size);
+    if thread.may_free.is_overdrawn() {
+        general::renew_after_free(heap, label.tag());
+    }
 }
 
 #[inline(never)]
-pub(super) extern "C" fn reallocate(block: Live, new: Request, heap: MyHeap) -> *mut u8 {
+pub(super) extern "C" fn reallocate(block: Live, new: Request) -> *mut u8 {
+    if !SHORTCUTS {
+        return general::reallocate(block, new);
+    }
     if lifeboat::takes(block.address()) {
         return lifeboat::reallocate(block, new.layout());
     }
-    reallocate_small(block, new.layout(), heap)
-        .map_or_else(|block| reallocate_bulky(block, new, heap), Live::into_ptr)
-}
-
-/// Lets a large or huge block grow within the pages that it has.
-#[inline(never)]
-extern "C" fn reallocate_bulky(mut block: Live, new: Request, heap: MyHeap) -> *mut u8 {
-    may_enter();
-    let (old_size, size) = (block.size(), new.layout().size());
-    // With a larger alignment, a block may have pages for a size at which it would have to be huge.
-    if SHORTCUTS
-        && new.layout().align() <= SLICE
-        && let Content::Large(single) | Content::Huge(single) = block.content()
-        && (old_size..=single.extent().len()).contains(&size)
-        && let Some(account) = heap.fetch(single.label().get()).filter(|it| is_unwatched(*it))
-    {
-        account.shard.add(&Counts {
-            allocated_bytes: size as u64,
-            allocations: 1,
-            freed_bytes: old_size as u64,
-            frees: 1,
-            ..Counts::ZERO
-        });
-        account.grant(|| account.shard.renew());
-        block.set_size(size);
-        return block.into_ptr();
-    }
-    general::reallocate(block, new)
+    reallocate_at_hand(block, new.layout()).map_or_else(
+        |block| {
+            may_enter();
+            general::reallocate(block, new)
+        },
+        Live::into_ptr,
+    )
 }
 
 #[inline(always)]
-fn reallocate_small(mut block: Live, layout: Layout, heap: MyHeap) -> Result<Live, Live> {
-    let Some(size) = Small::of(layout).filter(|_| SHORTCUTS) else { return Err(block) };
-    let (Content::Dedicated(span) | Content::Shared(span)) = block.content() else {
+fn reallocate_at_hand(mut block: Live, layout: Layout) -> Result<Live, Live> {
+    let (thread, label, content) = (thread(), block.label(), block.content());
+    let (heap, old_size, size) = (thread.heap.get(), block.size(), layout.size());
+    let Some(account) = heap.at_hand(label.tag()).filter(|it| it.is_open()) else {
         return Err(block);
     };
-    let has_credit =
-        |it: &MyAccount| it.shard.can_free(block.size()) && it.shard.can_allocate(size.size());
-    let Some(account) = heap.fetch(block.label().get()).filter(has_credit) else {
-        return Err(block);
-    };
-    if span.class() == size.class() {
-        account.shard.count_allocation(size.size());
-        account.shard.count_free(block.size());
-        if span.is_shared() {
-            account.shard.borrow(size.size().wrapping_sub(block.size()));
+    let stays = match content {
+        Content::Span(span) => AnyClass::of(layout).is_some_and(|it| it.class() == span.class()),
+        // With a larger alignment, a block may have pages for a size at which it would have to be huge.
+        Content::Large(it) | Content::Huge(it) => {
+            layout.align() <= SLICE && (old_size..=it.extent().len()).contains(&size)
         }
-        block.set_size(size.size());
-        return Ok(block);
-    }
-    let Some(mut moved) = account.pop(size).or_else(|| take(account, layout)) else {
-        return Err(block);
+        Content::Free => false,
     };
-    moved.copy_from(&block);
-    match MyHeap::free_at_hand(block, account, || heap) {
-        Ok(Due::Review(span)) => general::review(span),
-        Ok(Due::Nothing) => {}
-        Err(block) => free(block, heap),
+    if !stays {
+        let small = Small::of(layout)
+            .filter(|_| matches!(content, Content::Span(_)) && !label.is_sampled());
+        let pop =
+            |it| account.pop(it, &thread.may_allocate).or_else(|| take(thread, account, layout));
+        let Some(mut moved) = small.and_then(pop) else { return Err(block) };
+        moved.copy_from(&block);
+        let mark = block.mark();
+        if let Err(block) = heap.free_at_hand(block, mark, &thread.may_free) {
+            free(block);
+        }
+        return Ok(moved);
     }
-    Ok(moved)
+    // Only the change takes credit. So a string that grows by small steps does not give the profiler
+    // its whole length at each of them, and a sample stays as it is until its block has to move.
+    let credit = if size > old_size { &thread.may_allocate } else { &thread.may_free };
+    if !credit.spend(size.abs_diff(old_size)) {
+        return Err(block);
+    }
+    let is_shared = matches!(content, Content::Span(span) if span.tenant().is_shared());
+    account.shard.add(&Counts {
+        allocated_bytes: size as u64,
+        allocations: 1,
+        freed_bytes: old_size as u64,
+        frees: 1,
+        lent: if is_shared { size.wrapping_sub(old_size) as u64 } else { 0 },
+        ..Counts::ZERO
+    });
+    block.set_size(size);
+    Ok(block)
 }

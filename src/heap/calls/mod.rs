@@ -3,8 +3,8 @@
 //! | Tier | It handles |
 //! |---|---|
 //! | `fast` | A small block that is at hand, within the credit. |
-//! | `medium` | Refilling bins, renewing credit, other threads' blocks, and small reallocations. |
-//! | `general` | Everything else: budgets, sampling, large blocks, and refusals. |
+//! | `medium` | Refilling and flushing bins, finding accounts, and simple reallocations. |
+//! | `general` | Everything else: renewing credit, budgets, sampling, large blocks, and refusals. |
 //!
 //! Each call that may take a lock first asks whether it belongs in the `lifeboat`.
 

@@ -20,8 +20,13 @@ impl From<Layout> for Request {
 
 impl Request {
     #[inline(always)]
+    pub(super) fn unaligned(self) -> Request {
+        Request { align: 1, ..self }
+    }
+
+    #[inline(always)]
     pub(super) fn layout(self) -> Layout {
-        // SAFETY: the fields are private, and only ever copied from a layout.
+        // SAFETY: the fields are private, and copied from a layout, or else the alignment is one.
         unsafe { Layout::from_size_align_unchecked(self.size, self.align) }
     }
 }

@@ -1,8 +1,7 @@
 //! Choosing blocks for the heap profile: each allocated byte has the same chance.
 //!
-//! The gap to the next sample is one more bound on a shard's credit, so the fast paths never ask.
+//! The gap to the next sample is one more bound on a thread's credit, so the fast paths never ask.
 
-use crate::heap::heaps::MyAccount;
 use crate::heap::threads::thread;
 use crate::os::{self, Solo};
 use crate::tracker::not_negative;
@@ -15,11 +14,11 @@ fn ln(_: f64) -> f64 {
     0.0
 }
 
-/// The mean number of bytes between samples, or zero. A number on its own.
+/// The mean number of bytes between samples, or zero. It guards no data, so nothing is ordered.
 static MEAN: Solo<u64> = Solo::<u64>::new(0);
 
-/// Starts sampling, or with zero stops it, for each account from when its credit is next spent. The
-/// observer is set first.
+/// Starts sampling, or with zero stops it, for each thread from its next general call. The observer is
+/// set first.
 #[cfg(feature = "sampling")]
 pub(crate) fn set_mean(bytes: u64) {
     MEAN.set(bytes);
@@ -30,27 +29,32 @@ pub(crate) fn mean() -> u64 {
     if cfg!(feature = "sampling") { MEAN.get() } else { 0 }
 }
 
-/// Whether the next block, of `size` bytes, is a sample. Without an account it is decided alone.
+/// Whether the thread's next block, of `size` bytes, is a sample.
 #[inline]
-pub(super) fn picks(account: Option<MyAccount>, size: usize, mean: u64) -> bool {
-    let Some(account) = account else { return mean != 0 && gap(mean) < size as u64 };
-    if account.sample_setting.get() != mean {
-        account.sample_setting.set(mean);
-        rearm(account, mean);
+pub(super) fn picks(size: usize, mean: u64) -> bool {
+    let thread = thread();
+    let draw = |skipped: usize| {
+        let from = thread.may_allocate.spent().wrapping_add(skipped as u64);
+        thread.sample_at.set(from.wrapping_add(gap(mean)));
+    };
+    if thread.sample_setting.replace(mean) != mean && mean != 0 {
+        draw(0);
     }
-    mean != 0 && size as u64 > distance(account)
+    let is_picked = size as u64 > distance(mean);
+    if is_picked {
+        draw(size);
+    }
+    is_picked
 }
 
-/// How many bytes the account can allocate without a sample, while the profiler runs.
+/// How many bytes the thread can allocate without a sample.
 #[inline]
-pub(super) fn distance(account: MyAccount) -> u64 {
-    not_negative(account.sample_at.get().wrapping_sub(account.shard.allocated_bytes()))
-}
-
-/// Draws where the account's next sample lies.
-pub(super) fn rearm(account: MyAccount, mean: u64) {
-    if mean != 0 {
-        account.sample_at.set(account.shard.allocated_bytes().wrapping_add(gap(mean)));
+pub(super) fn distance(mean: u64) -> u64 {
+    let thread = thread();
+    if mean == 0 {
+        u64::MAX
+    } else {
+        not_negative(thread.sample_at.get().wrapping_sub(thread.may_allocate.spent()))
     }
 }
 
@@ -58,7 +62,9 @@ pub(super) fn rearm(account: MyAccount, mean: u64) {
 fn gap(mean: u64) -> u64 {
     let state = &thread().random;
     if state.get() == 0 {
-        state.set(os::thread_id() << 32 ^ os::coarse_time().as_nanos() as u64);
+        state.set(
+            (std::ptr::from_ref(state).addr() as u64) << 16 ^ os::precise_time().as_nanos() as u64,
+        );
     }
     // A Weyl sequence, scrambled by folding a wide product.
     state.set(state.get().wrapping_add(0x9e37_79b9_7f4a_7c15));

@@ -2,9 +2,9 @@
 
 use super::placement::{self, Placement};
 use super::portable;
-use crate::heap::heaps::{MyAccount, MyHeap, refill};
+use crate::heap::heaps::{MyAccount, MyHeap};
 use crate::heap::pages::{self, Cohort, Forecast, Need, Taken, huge, purge};
-use crate::heap::spans::{AnyClass, Content, Label, Live, Released, Span};
+use crate::heap::spans::{AnyClass, Content, Label, Live, Released};
 use crate::os::{self, Errno, Extent, NATIVE};
 use crate::vm::run::Run;
 use std::alloc::Layout;
@@ -30,7 +30,7 @@ impl Order {
     }
 
     fn run(self, len: usize) -> Need {
-        Need { len, align: self.layout.align(), forecast: self.forecast(), may_collapse: false }
+        Need { len, align: self.layout.align(), forecast: self.forecast() }
     }
 
     fn mapping(self) -> huge::Need {
@@ -40,15 +40,15 @@ impl Order {
 }
 
 pub(super) fn label(block: &Live) -> Label {
-    if NATIVE { block.label().get() } else { portable::label(block) }
+    if NATIVE { block.label() } else { portable::label(block) }
 }
 
 /// Only a block with a label of its own can be given one that says "sampled".
 pub(super) fn relabel(block: &mut Live, label: Label) {
     if !NATIVE {
         portable::relabel(block, label);
-    } else if block.label().get() != label {
-        block.label().set(label);
+    } else {
+        block.set_label(label);
     }
 }
 
@@ -56,7 +56,8 @@ pub(super) fn relabel(block: &mut Live, label: Label) {
 #[inline]
 pub(super) fn lent(block: &Live) -> usize {
     match NATIVE.then(|| block.content()) {
-        None | Some(Content::Shared(_)) => block.size(),
+        None => block.size(),
+        Some(Content::Span(span)) if span.tenant().is_shared() => block.size(),
         Some(Content::Large(single)) => single.extent().len(),
         Some(_) => 0,
     }
@@ -74,8 +75,13 @@ pub(super) fn place(
         return portable::allocate(layout, label, zeroed);
     }
     let (mut block, stale) = if let Some(size) = AnyClass::of(layout) {
-        let fresh = refill::take(heap.ok_or(Errno::NO_MEMORY)?, account, size, label)?;
-        let stale = if fresh.is_pristine { size_of::<usize>() } else { layout.size() };
+        let fresh = heap.ok_or(Errno::NO_MEMORY)?.take_anyway(
+            account,
+            size,
+            label,
+            zeroed && !size.class().is_small(),
+        )?;
+        let stale = if fresh.is_pristine { 0 } else { layout.size() };
         let stale = Extent::at(fresh.block.address(), stale);
         (fresh.block, stale)
     } else {
@@ -92,9 +98,7 @@ pub(super) fn place(
 }
 
 fn take_run(heap: Option<MyHeap>, need: Need) -> Result<Taken, Errno> {
-    let heap = heap.filter(|_| need.align <= os::page_size());
-    let cached = heap.and_then(|heap| heap.hold().cache.take(need.len, false));
-    cached.map_or_else(|| pages::take(need), |run| Ok(Taken::used(run)))
+    heap.map_or_else(|| pages::take(need), |heap| heap.depot().take_run(need))
 }
 
 /// Makes the block fit the order without copying it, if that can be done and is the better choice.
@@ -104,10 +108,10 @@ pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
         return portable::resize(block, layout.size());
     }
     let (mut block, resized) = match (block.content(), Placement::of(layout, page)) {
-        (Content::Shared(span), Placement::Span(class)) => (block, span.class() == class),
-        (Content::Dedicated(span), Placement::Span(class)) => {
-            (block, span.class() == class && !order.label.is_sampled())
-        }
+        (Content::Span(span), Placement::Span(class)) => (
+            block,
+            span.class() == class && (span.tenant().is_shared() || !order.label.is_sampled()),
+        ),
         (Content::Large(_), Placement::Large(len)) => {
             block.with_run(order.cohort(), |run| resize_run(run, len, order))
         }
@@ -156,27 +160,25 @@ fn give_back(run: Run) {
     purge::excess(len);
 }
 
-/// Gives the memory back, and returns the block's span if that may be due for another role.
+/// Gives the memory back. `account`, if any, is the one that the block was counted in.
 #[inline]
-pub(super) fn release(block: Live, heap: Option<MyHeap>) -> Option<Span> {
+pub(super) fn release(block: Live, heap: Option<MyHeap>, account: Option<MyAccount>) {
     if !NATIVE {
-        portable::free(block);
-        return None;
+        return portable::free(block);
     }
-    match block.release() {
-        Released::ToSpan(due) => return due,
-        Released::Run(cohort, run) => {
+    match (block.release(), heap) {
+        (Released::Block(block), Some(heap)) => heap.keep(block, account),
+        (Released::Block(block), None) => MyHeap::do_without(block),
+        (Released::Run(cohort, run), _) => {
             pages::note_free(cohort, run.extent());
-            let cached = match heap {
-                Some(heap) => heap.hold().cache.put(run, false),
-                None => Err(run),
-            };
-            cached.unwrap_or_else(give_back);
+            match heap {
+                Some(heap) => heap.depot().give_run(run),
+                None => give_back(run),
+            }
         }
-        Released::Mapping(cohort, mapping) => {
+        (Released::Mapping(cohort, mapping), _) => {
             pages::note_free(cohort, mapping.extent());
             huge::give_back(mapping);
         }
     }
-    None
 }

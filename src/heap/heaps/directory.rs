@@ -1,12 +1,12 @@
-//! A heap's accounts, by their tag's id. Only the thread that holds the heap writes it, or while
-//! there is none, whoever has the heap's lock.
+//! All of a heap's accounts, by their tag's id. Only whoever holds the heap uses it.
 
-use super::account::Account;
-use crate::heap::spans::Label;
-use crate::os::Link;
-use crate::tracker::{Slab, TagId};
+use super::account::{ACCOUNTS, Account};
+use crate::os::{Link, Solo};
+use crate::tracker::tags::Node;
+use crate::tracker::{Slab, Tag, TagId, zeroable};
 
 const PAGE: usize = 256;
+const PAGE_COUNT: usize = TagId::FIRST_TRANSIENT as usize / PAGE;
 const BUCKETS: usize = 64;
 type Page = [Link<Account>; PAGE];
 
@@ -14,114 +14,110 @@ pub(super) static PAGES: Slab<Page> = Slab::new();
 
 #[repr(C)]
 pub(super) struct Directory {
-    /// Any accounts, by the low bits of the id that they had when they were last needed.
-    recent: Page,
-    /// The lasting accounts, but not that of `nmt/readers`, which users must not enter.
-    pages: [Link<Page>; TagId::FIRST_TRANSIENT as usize / PAGE],
-    readers: Link<Account>,
-    /// The lasting accounts once more, as a list.
-    lasting: Link<Account>,
-    /// The transient tags that the thread has entered, hashed by id.
-    attached: [Link<Account>; BUCKETS],
-    /// Accounts for transient tags that are not in use.
-    pub spare: Link<Account>,
+    /// How many lasting accounts there are.
+    lasting: Solo<u32>,
+    /// The page that `prune` looks at next.
+    hand: Solo<u32>,
+    /// An account for a transient tag that is not in use.
+    spare: Link<Account>,
+    /// The transient tags that the thread has entered, hashed by id. Each keeps its tag open.
+    transient: [Link<Account>; BUCKETS],
+    pages: [Link<Page>; PAGE_COUNT],
 }
+
+zeroable!(Directory { lasting, hand, spare, transient, pages });
 
 impl Directory {
     pub(super) const fn new() -> Directory {
         Directory {
-            recent: [const { Link::none() }; PAGE],
-            pages: [const { Link::none() }; TagId::FIRST_TRANSIENT as usize / PAGE],
-            readers: Link::none(),
-            lasting: Link::none(),
-            attached: [const { Link::none() }; BUCKETS],
+            lasting: Solo::<u32>::new(0),
+            hand: Solo::<u32>::new(0),
             spare: Link::none(),
+            transient: [const { Link::none() }; BUCKETS],
+            pages: [const { Link::none() }; PAGE_COUNT],
         }
     }
 
-    /// The account for a lasting tag of the program's, if there is one yet.
     #[inline(always)]
     pub(super) fn find(&self, id: TagId) -> Option<&'static Account> {
         let index = id.bits() as usize;
-        self.pages.get(index / PAGE)?.get()?[index % PAGE].get()
-    }
-
-    /// The account for any tag of the program's.
-    pub(super) fn search(&self, id: TagId) -> Option<&'static Account> {
-        if !id.is_transient() {
-            return self.find(id);
+        match self.pages.get(index / PAGE) {
+            Some(page) => page.get()?[index % PAGE].get(),
+            None => self.bucket(id).iter(|it| &it.next).find(|account| account.shard.tag() == id),
         }
-        self.bucket(id).iter(|it| &it.next).find(|account| account.shard.tag() == id)
     }
 
-    /// The account for a lasting tag. If there is none yet, it is the one from `make`.
-    pub(super) fn find_or_add(
-        &self,
-        id: TagId,
-        make: impl FnOnce() -> Option<&'static Account>,
-    ) -> Option<&'static Account> {
-        let link = if id == TagId::READERS {
-            &self.readers
-        } else {
-            let page = self.pages.get(id.bits() as usize / PAGE)?;
-            if page.get().is_none() {
-                page.set(PAGES.take());
-            }
-            &page.get()?[id.bits() as usize % PAGE]
-        };
-        if link.get().is_none() {
-            link.set(Some(make()?));
-            link.get().inspect(|account| self.lasting.push(account, |it| &it.next));
-        }
-        link.get()
-    }
-
-    /// The list of attached accounts in which a transient tag's belongs.
-    pub(super) fn bucket(&self, id: TagId) -> &Link<Account> {
-        &self.attached[id.bits() as usize % BUCKETS]
-    }
-
-    pub(super) fn any_attached(&self) -> Option<&'static Account> {
-        self.attached.iter().find_map(Link::get)
-    }
-
-    /// The account for a block with `label`, if it was needed lately and the block is no sample.
     #[inline(always)]
-    pub(super) fn at_hand(&self, label: Label) -> Option<&'static Account> {
-        let id = label.tag_unless_sampled();
-        let account = self.recent[id.bits() as usize % PAGE].get();
-        if account.is_none_or(|it| !it.shard.is_of(id)) {
-            crate::os::rarely();
-            return None;
-        }
-        account
+    fn bucket(&self, id: TagId) -> &Link<Account> {
+        &self.transient[id.bits() as usize % BUCKETS]
     }
 
-    /// Lets `at_hand` find `account`.
-    pub(super) fn remember(&self, account: &'static Account) {
-        self.recent[account.shard.tag().bits() as usize % PAGE].set(Some(account));
+    /// Makes the account for an open tag that has none.
+    #[inline(never)]
+    pub(super) fn add(&self, node: &'static Node) -> Option<&'static Account> {
+        let (id, index) = (node.id(), node.id().bits() as usize);
+        let page = self.pages.get(index / PAGE);
+        if let Some(page) = page.filter(|page| page.get().is_none()) {
+            page.set(Some(PAGES.take()?));
+        }
+        let account = self.spare.pop(|it| &it.next).or_else(|| ACCOUNTS.take())?;
+        account.reset(id);
+        account.shard.attach(node);
+        if let Some(page) = page.and_then(Link::get) {
+            page[index % PAGE].set(Some(account));
+            self.lasting.add(1);
+        } else {
+            std::mem::forget(Tag::share(node));
+            self.bucket(id).push(account, |it| &it.next);
+        }
+        Some(account)
+    }
+
+    pub(super) fn any_transient(&self) -> Option<&'static Account> {
+        self.transient.iter().find_map(Link::get)
+    }
+
+    /// Ends the account of a transient tag, and returns its reference to the tag.
+    pub(super) fn remove_transient(&self, account: &'static Account) -> Option<Tag> {
+        let node = account.shard.node()?;
+        self.bucket(node.id()).remove(account, |it| &it.next);
+        account.shard.detach();
+        match self.spare.get() {
+            Some(_) => ACCOUNTS.give_back(account),
+            None => self.spare.push(account, |it| &it.next),
+        }
+        Some(Tag::adopt(node))
+    }
+
+    /// Without holding the heap, it is a hint.
+    pub(super) fn lasting(&self) -> usize {
+        self.lasting.get() as usize
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.lasting.get().is_none() && self.spare.get().is_none()
+        self.lasting() == 0 && self.any_transient().is_none()
     }
 
-    /// Ends up to `most` accounts of a heap that has no thread and no span.
-    pub(super) fn dismantle(&self, most: usize) {
-        self.recent.iter().for_each(|link| link.set(None));
-        let next = || self.spare.pop(|it| &it.next).or_else(|| self.lasting.pop(|it| &it.next));
-        for account in std::iter::from_fn(next).take(most) {
-            let index = account.shard.tag().bits() as usize;
-            if account.shard.tag() == TagId::READERS {
-                self.readers.set(None);
-            } else if let Some(page) = self.pages.get(index / PAGE).and_then(Link::get) {
-                page[index % PAGE].set(None);
+    /// Ends the accounts that `is_unused` picks, in the next page that there is.
+    pub(super) fn prune(&self, is_unused: impl Fn(&Account) -> bool) {
+        self.spare.pop(|it| &it.next).inspect(|spare| ACCOUNTS.give_back(spare));
+        let mut numbers =
+            (1..=PAGE_COUNT).map(|step| (self.hand.get() as usize + step) % PAGE_COUNT);
+        let Some((number, page)) = numbers.find_map(|it| Some((it, self.pages[it].get()?))) else {
+            return;
+        };
+        self.hand.set(number as u32);
+        for link in page {
+            if let Some(account) = link.get().filter(|account| is_unused(account)) {
+                link.set(None);
+                self.lasting.sub(1);
+                account.shard.detach();
+                ACCOUNTS.give_back(account);
             }
-            account.give_back();
         }
-        for link in self.pages.iter().filter(|_| self.is_empty()) {
-            link.get().inspect(|page| PAGES.give_back(page));
-            link.set(None);
+        if page.iter().all(|link| link.get().is_none()) {
+            self.pages[number].set(None);
+            PAGES.give_back(page);
         }
     }
 }

@@ -1,83 +1,121 @@
-//! A heap: the accounts and spans of one thread at a time.
+//! The record of a heap.
 
-use super::account::{Account, Lifetime, Tenant};
+use super::account::Account;
+use super::bins::Bins;
 use super::directory::Directory;
-use super::lists::Lists;
-use super::promotion::Promotion;
-use crate::heap::spans::FreeList;
-use crate::os::{Link, Lock, Solo};
+use super::orphans::Orphans;
+use crate::heap::depots::Depot;
+use crate::os::atomic::AtomicU64;
+use crate::os::{Link, Solo};
+use crate::tracker::{TagId, zeroable};
 
-/// Heaps are never destroyed, so a span's heap can always be locked. Unless a field says otherwise,
-/// only the thread that holds the heap writes it.
+/// At most so many accounts are active, so that settling takes bounded time.
+pub(super) const MAX_ACTIVE: usize = 256;
+/// At most so many tags have bins of their own in one heap.
+pub(super) const MAX_DEDICATED: usize = 32;
+
+/// Heaps are never destroyed. One outlives its thread, and the next thread takes it whole.
+///
+/// Unless a field says otherwise, whoever holds the heap writes it.
 #[repr(C, align(64))]
 pub(crate) struct Heap {
-    pub(super) directory: Directory,
-    /// By [`Lifetime`]: the holders of the spans that tags share. They count nothing.
-    pub(super) shared: [Account; 2],
-    /// Kept blocks on their way back to their spans, which may be other heaps' by now. It is empty
-    /// unless a `Held` is there.
-    pub(super) outbox: FreeList,
-    pub(super) promotion: Promotion,
-    /// Slow calls so far. Other threads tell from it whether the heap's thread is asleep.
-    pub calls: Solo<u32>,
-    /// The time of the latest slow call in milliseconds, and the credit that it gave.
+    /// Active accounts, by the low bits of their tag's id. The fast paths reach no others.
+    at_hand: [Link<Account>; MAX_ACTIVE],
+    /// Whether its thread holds it, and whether another thread has seized it: see `held.rs`.
+    pub(super) busy: Solo<u8>,
+    pub(super) seized: Solo<u8>,
+    pub(super) depot: Solo<u8>,
+    /// Which of `dedicated` is checked next.
+    pub(super) hand: Solo<u8>,
+    pub(super) active_count: Solo<u32>,
+    /// Zero while it has no thread. Else it is one more than the forks that had led to this process
+    /// when the thread was last seen in it.
+    pub(super) tenure: AtomicU64,
+    /// The epoch of its thread's latest slow call, and that in which its bins were last emptied.
+    pub(super) called_in: Solo<u32>,
+    pub(super) emptied_in: Solo<u32>,
+    /// Only its thread uses these: the time of that call in milliseconds, and the credit that it gave.
     pub paced_at: Solo<u32>,
     pub paced_credit: Solo<u32>,
-    /// Under `lists`: set while the heap's thread must take that lock before it uses any credit.
-    pub(super) seized: Solo<u8>,
-    /// Under `lists`: the bytes of the current spans that are dedicated to tags other than `untagged`.
-    pub(super) dedicated: Solo<u64>,
-    /// Any thread.
-    pub(super) lists: Lock<Lists>,
+    pub(super) orphans: Orphans,
+    /// By `Lifetime`: the bins for the spans that tags share.
+    pub(super) shared: [Link<Bins>; 2],
     /// Under the roster's lock.
     pub(super) next: Link<Heap>,
     pub(super) next_idle: Link<Heap>,
-    /// Under the lock of the offers: the next one, and `calls` as it was seen, and when.
-    pub(super) next_offer: Link<Heap>,
-    pub(super) calls_seen: Solo<u32>,
-    pub(super) seen_at: Solo<u32>,
+    /// The accounts that have bins of their own.
+    pub(super) dedicated: [Link<Account>; MAX_DEDICATED],
+    pub(super) directory: Directory,
+    /// The accounts that may have something to publish.
+    pub(super) active: [Link<Account>; MAX_ACTIVE],
 }
 
-/// The heap of a thread that must take the slow paths: it has no accounts and no spans.
-pub(super) static NO_HEAP: Heap = Heap::new();
+zeroable!(Heap {
+    at_hand,
+    busy,
+    seized,
+    depot,
+    hand,
+    active_count,
+    tenure,
+    called_in,
+    emptied_in,
+    paced_at,
+    paced_credit,
+    orphans,
+    shared,
+    next,
+    next_idle,
+    dedicated,
+    directory,
+    active
+});
+
+/// The heap of a thread that must take the slow paths. It has no accounts, and nothing writes it.
+pub(super) static NO_HEAP: Heap = Heap {
+    at_hand: [const { Link::none() }; MAX_ACTIVE],
+    busy: Solo::<u8>::new(0),
+    seized: Solo::<u8>::new(0),
+    depot: Solo::<u8>::new(0),
+    hand: Solo::<u8>::new(0),
+    active_count: Solo::<u32>::new(0),
+    tenure: AtomicU64::new(0),
+    called_in: Solo::<u32>::new(0),
+    emptied_in: Solo::<u32>::new(0),
+    paced_at: Solo::<u32>::new(0),
+    paced_credit: Solo::<u32>::new(0),
+    orphans: Orphans::new(),
+    shared: [Link::none(), Link::none()],
+    next: Link::none(),
+    next_idle: Link::none(),
+    dedicated: [const { Link::none() }; MAX_DEDICATED],
+    directory: Directory::new(),
+    active: [const { Link::none() }; MAX_ACTIVE],
+};
 
 impl Heap {
-    pub(super) const fn new() -> Heap {
-        Heap {
-            directory: Directory::new(),
-            shared: [Account::new(), Account::new()],
-            outbox: FreeList::new(),
-            promotion: Promotion::new(),
-            calls: Solo::<u32>::new(0),
-            paced_at: Solo::<u32>::new(0),
-            paced_credit: Solo::<u32>::new(0),
-            seized: Solo::<u8>::new(0),
-            dedicated: Solo::<u64>::new(0),
-            lists: Lock::new(Lists::new()),
-            next: Link::none(),
-            next_idle: Link::none(),
-            next_offer: Link::none(),
-            calls_seen: Solo::<u32>::new(0),
-            seen_at: Solo::<u32>::new(0),
-        }
-    }
-
     #[inline(always)]
-    pub(super) fn address(&self) -> usize {
-        std::ptr::from_ref(self).expose_provenance()
+    pub(crate) fn depot(&self) -> Depot {
+        Depot::numbered(self.depot.get())
     }
 
-    /// Which tags share the spans of `account`, if it is one of this heap's two for that.
-    pub(super) fn sharing(&self, account: &Account) -> Option<Lifetime> {
-        let is_it = |lifetime: &Lifetime| std::ptr::eq(&self.shared[*lifetime as usize], account);
-        [Lifetime::Lasting, Lifetime::Transient].into_iter().find(is_it)
+    /// Where the account for `id` is if it is at hand. Another tag's may be there.
+    #[inline(always)]
+    pub(super) fn hand_for(&self, id: TagId) -> &Link<Account> {
+        &self.at_hand[id.bits() as usize % MAX_ACTIVE]
     }
 
-    /// The account that holds the spans of `tenant`, if there is one yet.
-    pub(super) fn account_of(&'static self, tenant: Tenant) -> Option<&'static Account> {
-        match tenant {
-            Tenant::Tag(tag) => self.directory.find(tag),
-            Tenant::Shared(lifetime) => Some(&self.shared[lifetime as usize]),
-        }
+    /// Without holding the heap, it is a hint.
+    pub(super) fn active(&self) -> impl Iterator<Item = &'static Account> {
+        self.active.iter().take(self.active_count.get() as usize).filter_map(Link::get)
+    }
+
+    /// All of its bins, each with the account that it is dedicated to. Without holding the heap, it is a hint.
+    pub(super) fn all_bins(
+        &self,
+    ) -> impl Iterator<Item = (&'static Bins, Option<&'static Account>)> {
+        let shared = self.shared.iter().filter_map(|link| Some((link.get()?, None)));
+        let dedicated = self.dedicated.iter().filter_map(Link::get);
+        shared.chain(dedicated.filter_map(|account| Some((account.own.get()?, Some(account)))))
     }
 }

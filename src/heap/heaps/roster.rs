@@ -1,20 +1,24 @@
-//! Every thread's heap, and those that no thread holds. A new thread takes the latest of those whole.
+//! Every thread's heap, and those that no thread has. A new thread takes the latest of those whole.
 
-use super::Heap;
+use super::heap::Heap;
+use crate::heap::depots::Depot;
 use crate::os::{ForkLock, Link, Lock};
 use crate::tracker::space;
 
-static ROSTER: Lock<()> = Lock::new(());
+/// How many heaps there are.
+static ROSTER: Lock<usize> = Lock::new(0);
 /// Written under `ROSTER`, and only ever added to.
 static ALL: Link<Heap> = Link::none();
 /// Under `ROSTER`.
 static IDLE: Link<Heap> = Link::none();
 
-/// A heap that no other thread holds.
+/// A heap that no other thread has.
 pub(super) fn take() -> Option<&'static Heap> {
-    let _roster = ROSTER.lock();
+    let mut count = ROSTER.lock();
     IDLE.pop(|heap| &heap.next_idle).or_else(|| {
-        let heap = &*space::keep(Heap::new())?;
+        let heap: &Heap = space::make()?;
+        heap.depot.set(Depot::assign(*count));
+        *count += 1;
         ALL.push(heap, |heap| &heap.next);
         Some(heap)
     })
@@ -34,7 +38,6 @@ pub(crate) fn after(heap: &Heap) -> Option<&'static Heap> {
     heap.next.get()
 }
 
-/// While it is held, no heap is added.
 pub(crate) fn lock() -> &'static dyn ForkLock {
     &ROSTER
 }

@@ -7,7 +7,8 @@
 //!
 //! Huge pages are allowed in one stretch of granules, the *window*, so that an arena is at most three
 //! of the kernel's mappings. There the first touch fills a whole granule, so whole granules are
-//! committed. The window is closed before a part of one is purged, and opens again for a refill.
+//! committed. The window is closed before a part of one is purged, and opens again over granules that
+//! are wholly free.
 
 #![allow(unsafe_code)]
 
@@ -50,16 +51,8 @@ pub(super) enum Grain {
     /// Those that go without splitting a huge page.
     Coarse,
     Fine,
-}
-
-/// How far a commit may go to get huge pages outside the window.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Effort {
-    None,
-    /// It may open the window over granules in which nothing is committed.
-    Advise,
-    /// It may also have granules that are partly in use copied into huge pages.
-    Collapse,
+    /// Whole granules that have not been discarded lazily yet.
+    Lazy,
 }
 
 /// The length and alignment of a run.
@@ -92,24 +85,27 @@ impl Grain {
 }
 
 /// An arena that is free, and has nothing left to purge.
-pub(super) const UNUSED: Want = Want { column: 10, amount: 1 };
+pub(super) const UNUSED: Want = Want { column: 11, amount: 1 };
 
 /// The pages of the longest stretch, and of the longest that starts on a slice.
 type Longest = [u16; 2];
 
 /// What taking pages into use came to.
-#[derive(Default)]
 pub(super) struct Commit {
+    /// With an opening, it also has the rest of those granules.
+    pub run: Run,
+    /// Outside this part the pages that were asked for hold zeroes.
+    pub stale: Extent,
     /// The bytes that were not committed before.
     pub fresh: usize,
     pub opening: Option<Opening>,
 }
 
 /// The advice that moves the window. Give it, and then call [`Arena::end_opening`].
+#[derive(Clone, Copy)]
 pub(super) struct Opening {
     pub close: Extent,
     pub open: Extent,
-    pub collapse: Extent,
 }
 
 /// The advice that must come before some pages are discarded. Afterwards call [`Arena::end_purge`].
@@ -133,9 +129,8 @@ pub(super) struct Arena {
     window: Extent,
     /// One bit for each granule that may be a huge page.
     huge: u32,
-    /// Purges and openings exclude each other, since a huge page would fill what was just purged.
-    purges: u32,
-    is_opening: bool,
+    /// One bit for each granule that is all idle, and that the system may take when it needs to.
+    lazy: u32,
 }
 
 impl Arena {
@@ -150,11 +145,11 @@ impl Arena {
         longest: [[0; 2]; 2],
         window: Extent::EMPTY,
         huge: 0,
-        purges: 0,
-        is_opening: false,
+        lazy: 0,
     };
 
     /// Becomes the arena of a new mapping, which starts on a slice.
+    #[inline(never)]
     pub(super) fn open(&mut self, mapping: Run, zone: Zone, huge_pages: bool) {
         *self = Arena::VACANT;
         (self.extent, self.zone) = (mapping.into_extent(), zone);
@@ -189,6 +184,10 @@ impl Arena {
         self.idle_pages * PAGE
     }
 
+    pub(super) fn lazy_bytes(&self) -> usize {
+        self.lazy.count_ones() as usize * HUGE_PAGE
+    }
+
     pub(super) fn committed_bytes(&self, extent: Extent) -> usize {
         self.committed.count(self.pages(extent)) * PAGE
     }
@@ -208,18 +207,21 @@ impl Arena {
         })
     }
 
-    /// Takes free pages into use. Also returns the part of them outside which they hold zeroes.
+    /// Takes free pages into use. If huge pages could be had for them, `may_open` decides.
     pub(super) fn take(
         &mut self,
         extent: Extent,
-        effort: Effort,
-    ) -> Result<(Run, Extent, Commit), Errno> {
-        let commit = self.commit(extent, effort)?;
+        may_open: impl FnOnce() -> bool,
+    ) -> Result<Commit, Errno> {
+        let opening = self.plan_opening(extent).filter(|_| may_open());
+        let taken = opening.map_or(extent, |it| extent.hull(it.open));
+        let fresh = self.commit(taken)?;
+        self.huge |= opening.map_or(0, |it| self.granules(it.open));
         let pages = self.pages(extent);
         let first = self.touched.next(pages.start, true).min(pages.end);
         let stale = self.addresses(first..self.touched.after_last(pages.end, true).max(first));
-        self.touched.set(pages.clone(), true);
-        Ok((self.remove_free(pages), stale, commit))
+        self.touched.set(pages, true);
+        Ok(Commit { run: self.remove_free(self.pages(taken)), stale, fresh, opening })
     }
 
     pub(super) fn give_back(&mut self, run: Run) {
@@ -241,6 +243,7 @@ impl Arena {
             os::die(format_args!("internal error: pages in use were taken again"));
         }
         self.free.set(pages.clone(), false);
+        self.lazy &= !self.granules(self.addresses(pages.clone()));
         self.shorten(Among::All);
         self.forget_idle(pages.clone());
         // SAFETY: a page's free bit is set only when a run that holds it is given up, by `open` or
@@ -290,89 +293,70 @@ impl Arena {
         self.longest[among as usize] = longest;
     }
 
-    /// Commits `extent`, and whatever a touch there would bring in with it.
-    pub(super) fn commit(&mut self, extent: Extent, effort: Effort) -> Result<Commit, Errno> {
+    /// Commits `extent`, and whatever a touch there would bring in with it. Returns how many of those
+    /// bytes were not committed before.
+    pub(super) fn commit(&mut self, extent: Extent) -> Result<usize, Errno> {
         if self.committed_bytes(extent) == extent.len() {
-            return Ok(Commit::default());
+            return Ok(0);
         }
-        let around = extent.widened(HUGE_PAGE);
-        let opening = self.plan_opening(extent, effort);
-        let huge =
-            [around.within(self.window), opening.as_ref().map_or(Extent::EMPTY, |it| it.open)];
-        let huge = huge.into_iter().filter(|part| !part.is_empty());
-        let whole = huge.clone().fold(extent, Extent::hull);
+        let huge = Some(extent.widened(HUGE_PAGE).within(self.window)).filter(|it| !it.is_empty());
+        let whole = huge.map_or(extent, |huge| extent.hull(huge));
         mapping::note(whole, Change::Commit)?;
         let fresh = whole.len() - self.committed_bytes(whole);
         self.committed.set(self.pages(whole), true);
         self.find_idle(self.pages(whole));
-        self.huge = huge.fold(self.huge, |bits, part| bits | self.granules(part));
-        self.is_opening |= opening.is_some();
-        Ok(Commit { fresh, opening })
+        self.huge |= huge.map_or(0, |huge| self.granules(huge));
+        Ok(fresh)
     }
 
-    fn plan_opening(&self, extent: Extent, effort: Effort) -> Option<Opening> {
-        if effort == Effort::None || self.zone != Zone::Dense || self.is_opening || self.purges > 0
-        {
+    fn plan_opening(&self, extent: Extent) -> Option<Opening> {
+        if self.zone != Zone::Dense || self.committed_bytes(extent) == extent.len() {
             return None;
         }
         let mut open = extent.widened(HUGE_PAGE);
-        let is_started = |start| self.committed_bytes(Extent::at(start, HUGE_PAGE)) > 0;
-        let mut collapse = Extent::EMPTY;
-        let (first, last) = (is_started(open.start), is_started(open.end - HUGE_PAGE));
-        if effort == Effort::Advise {
-            open.start += if first { HUGE_PAGE } else { 0 };
-            open.end -= if last { HUGE_PAGE } else { 0 };
-        } else if first || last {
-            collapse = open;
-        }
+        let in_use = |start| if self.is_free(Extent::at(start, HUGE_PAGE)) { 0 } else { HUGE_PAGE };
+        open = Extent {
+            start: open.start + in_use(open.start),
+            end: open.end - in_use(open.end - HUGE_PAGE),
+        };
         let adjoins = open.start <= self.window.end && self.window.start <= open.end;
         let close = if adjoins { Extent::EMPTY } else { self.window };
-        (!open.is_empty() && open.within(self.window) != open).then_some(Opening {
-            close,
-            open,
-            collapse,
-        })
+        (!open.is_empty() && open.within(self.window) != open).then_some(Opening { close, open })
     }
 
     pub(super) fn end_opening(&mut self, open: Extent, closed: bool) {
         self.window = if closed || self.window.is_empty() { open } else { self.window.hull(open) };
-        self.is_opening = false;
     }
 
     /// The granules from which a purge of that grain can take pages.
     fn purgeable(&self, grain: Grain) -> u32 {
-        let in_the_way =
-            if grain == Grain::Coarse { self.huge & self.free.groups_with(false) } else { 0 };
-        if self.is_opening || self.idle_pages == 0 {
-            0
-        } else {
-            self.idle.groups_with(true) & !in_the_way
+        if self.idle_pages == 0 {
+            return 0;
+        }
+        match grain {
+            Grain::Coarse => {
+                self.idle.groups_with(true) & !(self.huge & self.free.groups_with(false))
+            }
+            Grain::Fine => self.idle.groups_with(true),
+            Grain::Lazy => !self.idle.groups_with(false) & !self.lazy,
         }
     }
 
-    /// Takes the highest idle pages out, at most two granules of them, to be discarded and given back.
+    /// Takes the highest idle pages out, at most a granule of them, to be discarded and given back.
     pub(super) fn take_idle(&mut self, grain: Grain) -> Option<(Run, Cut)> {
-        let granules = self.purgeable(grain);
-        let top = granules.checked_ilog2()? as usize;
-        let whole = granules & !self.free.groups_with(false);
-        let pages = if whole >> top & 1 == 1 {
-            // The kernel frees a granule's page table, which a huge page needs, only if one call covers it.
-            let two = top > 0 && whole >> (top - 1) & 1 == 1;
-            (top - usize::from(two)) * GRANULE..(top + 1) * GRANULE
+        let top = self.purgeable(grain).checked_ilog2()? as usize;
+        let pages = if self.free.groups_with(false) >> top & 1 == 0 {
+            top * GRANULE..(top + 1) * GRANULE
         } else {
             let end = self.idle.after_last((top + 1) * GRANULE, true);
             self.idle.after_last(end, false).max(top * GRANULE)..end
         };
-        let cut = self.begin_purge(self.addresses(pages.clone()))?;
+        let cut = self.begin_purge(self.addresses(pages.clone()));
         Some((self.remove_free(pages), cut))
     }
 
-    /// Prepares for the discarding of `extent`, unless the window is being opened.
-    pub(super) fn begin_purge(&mut self, extent: Extent) -> Option<Cut> {
-        if self.is_opening {
-            return None;
-        }
-        self.purges += 1;
+    /// Prepares for the discarding of `extent`.
+    pub(super) fn begin_purge(&self, extent: Extent) -> Cut {
         let is_cut = |page: &usize| {
             let page = Extent::at(*page, PAGE);
             let granule = page.widened(HUGE_PAGE);
@@ -381,7 +365,7 @@ impl Arena {
         let split = [extent.start, extent.end - os::page_size()].map(|it| Some(it).filter(is_cut));
         let in_window = |page: &usize| (self.window.start..self.window.end).contains(page);
         let close = if split.iter().flatten().any(in_window) { self.window } else { Extent::EMPTY };
-        Some(Cut { close, split })
+        Cut { close, split }
     }
 
     /// Records that pages which are not free have been discarded, and now hold `zeroes` or not.
@@ -410,7 +394,6 @@ impl Arena {
             self.huge &=
                 !small.fold(0, |bits, start| bits | self.granules(Extent::at(start, PAGE)));
         }
-        self.purges -= 1;
     }
 
     /// Takes back what [`Arena::take_idle`] gave. What could not be purged is not idle again.
@@ -418,6 +401,12 @@ impl Arena {
         let pages = self.pages(run.extent());
         self.give_back(run);
         self.forget_idle(pages);
+    }
+
+    /// The same for a granule that was discarded lazily, and so is still committed.
+    pub(super) fn give_back_lazy(&mut self, run: Run) {
+        self.lazy |= self.granules(run.extent());
+        self.give_back(run);
     }
 }
 
@@ -431,12 +420,12 @@ impl Item for Arena {
         for among in [Among::Idle, Among::All] {
             offers[column(self.zone, among)..][..2].copy_from_slice(&self.longest[among as usize]);
         }
-        for grain in [Grain::Coarse, Grain::Fine] {
+        for grain in [Grain::Coarse, Grain::Fine, Grain::Lazy] {
             offers[grain.want().column] = (self.purgeable(grain) != 0).into();
         }
         let is_empty =
             usize::from(self.longest[Among::All as usize][0]) * PAGE == self.extent.len();
-        offers[UNUSED.column] = (is_empty && self.idle_pages == 0 && !self.is_opening).into();
+        offers[UNUSED.column] = (is_empty && self.idle_pages == 0).into();
         offers
     }
 }

@@ -4,7 +4,7 @@ use super::arena::{Arena, Grain, UNUSED, Zone};
 use super::index::{Index, Item, Node, Pick, Vacancies};
 use super::kept::Kept;
 use super::page_map;
-use super::retention::{Level, Retention};
+use super::retention::{self, Level, Retention};
 use crate::os::{self, Errno, Extent, ForkLock, Guard, Lock, Solo};
 use crate::tracker::TagId;
 use crate::tracker::space::{self, Origin};
@@ -18,6 +18,8 @@ pub(super) struct Books {
     /// By [`Zone`]: the bytes that its arenas span.
     reserved: [usize; 2],
     idle_in_arenas: usize,
+    /// The part of those that was discarded lazily.
+    lazy: usize,
     /// The bytes of all runs and huge blocks that are out.
     pub in_use: usize,
     pub kept: Kept,
@@ -29,6 +31,7 @@ static BOOKS: Lock<Books> = Lock::new(Books {
     vacant: Vacancies::new(),
     reserved: [0; 2],
     idle_in_arenas: 0,
+    lazy: 0,
     in_use: 0,
     kept: Kept::new(),
     retention: Retention::new(),
@@ -37,6 +40,30 @@ static BOOKS: Lock<Books> = Lock::new(Books {
 /// Whether more is idle than retention allows, and some of it can go. It is written under the lock,
 /// and is a hint that orders nothing.
 static HAS_EXCESS: Solo<u8> = Solo::<u8>::new(0);
+
+static ADVICE: Lock<()> = Lock::new(());
+
+/// The right to give the system advice about pages that are out of the books meanwhile.
+///
+/// Purges and openings must not overlap, since a huge page would fill what was just purged. And a
+/// `fork` waits for it, or the child would never get those pages back. An allocation that finds it
+/// taken goes on without.
+pub(crate) struct Advising(#[allow(dead_code, reason = "it is only held")] Guard<'static, ()>);
+
+impl Advising {
+    pub(crate) fn try_begin() -> Option<Advising> {
+        ADVICE.try_lock().map(Advising)
+    }
+
+    pub(crate) fn begin() -> Advising {
+        Advising(ADVICE.lock())
+    }
+
+    /// It comes before the depots' locks.
+    pub(crate) fn lock() -> &'static dyn ForkLock {
+        &ADVICE
+    }
+}
 
 pub(super) fn lock() -> Guard<'static, Books> {
     BOOKS.lock()
@@ -84,7 +111,9 @@ impl Books {
     ) -> Option<R> {
         self.arenas.update(pick, |arena| {
             self.idle_in_arenas -= arena.idle_bytes();
+            self.lazy -= arena.lazy_bytes();
             let result = change(arena);
+            self.lazy += arena.lazy_bytes();
             self.idle_in_arenas += arena.idle_bytes();
             result
         })
@@ -104,12 +133,18 @@ impl Books {
         })
     }
 
+    /// Whether more is idle than the process may withhold from a system that is short of memory.
+    pub(super) fn has_lazy_excess(&self) -> bool {
+        self.idle_in_arenas - self.lazy > retention::withheld(self.in_use)
+            && self.arenas.offers(Grain::Lazy.want())
+    }
+
     /// Tells retention of the new totals, and says whether a purge is due.
     pub(super) fn note_level(&mut self) -> bool {
         let level = self.level();
         self.retention.note(level);
         let can_purge = self.kept.bytes() > 0 || self.arenas.offers(Grain::Coarse.want());
-        let is_due = can_purge && self.retention.excess(level) > 0;
+        let is_due = can_purge && self.retention.excess(level) > 0 || self.has_lazy_excess();
         if has_excess() != is_due {
             HAS_EXCESS.set(is_due.into());
         }
@@ -117,8 +152,9 @@ impl Books {
     }
 
     /// Makes an arena of a new mapping whose descriptors exist.
+    #[inline(never)]
     pub(super) fn add_arena(&mut self, fresh: Fresh, zone: Zone) -> Result<(), Errno> {
-        let node = self.vacant.pop().or_else(|| space::keep(Node::new(Arena::VACANT)));
+        let node = self.vacant.pop().or_else(|| space::keep(|| const { Node::new(Arena::VACANT) }));
         let (node, huge_pages) = (node.ok_or(Errno::NO_MEMORY)?, fresh.has_huge_pages());
         match Run::record(fresh, TagId::HEAP, Origin::Arena) {
             Ok(mapping) => {

@@ -1,8 +1,8 @@
 //! Guessing how much of a block will be touched, from the blocks of its cohort that came before.
 //!
 //! Huge pages make a block that gets filled two to four times faster, and one that is barely used
-//! hundreds of times dearer. So a cohort starts on small pages, where the kernel can tell what was
-//! touched. Such a block is a *probe*. Each probe that turns out filled earns its cohort an allowance of
+//! hundreds of times dearer. So a cohort starts on fresh small pages, where a few words that are no
+//! longer zero show what was written. Such a block is a *probe*. Each probe that turns out filled earns its cohort an allowance of
 //! fresh huge pages, and when that is spent the next block is a probe again. The allowance bounds what
 //! a wrong guess costs.
 //!
@@ -21,8 +21,9 @@ const MAX_UNPROVEN: usize = 16 << 20;
 const LOOKS: u8 = 4;
 /// A block that has outgrown itself from this size on is likely to fill its next size too.
 const GROWN: usize = 4 << 20;
-/// Smaller blocks are not worth a guess, since linking them touches most of their pages.
+/// Smaller blocks are not worth a guess, since most of their pages get touched.
 const SMALLEST: usize = 8 << 10;
+const PAGE: usize = 4 << 10;
 const COHORTS: usize = 64;
 
 /// Blocks whose sizes are within one doubling, and which are all zeroed or all not.
@@ -83,18 +84,22 @@ pub(super) struct Guesser {
 
 pub(super) static GUESSER: Guesser = Guesser::new();
 
-/// Gives the resident bytes of a part of a block that is at most a huge page long.
-pub(super) type Residency<'a> = &'a dyn Fn(Extent) -> usize;
+/// Says whether the page at an address starts with anything but zeroes.
+pub(super) type Written<'a> = &'a dyn Fn(usize) -> bool;
 
 /// Whether huge pages would have cost the block less than twice what small ones have.
-fn is_filled(block: Extent, residency: Residency) -> bool {
-    // Up to four samples stand for a long block. A huge page that is never touched costs nothing.
+fn is_filled(block: Extent, is_written: Written) -> bool {
+    // Up to four parts stand for a long block. A huge page that is never touched costs nothing.
     let step = (block.len() / 4).next_multiple_of(HUGE_PAGE).max(HUGE_PAGE);
-    let samples = (block.start..block.end).step_by(step).map(|start| Extent::at(start, HUGE_PAGE));
-    let samples = samples.map(|it| it.within(block)).map(|it| (residency(it), it.len()));
-    let touched = samples.filter(|(resident, _)| *resident > 0);
-    let (resident, len) = touched.fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
-    2 * resident > len
+    let parts =
+        (block.start..block.end).step_by(step).map(|at| Extent::at(at, HUGE_PAGE).within(block));
+    let hits = |part: Extent| {
+        let pages = [1, 3, 5, 7].map(|eighth| (part.start + part.len() / 8 * eighth) / PAGE * PAGE);
+        pages.into_iter().filter(|page| is_written(*page)).count()
+    };
+    let touched = parts.map(hits).filter(|hits| *hits > 0);
+    let (hits, parts) = touched.fold((0, 0), |sum, hits| (sum.0 + hits, sum.1 + 1));
+    hits > 2 * parts
 }
 
 impl History {
@@ -126,10 +131,10 @@ impl Guesser {
     }
 
     /// Judges a cohort's probe, and says whether it was filled.
-    fn look(&self, cohort: Cohort, residency: Residency) -> bool {
+    fn look(&self, cohort: Cohort, is_written: Written) -> bool {
         let history = self.history(cohort);
         let probe = Extent::at(history.probe_start.get(), history.probe_len.get());
-        let filled = is_filled(probe, residency);
+        let filled = is_filled(probe, is_written);
         let most = MAX_ALLOWANCE.max(8 * probe.len());
         history.grant(if filled {
             most.min(2 * history.granted.get().max(2 * probe.len()))
@@ -150,18 +155,18 @@ impl Guesser {
         filled
     }
 
-    pub(super) fn guess(&self, forecast: Forecast, residency: Residency) -> Fill {
+    pub(super) fn guess(&self, forecast: Forecast, is_written: Written) -> Fill {
         let cohort = match forecast {
             Forecast::Filled => return Fill::Dense,
             Forecast::Started => return Fill::Unproven,
-            Forecast::Grown(_, old) if old.len() >= GROWN && is_filled(old, residency) => {
+            Forecast::Grown(_, old) if old.len() >= GROWN && is_filled(old, is_written) => {
                 return Fill::Dense;
             }
             Forecast::Like(cohort) | Forecast::Grown(cohort, _) => cohort,
         };
         let history = self.history(cohort);
         if history.allowance.get() > 0
-            || history.looks_left.get() > 0 && self.look(cohort, residency)
+            || history.looks_left.get() > 0 && self.look(cohort, is_written)
         {
             Fill::Dense
         } else if history.granted.get() > 0 || self.unproven.get() < MAX_UNPROVEN {
@@ -189,10 +194,10 @@ impl Guesser {
     }
 
     /// A block of `cohort` is about to be given back. In a steady state this writes nothing.
-    pub(super) fn note_free(&self, cohort: Cohort, block: Extent, residency: Residency) {
+    pub(super) fn note_free(&self, cohort: Cohort, block: Extent, is_written: Written) {
         let history = self.history(cohort);
         if history.looks_left.get() > 0 && history.probe_start.get() == block.start {
-            self.look(cohort, residency);
+            self.look(cohort, is_written);
             history.looks_left.set(0);
         }
         // The allowance bounds the blocks that are live at once, so a cohort that cycles is probed once.
@@ -210,14 +215,14 @@ mod tests {
     use super::*;
 
     const MIB: usize = 1 << 20;
-    const FULL: Residency = &|part| part.len();
-    const ONE_PAGE: Residency = &|_| 4096;
+    const FULL: Written = &|_| true;
+    const ONE_PAGE: Written = &|page| page.is_multiple_of(MIB);
 
     /// Places `count` blocks in fresh memory, and returns how many bytes went to huge pages.
-    fn place(guesser: &Guesser, len: usize, count: usize, residency: Residency) -> usize {
+    fn place(guesser: &Guesser, len: usize, count: usize, is_written: Written) -> usize {
         let forecast = Forecast::Like(Cohort::of(len, false));
         let dense = (1..=count).filter(|index| {
-            let fill = guesser.guess(forecast, residency);
+            let fill = guesser.guess(forecast, is_written);
             guesser.note_taken(forecast, fill, Extent::at(index * len, len), len);
             fill == Fill::Dense
         });
@@ -238,7 +243,7 @@ mod tests {
     fn a_probe_that_is_filled_only_after_later_blocks_are_taken_still_counts() {
         let (guesser, first) = (Guesser::new(), Extent::at(MIB, MIB));
         assert_eq!(place(&guesser, MIB, 3, ONE_PAGE), 0);
-        let only_first: Residency = &|part| part.within(first).len();
+        let only_first: Written = &|page| (first.start..first.end).contains(&page);
         assert_eq!(guesser.guess(Forecast::Like(Cohort::of(MIB, false)), only_first), Fill::Dense);
     }
 

@@ -1,9 +1,9 @@
 //! Huge blocks, each of which is a mapping of its own.
 
-use super::books;
 use super::fill::{Fill, Forecast, GUESSER};
-use super::supply::{Taken, residency};
+use super::supply::{Taken, is_written};
 use super::{SLICE, huge_pages, page_map, purge};
+use super::{books, retention};
 use crate::os::{self, Errno, Extent, HUGE_PAGE};
 use crate::tracker::TagId;
 use crate::tracker::space::Origin;
@@ -42,7 +42,7 @@ impl Need {
         drop(books);
         GUESSER.note_taken(self.forecast, fill, block, fresh);
         if fresh > 0 {
-            purge::make_up_for(fresh, true);
+            purge::make_up_for(fresh);
             if matches!(self.forecast, Forecast::Grown(..)) {
                 purge::after_growth(fresh);
             }
@@ -52,7 +52,7 @@ impl Need {
 
 /// With `zeroed` the mapping is a new one, since writing zeroes would make all of it resident.
 pub(crate) fn take(need: Need, zeroed: bool) -> Result<Taken, Errno> {
-    let (len, fill) = (need.len()?, GUESSER.guess(need.forecast, &residency));
+    let (len, fill) = (need.len()?, GUESSER.guess(need.forecast, &is_written));
     let usable = |start| start % need.align == 0;
     let kept =
         (!zeroed && fill != Fill::Sparse).then(|| books::lock().kept.take(len, need.tag, usable));
@@ -67,14 +67,23 @@ pub(crate) fn take(need: Need, zeroed: bool) -> Result<Taken, Errno> {
     let fresh = need.map(huge_pages::are_wanted(fill == Fill::Dense))?;
     let run = Run::record(fresh, need.tag, Origin::Private)?;
     need.note(fill, run.extent(), len, len, !zeroed);
-    Ok(Taken { run, stale: Extent::EMPTY, collapsed: Extent::EMPTY })
+    Ok(Taken { run, stale: Extent::EMPTY })
 }
 
-pub(crate) fn give_back(mapping: Run) {
+pub(crate) fn give_back(mut mapping: Run) {
+    let level_after = |books: &books::Books, len| {
+        let level = books.level();
+        retention::Level { in_use: level.in_use - len, idle: level.idle + len }
+    };
     let mut books = books::lock();
-    books.in_use -= mapping.len();
-    let mut level = books.level();
-    level.idle += mapping.len();
+    let level = level_after(&books, mapping.len());
+    if books.retention.excess(level) == 0 && level.idle > retention::withheld(level.in_use) {
+        drop(books);
+        mapping.discard_lazily();
+        books = books::lock();
+    }
+    let level = level_after(&books, mapping.len());
+    books.in_use = level.in_use;
     let kept =
         if books.retention.excess(level) == 0 { books.kept.keep(mapping) } else { Err(mapping) };
     books.note_level();
@@ -95,7 +104,7 @@ pub(crate) fn resize(mapping: &mut Run, need: Need) -> bool {
         }
         return true;
     }
-    let (growth, fill) = (len - before, GUESSER.guess(need.forecast, &residency));
+    let (growth, fill) = (len - before, GUESSER.guess(need.forecast, &is_written));
     let end = mapping.extent().end;
     let kept = books::lock().kept.take(growth, need.tag, |start| start == end);
     if let Some(next) = kept {

@@ -2,11 +2,11 @@
 //!
 //! One lock covers its books, and it is private. Every system call is made outside it, on pages that
 //! were first taken out of the books, so no thread waits for another's call.
+//! A second lock lets one thread at a time give advice about the arenas: see [`Advising`].
 
 mod arena;
 mod bitmap;
 mod books;
-mod cache;
 mod fill;
 pub(super) mod huge;
 mod huge_pages;
@@ -17,8 +17,7 @@ pub(super) mod purge;
 mod retention;
 mod supply;
 
-pub(super) use books::{arena_from, locks, reserved};
-pub(super) use cache::{Allowance, RunCache};
+pub(super) use books::{Advising, arena_from, locks, reserved};
 pub(super) use fill::{Cohort, Forecast};
 pub use huge_pages::{HugePages, set_huge_pages};
 pub(super) use supply::{Need, Taken, extend, give_back, note_free, recommit, take};

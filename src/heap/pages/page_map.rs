@@ -1,7 +1,8 @@
-//! From an address to the descriptor of its slice, in two loads.
+//! From an address to what is known of its slice: a *mark* of four bytes, which is all that most frees
+//! read, and a descriptor.
 //!
-//! Descriptors live apart from the blocks, in one leaf for each GiB of address space. Leaves are never
-//! unmapped, so a stale descriptor can always be read. This layer knows only their size.
+//! Both live apart from the blocks, in one leaf for each GiB of address space. Leaves are never
+//! unmapped, so stale entries can always be read. This layer knows only their sizes.
 
 #![allow(unsafe_code)]
 
@@ -11,13 +12,17 @@ use crate::tracker::space::{Change, Origin};
 use crate::tracker::{TagId, Zeroable};
 use crate::vm::mapping::{self, Fresh, Purpose};
 
-pub(crate) const DESCRIPTOR: usize = 64;
+pub(crate) const DESCRIPTOR: usize = 128;
+const MARK: usize = size_of::<u32>();
 const LEAF_SPAN: usize = 1 << 30;
-const LEAF_LEN: usize = LEAF_SPAN / SLICE * DESCRIPTOR;
+const LEAF_SLICES: usize = LEAF_SPAN / SLICE;
+/// A leaf has the marks first, so that those of many slices share a cache line.
+const MARKS_LEN: usize = LEAF_SLICES * MARK;
+const LEAF_LEN: usize = MARKS_LEN + LEAF_SLICES * DESCRIPTOR;
 const LEAVES: usize = (1 << os::ADDRESS_BITS) / LEAF_SPAN;
 
-/// For each leaf: where descriptor zero would be if the leaf had them all, wrapping, which saves a
-/// free the masking. Zero is no leaf. Each entry is written once, under [`GROWTH`].
+/// For each leaf: where the mark of address zero would be if the leaf had them all, wrapping, which
+/// saves a free the masking. Zero is no leaf. Each entry is written once, under [`GROWTH`].
 static ROOT: [Solo<usize>; LEAVES] = [const { Solo::<usize>::new(0) }; LEAVES];
 static GROWTH: Lock<()> = Lock::new(());
 
@@ -31,44 +36,66 @@ pub(super) fn lock() -> &'static dyn ForkLock {
     &GROWTH
 }
 
-fn place(origin: usize, address: usize) -> usize {
-    origin.wrapping_add(address / SLICE * DESCRIPTOR)
+/// The leaf of one address.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    origin: usize,
+    slice: usize,
 }
 
-/// The descriptor for `address`.
-///
-/// # Safety
-/// `address` was covered before the calling thread came to know of it.
-#[inline(always)]
-pub(crate) unsafe fn locate<T: Entry>(address: usize) -> &'static T {
-    let (slice, offset) = os::shift_and_scale::<{ SLICE.ilog2() }, DESCRIPTOR>(address);
-    // SAFETY: `cover` refuses addresses beyond the root, and its only write to the entry came before.
-    let origin = unsafe { ROOT.get_unchecked(slice / (LEAF_SPAN / SLICE)).unchanging() };
-    // SAFETY: as in `find`, since this is the same place.
-    unsafe { &*std::ptr::with_exposed_provenance(origin.wrapping_add(offset)) }
-}
-
-/// Like [`locate`], for any address.
-#[inline]
-pub(crate) fn find<T: Entry>(address: usize) -> Option<&'static T> {
-    // The steps are those of `locate`, so that a caller of both takes them once.
-    let (slice, offset) = os::shift_and_scale::<{ SLICE.ilog2() }, DESCRIPTOR>(address);
-    // Pairs with the store in `add_leaf`.
-    let origin = ROOT.get(slice / (LEAF_SPAN / SLICE))?.acquire();
-    if origin == 0 {
-        return None;
+impl Place {
+    /// # Safety
+    /// `address` was covered before the calling thread came to know of it.
+    #[inline(always)]
+    pub(crate) unsafe fn of_covered(address: usize) -> Place {
+        // SAFETY: `cover` refuses addresses beyond the root, and its only write to the entry came before.
+        let origin = unsafe { ROOT.get_unchecked(address / LEAF_SPAN).undisturbed() };
+        Place { origin, slice: os::shifted::<{ SLICE.ilog2() }>(address) }
     }
-    // SAFETY: the place is aligned and in a leaf, which stays mapped and holds only zeroes and `T`s.
-    Some(unsafe { &*std::ptr::with_exposed_provenance(origin.wrapping_add(offset)) })
+
+    /// For any address.
+    #[inline(always)]
+    pub(crate) fn find(address: usize) -> Option<Place> {
+        // Pairs with the store in `add_leaf`.
+        let origin = ROOT.get(address / LEAF_SPAN)?.acquire();
+        (origin != 0).then_some(Place { origin, slice: os::shifted::<{ SLICE.ilog2() }>(address) })
+    }
+
+    #[inline(always)]
+    fn of_mark(self) -> usize {
+        self.origin.wrapping_add(self.slice * MARK)
+    }
+
+    #[inline(always)]
+    fn of_descriptor(self) -> usize {
+        self.of_mark() + MARKS_LEN + self.slice % LEAF_SLICES * (DESCRIPTOR - MARK)
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(self) -> &'static Solo<u32> {
+        // SAFETY: the place is aligned and among the marks of a leaf, which stays mapped.
+        unsafe { &*std::ptr::with_exposed_provenance(self.of_mark()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn descriptor<T: Entry>(self) -> &'static T {
+        // SAFETY: the place is aligned and in a leaf, which stays mapped and has only zeroes and `T`s there.
+        unsafe { &*std::ptr::with_exposed_provenance(self.of_descriptor()) }
+    }
 }
 
-/// The descriptors of `extent`, as a part of each leaf that has some.
+/// The marks and the descriptors of `extent`, as two parts of each leaf that has some.
 fn parts(extent: Extent) -> impl Iterator<Item = Extent> {
-    (extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN)).map(move |index| {
-        let part = extent.within(Extent::at(index * LEAF_SPAN, LEAF_SPAN));
-        // Pairs with the store in `add_leaf`.
-        Extent::at(place(ROOT[index].acquire(), part.start), part.len() / SLICE * DESCRIPTOR)
-    })
+    let leaves = extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN);
+    let parts = leaves.map(move |index| extent.within(Extent::at(index * LEAF_SPAN, LEAF_SPAN)));
+    parts.filter_map(|part| Some((Place::find(part.start)?, part.len() / SLICE))).flat_map(
+        |(first, slices)| {
+            [
+                Extent::at(first.of_mark(), slices * MARK),
+                Extent::at(first.of_descriptor(), slices * DESCRIPTOR),
+            ]
+        },
+    )
 }
 
 /// Makes the descriptors for `extent` exist. They start as zeroes.
@@ -86,7 +113,7 @@ pub(crate) fn cover_unrecorded(extent: Extent) -> Result<(), Errno> {
         // These pair with those in `add_leaf`.
         if root.acquire() == 0 {
             let leaf = os::map(LEAF_LEN, 1, os::Protection::ReadWrite, false)?;
-            root.release(leaf.start.wrapping_sub(index * LEAF_LEN));
+            root.release(leaf.start.wrapping_sub(index * MARKS_LEN));
         }
     }
     Ok(())
@@ -99,9 +126,9 @@ fn add_leaf(index: usize) -> Result<(), Errno> {
         return Ok(());
     }
     let leaf = Fresh::map(LEAF_LEN, 1, Purpose::Arena { huge_pages: false })?;
-    let origin = leaf.extent().start.wrapping_sub(index * LEAF_LEN);
+    let origin = leaf.extent().start.wrapping_sub(index * MARKS_LEN);
     if origin == 0 {
-        // It would look like no leaf. That needs one that is mapped a thousand times lower than what
+        // It would look like no leaf. That needs one that is mapped thousands of times lower than what
         // it covers, at exactly that address.
         return Err(Errno::NO_MEMORY);
     }
@@ -117,7 +144,7 @@ fn add_leaf(index: usize) -> Result<(), Errno> {
 /// Frees the descriptors of an arena that holds no block and is about to be unmapped.
 pub(super) fn uncover(arena: Extent) {
     for part in parts(arena).map(|part| part.narrowed(os::page_size())) {
-        // SAFETY: these pages hold only the arena's descriptors, which may become zeroes at any time.
+        // SAFETY: these pages hold only the arena's entries, which may become zeroes at any time.
         if !part.is_empty() && unsafe { os::discard(part) }.is_ok() {
             // Without metadata for the record they go on counting as committed.
             let _ = mapping::note(part, Change::Uncommit);
@@ -126,8 +153,8 @@ pub(super) fn uncover(arena: Extent) {
 }
 
 crate::tracker::layout! {
-    .with_address(Key::PageMap, &raw const ROOT, 0)
-    .with(Key::LeafSlices, LEAF_SPAN / SLICE)
+    .with_address(Key::Marks, &raw const ROOT, 0)
+    .with(Key::LeafSlices, LEAF_SLICES)
     .with(Key::Slice, SLICE)
     .with(Key::DescriptorSize, DESCRIPTOR)
 }

@@ -1,7 +1,7 @@
-//! Giving pages back to the system, in steps of at most 4 MiB that each run under no lock.
+//! Giving pages back to the system, in steps of at most 2 MiB, during which the books are open.
 
 use super::arena::{Arena, Cut, Grain};
-use super::books::{self, Books};
+use super::books::{self, Advising, Books};
 use super::index::Pick;
 use super::retention::Retention;
 use super::{SLICE, page_map};
@@ -9,16 +9,16 @@ use crate::os::{self, Extent, Guard, HUGE_PAGE};
 use crate::vm::run::Run;
 use std::cell::LazyCell;
 
-const STEP: usize = 2 * HUGE_PAGE;
+const STEP: usize = HUGE_PAGE;
 /// One call purges at most this many stretches, however short they are.
-const MAX_STEPS: usize = 32;
+const MAX_STEPS: usize = 64;
 
 /// Whether discarded pages read as zeroes. The kernel is asked once for a series of steps.
 type Zeroes = LazyCell<bool>;
 
 /// Gives back a kept mapping's tail or a stretch of idle pages, and returns how many bytes are no
 /// longer idle. The lock is let go meanwhile.
-fn step(mut books: Guard<'_, Books>, grain: Grain, zeroes: &Zeroes) -> Option<usize> {
+fn step(_: &Advising, mut books: Guard<'_, Books>, grain: Grain, zeroes: &Zeroes) -> Option<usize> {
     if let Some(tail) = books.kept.shed(STEP) {
         return Some(release(books, tail));
     }
@@ -35,6 +35,16 @@ fn step(mut books: Guard<'_, Books>, grain: Grain, zeroes: &Zeroes) -> Option<us
         arena.give_back_purged(run);
     });
     Some(bytes)
+}
+
+/// Lets the system take one idle granule if it needs to, and says whether there was one.
+fn lazy_step(_: &Advising, mut books: Guard<'_, Books>) -> bool {
+    let taken = books.with_arena(Pick::Lowest(Grain::Lazy.want()), |it| it.take_idle(Grain::Lazy));
+    let Some((mut run, _)) = taken.flatten() else { return false };
+    drop(books);
+    run.discard_lazily();
+    books::lock().with_arena_of(run.extent(), |arena| arena.give_back_lazy(run));
+    true
 }
 
 fn release(books: Guard<'_, Books>, mapping: Run) -> usize {
@@ -69,10 +79,10 @@ fn discard(run: &mut Run, part: Extent, zeroes: bool) {
 }
 
 /// Purges pages of a span that no block needs, and returns how many of their bytes are not committed.
-pub(crate) fn hole(hole: &mut Run) -> usize {
+pub(crate) fn hole(_: &Advising, hole: &mut Run) -> usize {
     let extent = hole.extent();
     let cut = books::lock().with_arena_of(extent, |arena| {
-        (arena.committed_bytes(extent) > 0).then(|| arena.begin_purge(extent))?
+        (arena.committed_bytes(extent) > 0).then(|| arena.begin_purge(extent))
     });
     let closed = cut.map(advise);
     if cut.is_some() {
@@ -87,20 +97,26 @@ pub(crate) fn hole(hole: &mut Run) -> usize {
     })
 }
 
-/// Purges up to about `most` bytes of what `goal` asks for.
+/// Purges up to about `most` bytes of what `goal` asks for, unless another thread is purging.
 fn purge_for(most: usize, grain: Grain, goal: impl FnOnce(&Books) -> usize) {
+    let Some(advising) = Advising::try_begin() else { return };
     let mut books = books::lock();
-    let (goal, mut purged) = (goal(&books).min(most), 0);
+    let (goal, mut done) = (goal(&books).min(most), 0);
     let zeroes = Zeroes::new(os::discard_zeroes);
     for _ in 0..MAX_STEPS {
-        if purged >= goal {
-            break;
-        }
-        let bytes = step(books, grain, &zeroes);
-        books = books::lock();
+        let bytes = if done < goal {
+            let bytes = step(&advising, books, grain, &zeroes);
+            books = books::lock();
+            bytes.inspect(|bytes| books.retention.note_purge(*bytes))
+        } else if done < most && books.has_lazy_excess() {
+            let bytes = lazy_step(&advising, books).then_some(STEP);
+            books = books::lock();
+            bytes
+        } else {
+            None
+        };
         let Some(bytes) = bytes else { break };
-        books.retention.note_purge(bytes);
-        purged += bytes;
+        done += bytes;
     }
     books.note_level();
 }
@@ -109,24 +125,20 @@ fn purge_for(most: usize, grain: Grain, goal: impl FnOnce(&Books) -> usize) {
 /// proportion to those, and no lock may be held.
 #[inline]
 pub(crate) fn excess(freed: usize) {
-    if books::has_excess() {
+    if freed > 0 && books::has_excess() {
         purge_for(STEP + 2 * freed, Grain::Coarse, |books| books.retention.excess(books.level()));
     }
 }
 
 /// Keeps `fresh` bytes that had to be committed from adding to the peak, since idle ones were of no use.
-pub(super) fn make_up_for(fresh: usize, may_split: bool) {
+pub(super) fn make_up_for(fresh: usize) {
     let mut shed = 0;
     while shed < fresh {
         let mut books = books::lock();
         let Some(tail) = books.kept.shed(fresh - shed) else { break };
         shed += release(books, tail);
     }
-    if may_split {
-        purge_for(STEP + fresh, Grain::Fine, |books| {
-            books.retention.excess_over_peak(books.level())
-        });
-    }
+    purge_for(STEP + fresh, Grain::Fine, |books| books.retention.excess_over_peak(books.level()));
 }
 
 /// Purges about as much as a huge block has grown by. It will not go back to the places that it has
@@ -149,9 +161,10 @@ pub(crate) fn end_epochs(epochs: u32) {
 }
 
 /// Gives back some of what has been idle for too long, and says whether more may be left.
-pub(crate) fn decay_step() -> bool {
+pub(crate) fn decay_step(advising: &Advising) -> bool {
     let expired = Some(books::lock()).filter(|books| books.retention.has_expired());
-    let purged = expired.and_then(|it| step(it, Grain::Fine, &Zeroes::new(os::discard_zeroes)));
+    let purged =
+        expired.and_then(|it| step(advising, it, Grain::Fine, &Zeroes::new(os::discard_zeroes)));
     let Some(bytes) = purged else { return release_unused_arena() };
     let mut books = books::lock();
     let level = books.level();
@@ -171,7 +184,7 @@ pub(crate) fn trim() {
     let mut left = books::lock().level().idle;
     let zeroes = Zeroes::new(os::discard_zeroes);
     while left > 0
-        && let Some(bytes) = step(books::lock(), Grain::Fine, &zeroes)
+        && let Some(bytes) = step(&Advising::begin(), books::lock(), Grain::Fine, &zeroes)
     {
         left = left.saturating_sub(bytes);
     }

@@ -13,6 +13,12 @@ const MEMORY: u32 = 10;
 /// Runs that will be filled get huge pages once this much has been taken for them.
 const WARM_UP: usize = 2 << 20;
 
+/// The most idle bytes that are kept without telling the system that it may take them. A process that
+/// falls wholly idle gets no other chance to say so.
+pub(super) fn withheld(in_use: usize) -> usize {
+    5 * BASE + in_use / 4
+}
+
 /// The page heap's totals.
 #[derive(Clone, Copy)]
 pub(super) struct Level {

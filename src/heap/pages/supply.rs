@@ -4,12 +4,12 @@
 //! the arenas that suit its [`Fill`]. Free neighbours are one stretch by construction, so splitting
 //! and coalescing are bit operations.
 
-use super::arena::{self, Among, Arena, Commit, Effort, Fit, Opening, Zone};
-use super::books::{self, Books};
+use super::arena::{self, Among, Arena, Commit, Fit, Opening, Zone};
+use super::books::{self, Advising, Books};
 use super::fill::{Cohort, Fill, Forecast, GUESSER};
 use super::index::Pick;
 use super::{SLICE, huge_pages, page_map, purge};
-use crate::os::{self, Errno, Extent, HUGE_PAGE};
+use crate::os::{self, Errno, Extent, Guard, HUGE_PAGE};
 use crate::vm::mapping::{Fresh, Purpose};
 use crate::vm::run::Run;
 
@@ -24,96 +24,122 @@ pub(crate) struct Need {
     pub len: usize,
     pub align: usize,
     pub forecast: Forecast,
-    /// Whether the caller will see to [`Taken::collapsed`].
-    pub may_collapse: bool,
 }
 
 pub(crate) struct Taken {
     pub run: Run,
     /// Outside this part the run holds zeroes.
     pub stale: Extent,
-    /// These addresses were copied into huge pages, which filled any holes in the spans there.
-    pub collapsed: Extent,
 }
 
 impl Taken {
     /// A run that somebody has used before.
     pub(crate) fn used(run: Run) -> Taken {
-        Taken { stale: run.extent(), run, collapsed: Extent::EMPTY }
+        Taken { stale: run.extent(), run }
     }
 }
 
-pub(super) fn residency(part: Extent) -> usize {
-    os::resident_pages(part) * os::page_size()
+/// The block there may be in use, so only the kernel reads it.
+pub(super) fn is_written(page: usize) -> bool {
+    // Small numbers and round fractions each leave one half of a word zero.
+    [page, page + 4].into_iter().any(|half| os::holds(half, 0) == Some(false))
 }
 
-/// Where one request looks, and how hard it tries for huge pages.
-#[derive(Clone, Copy)]
+/// Where one request looks, and whether it tries for huge pages.
 struct Plan {
     fit: Fit,
     fill: Fill,
-    effort: Effort,
+    zone: Zone,
+    /// Where the run was found.
+    start: usize,
+    /// It is taken if the window has to move.
+    advising: Option<Advising>,
 }
 
 impl Plan {
     fn new(books: &Books, need: Need, fill: Fill) -> Plan {
         let earned = fill == Fill::Dense && books.retention.is_growing(need.len);
-        let effort = match huge_pages::are_wanted(earned) {
-            false => Effort::None,
-            true if need.may_collapse => Effort::Collapse,
-            true => Effort::Advise,
-        };
-        Plan { fit: Fit { len: need.len, align: need.align }, fill, effort }
+        let zone = if huge_pages::are_wanted(earned) { Zone::Dense } else { Zone::Sparse };
+        Plan { fit: Fit { len: need.len, align: need.align }, fill, zone, start: 0, advising: None }
     }
 
-    fn zone(self) -> Zone {
-        if self.effort == Effort::None { Zone::Sparse } else { Zone::Dense }
-    }
-
-    fn take(self, books: &mut Books) -> Option<Result<(Run, Extent, Commit), Errno>> {
-        let is_sparse = self.zone() == Zone::Sparse && self.fill == Fill::Sparse;
+    fn take(&mut self, books: &mut Books) -> Option<Result<Commit, Errno>> {
+        let is_sparse = self.zone == Zone::Sparse && self.fill == Fill::Sparse;
         // The rest of the latest huge page is idle too, and is left for runs that will fill it.
         let may_use_huge = self.fill == Fill::Dense || books.idle_in_arenas() > HUGE_PAGE;
         let places = [
             Some((Zone::Dense, Among::Idle)).filter(|_| may_use_huge && !is_sparse),
             Some((Zone::Sparse, Among::Idle)).filter(|_| !is_sparse),
-            Some((self.zone(), Among::All)),
+            Some((self.zone, Among::All)),
         ];
         places.into_iter().flatten().find_map(|(zone, among)| self.take_in(books, zone, among))
     }
 
     fn take_in(
-        self,
+        &mut self,
         books: &mut Books,
         zone: Zone,
         among: Among,
-    ) -> Option<Result<(Run, Extent, Commit), Errno>> {
-        let take = |arena: &mut Arena| Some(arena.take(arena.find(self.fit, among)?, self.effort));
+    ) -> Option<Result<Commit, Errno>> {
         // Linux hands out falling addresses, so the highest arena is the oldest.
-        books.with_arena(Pick::Highest(self.fit.want(zone, among)), take)?
+        books.with_arena(Pick::Highest(self.fit.want(zone, among)), |arena| {
+            Some(self.take_at(arena, arena.find(self.fit, among)?))
+        })?
     }
 
-    fn note(self, books: &mut Books, taken: usize, commit: &Commit) {
-        books.in_use += taken;
-        books.retention.note_commit(commit.fresh.saturating_sub(books.kept.bytes()));
+    fn take_at(&mut self, arena: &mut Arena, extent: Extent) -> Result<Commit, Errno> {
+        self.start = extent.start;
+        arena.take(extent, || {
+            self.advising = (self.zone == Zone::Dense).then(Advising::try_begin).flatten();
+            self.advising.is_some()
+        })
+    }
+
+    /// Opens the lock, makes the system calls that `commit` asks for, and returns the run.
+    fn finish(self, mut books: Guard<'_, Books>, commit: Commit) -> Run {
+        let Commit { mut run, fresh, opening, .. } = commit;
+        books.in_use += self.fit.len;
+        note_commit(&mut books, fresh);
         if self.fill == Fill::Dense {
-            books.retention.note_dense(self.fit.len, commit.fresh);
+            books.retention.note_dense(self.fit.len, fresh);
+        }
+        if let Some(Opening { close, open }) = opening {
+            drop(books);
+            let closed = !close.is_empty() && os::use_huge_pages(close, false).is_ok();
+            // A huge page cannot come where there is a table of small ones, which this frees.
+            let _ = (run.discard(open), os::use_huge_pages(open, true));
+            let mut wanted = run.split_off(self.start - run.extent().start);
+            let margins = [wanted.split_off(self.fit.len), std::mem::replace(&mut run, wanted)];
+            books = books::lock();
+            books.with_arena_of(open, |arena| {
+                arena.end_opening(open, closed);
+                margins.into_iter().filter(|it| it.len() > 0).for_each(|it| arena.give_back(it));
+            });
         }
         books.note_level();
+        drop((books, self.advising));
+        if fresh > 0 {
+            purge::make_up_for(fresh);
+        }
+        run
     }
 }
 
+fn note_commit(books: &mut Books, fresh: usize) {
+    books.retention.note_commit(fresh.saturating_sub(books.kept.bytes()));
+}
+
 pub(crate) fn take(need: Need) -> Result<Taken, Errno> {
-    let fill = GUESSER.guess(need.forecast, &residency);
+    let fill = GUESSER.guess(need.forecast, &is_written);
     let mut books = books::lock();
-    let plan = Plan::new(&books, need, fill);
+    let mut plan = Plan::new(&books, need, fill);
     let mut found = plan.take(&mut books);
     let room = plan.fit.room().next_multiple_of(SLICE);
     // Each arena doubles its zone.
-    let doubling = books.reserved_for(plan.zone()).max(2 * room).clamp(MIN_ARENA, arena::MAX_LEN);
-    let unit = if plan.zone() == Zone::Dense { 2 * HUGE_PAGE } else { SLICE };
-    let (mut len, mut zone) = (doubling.next_multiple_of(unit), plan.zone());
-    let (mut run, mut stale, commit) = loop {
+    let doubling = books.reserved_for(plan.zone).max(2 * room).clamp(MIN_ARENA, arena::MAX_LEN);
+    let unit = if plan.zone == Zone::Dense { 2 * HUGE_PAGE } else { SLICE };
+    let (mut len, mut zone) = (doubling.next_multiple_of(unit), plan.zone);
+    let commit = loop {
         if let Some(found) = found {
             break found?;
         }
@@ -130,16 +156,15 @@ pub(crate) fn take(need: Need) -> Result<Taken, Errno> {
             Ok(()) => {}
         }
     };
-    plan.note(&mut books, run.len(), &commit);
-    drop(books);
     // A run pays for all of a huge page that it opens, since later runs find the rest resident.
-    let mut fresh = commit.fresh;
+    let (mut fresh, mut stale) = (commit.fresh, commit.stale);
+    let mut run = plan.finish(books, commit);
     if fill == Fill::Sparse && !stale.is_empty() && run.discard(stale).is_ok() {
         fresh = run.len();
         stale = if os::discard_zeroes() { Extent::EMPTY } else { stale };
     }
     GUESSER.note_taken(need.forecast, fill, run.extent(), fresh);
-    Ok(Taken { run, stale, collapsed: follow_up(commit, !need.may_collapse) })
+    Ok(Taken { run, stale })
 }
 
 fn map_arena(len: usize, zone: Zone) -> Result<Fresh, Errno> {
@@ -150,50 +175,31 @@ fn map_arena(len: usize, zone: Zone) -> Result<Fresh, Errno> {
     Ok(fresh)
 }
 
-/// Makes the system calls that a commit asks for, and returns what was collapsed.
-fn follow_up(commit: Commit, may_split: bool) -> Extent {
-    if commit.fresh > 0 {
-        purge::make_up_for(commit.fresh, may_split);
-    }
-    let Some(Opening { close, open, collapse }) = commit.opening else { return Extent::EMPTY };
-    let closed = !close.is_empty() && os::use_huge_pages(close, false).is_ok();
-    if os::use_huge_pages(open, true).is_ok() {
-        (collapse.start..collapse.end).step_by(HUGE_PAGE).for_each(os::collapse_huge_page);
-    }
-    books::lock().with_arena_of(open, |arena| arena.end_opening(open, closed));
-    collapse
-}
-
 /// Lengthens a run by `need`, if the pages after it are free and suit.
 pub(crate) fn extend(run: &mut Run, need: Need) -> bool {
-    let fill = GUESSER.guess(need.forecast, &residency);
+    let fill = GUESSER.guess(need.forecast, &is_written);
     let mut books = books::lock();
-    let (plan, next) = (Plan::new(&books, need, fill), Extent::at(run.extent().end, need.len));
+    let (mut plan, next) = (Plan::new(&books, need, fill), Extent::at(run.extent().end, need.len));
     let taken = books.with_arena_of(run.extent(), |arena| {
         // A copy to the right kind of pages costs less than this much of the wrong kind.
         let suits =
-            || arena.zone == plan.zone() || next.len() - arena.committed_bytes(next) < HUGE_PAGE;
-        (arena.is_free(next) && suits()).then(|| arena.take(next, plan.effort).ok())?
+            || arena.zone == plan.zone || next.len() - arena.committed_bytes(next) < HUGE_PAGE;
+        (arena.is_free(next) && suits()).then(|| plan.take_at(arena, next).ok())?
     });
-    let Some((next, _, commit)) = taken else { return false };
-    plan.note(&mut books, next.len(), &commit);
-    drop(books);
-    run.append(next);
-    GUESSER.note_taken(need.forecast, fill, run.extent(), commit.fresh);
-    follow_up(commit, true);
+    let Some(commit) = taken else { return false };
+    let fresh = commit.fresh;
+    run.append(plan.finish(books, commit));
+    GUESSER.note_taken(need.forecast, fill, run.extent(), fresh);
     true
 }
 
-/// Commits the holes of a span that is to be filled again, and returns what was collapsed.
-pub(crate) fn recommit(span: Extent) -> Result<Extent, Errno> {
-    let need =
-        Need { len: span.len(), align: SLICE, forecast: Forecast::Filled, may_collapse: true };
+/// Commits the holes of a span that is to be filled again. It makes no system call on them.
+pub(crate) fn recommit(span: Extent) -> Result<(), Errno> {
     let mut books = books::lock();
-    let plan = Plan::new(&books, need, Fill::Dense);
-    let commit = books.with_arena_of(span, |arena| arena.commit(span, plan.effort))?;
-    plan.note(&mut books, 0, &commit);
-    drop(books);
-    Ok(follow_up(commit, false))
+    let fresh = books.with_arena_of(span, |arena| arena.commit(span))?;
+    note_commit(&mut books, fresh);
+    books.note_level();
+    Ok(())
 }
 
 /// Frees a run, or a part of one. It makes no system call: see [`purge::excess`].
@@ -206,5 +212,5 @@ pub(crate) fn give_back(run: Run) {
 
 /// Lets later blocks of `cohort` learn from one that is about to be freed. It takes no lock.
 pub(crate) fn note_free(cohort: Cohort, block: Extent) {
-    GUESSER.note_free(cohort, block, &residency);
+    GUESSER.note_free(cohort, block, &is_written);
 }

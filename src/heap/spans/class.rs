@@ -13,12 +13,17 @@ use super::label::{LabelCell, Stride};
 use crate::heap::pages::SLICE;
 use crate::tracker::{Zeroable, zeroable};
 use std::alloc::Layout;
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 const COUNT: usize = 60;
 const MAX_SIZE: usize = 128 << 10;
 /// Up to here a class comes from a table, and its spans are one slice.
 const MAX_SMALL: usize = 8 << 10;
+const SMALL_COUNT: usize = Class::holding(MAX_SMALL - 1).0 + 1;
+/// A descriptor has bits for so many blocks. A span with more keeps the bits in its first blocks.
+pub(super) const INLINE_BLOCKS: usize = 512;
+/// A span of a class that is not small has at most so many blocks.
+pub(super) const MAX_BULKY_BLOCKS: usize = 8;
 
 /// A size class. Its number is always below `COUNT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,9 +96,12 @@ struct Shape {
     size: u32,
     /// `offset * reciprocal >> 32` is `offset / size`, for the offset of a block.
     reciprocal: u32,
-    /// The blocks in a dedicated span, and in a shared one.
-    capacity: [u16; 2],
+    /// The first block that is handed out and the end, in a dedicated span and in a shared one.
+    blocks: [[u16; 2]; 2],
     slices: u8,
+    /// How many blocks in the midst of a shared span make room for its labels.
+    gap: u8,
+    colours: u16,
 }
 
 const fn size_at(index: usize) -> usize {
@@ -105,8 +113,16 @@ const fn size_at(index: usize) -> usize {
     }
 }
 
+/// Of `count` blocks, those that hold no bits. The bits share no cache line with them.
+const fn usable(count: usize, size: usize) -> [u16; 2] {
+    let bytes = if count <= INLINE_BLOCKS { 0 } else { count.div_ceil(512) * 64 };
+    [bytes.div_ceil(size) as u16, count as u16]
+}
+
 static SHAPES: PerClass<Shape> = {
-    let mut shapes = [Shape { size: 0, reciprocal: 0, capacity: [0; 2], slices: 0 }; COUNT];
+    let mut shapes =
+        [Shape { size: 0, reciprocal: 0, blocks: [[0; 2]; 2], slices: 0, gap: 0, colours: 0 };
+            COUNT];
     let mut index = 0;
     while index < COUNT {
         let size = size_at(index);
@@ -115,39 +131,33 @@ static SHAPES: PerClass<Shape> = {
         while len / size < 4 || len % size > len / 8 {
             len += SLICE;
         }
+        let colours = Stride::for_size(size).colours as u16;
+        // A row of labels that has a colour lies among the blocks, and any other after them.
+        let label = if size <= MAX_SMALL && colours == 0 { LabelCell::SIZE } else { 0 };
+        let gap = if colours == 0 { 0 } else { (len / size * LabelCell::SIZE).div_ceil(size) + 1 };
         shapes[index] = Shape {
             size: size as u32,
             reciprocal: (u32::MAX / size as u32) + 1,
-            capacity: [(len / size) as u16, (len / (size + LabelCell::SIZE)) as u16],
+            blocks: [usable(len / size, size), usable(len / (size + label), size)],
             slices: (len / SLICE) as u8,
+            gap: gap as u8,
+            colours,
         };
         index += 1;
     }
     PerClass(shapes)
 };
 
-/// Where the blocks of a shared span start.
-#[derive(Clone, Copy)]
-struct Grid {
-    reciprocal: u32,
-    /// The offset after the last block.
-    end: u32,
-}
-
 /// What the fast paths look up. It is one static, so that one register reaches all the tables.
 #[repr(C)]
 struct Tables {
-    /// Every bit but the top byte's.
-    address_bits: usize,
     /// By size. A coarser table would cost the fast path a shift.
     small: [u8; MAX_SMALL + 1],
     strides: PerClass<Stride>,
-    grids: PerClass<Grid>,
 }
 
 static TABLES: Tables = {
     let (mut small, mut strides) = ([0; MAX_SMALL + 1], [Stride::for_size(1); COUNT]);
-    let mut grids = [Grid { reciprocal: 0, end: 0 }; COUNT];
     let mut last_byte = 0;
     while last_byte < MAX_SMALL {
         // The standard library asks for a panic's 56-byte exception with an alignment of 8, but the
@@ -156,23 +166,10 @@ static TABLES: Tables = {
         let index = Class::holding(if is_shunned { 63 } else { last_byte }).0;
         small[last_byte + 1] = index as u8;
         strides[index] = Stride::for_size(size_at(index));
-        let Shape { size, reciprocal, capacity, .. } = SHAPES.0[index];
-        grids[index] = Grid { reciprocal, end: capacity[1] as u32 * size };
         last_byte += 1;
     }
-    Tables {
-        address_bits: usize::MAX >> 8,
-        small,
-        strides: PerClass(strides),
-        grids: PerClass(grids),
-    }
+    Tables { small, strides: PerClass(strides) }
 };
-
-/// The mask that leaves the address of a link in a free list.
-#[inline(always)]
-pub(super) fn address_bits() -> &'static usize {
-    &TABLES.address_bits
-}
 
 /// The offset of the last byte, with the size rounded up to the alignment.
 #[inline(always)]
@@ -207,11 +204,14 @@ impl Class {
         Class(usize::from(bits).min(COUNT - 1))
     }
 
-    /// # Safety
-    /// The bits came from [`Class::bits`].
     #[inline(always)]
-    pub(super) unsafe fn from_valid_bits(bits: u8) -> Class {
-        Class(bits.into())
+    pub(crate) const fn numbered(number: u32) -> Option<Class> {
+        if number < COUNT as u32 { Some(Class(number as usize)) } else { None }
+    }
+
+    #[inline(always)]
+    pub(super) fn small_numbered(number: u32) -> Option<Class> {
+        (number < SMALL_COUNT as u32).then_some(Class(number as usize))
     }
 
     #[inline(always)]
@@ -224,14 +224,20 @@ impl Class {
         SHAPES[self].size as usize
     }
 
+    /// Like `size`, for tables that are made at compile time.
+    pub(crate) const fn size_of_number(number: usize) -> usize {
+        size_at(number)
+    }
+
     #[inline(always)]
     pub(crate) fn span_len(self) -> usize {
         usize::from(SHAPES[self].slices) * SLICE
     }
 
     /// Whether it is one of those up to 8 KiB.
+    #[inline(always)]
     pub(crate) fn is_small(self) -> bool {
-        self.size() <= MAX_SMALL
+        self.0 < SMALL_COUNT
     }
 
     /// For a small class.
@@ -240,22 +246,41 @@ impl Class {
         TABLES.strides[self]
     }
 
-    /// How many blocks a span holds.
-    #[inline]
-    pub(crate) fn capacity(self, shared: bool) -> usize {
-        SHAPES[self].capacity[usize::from(shared)].into()
-    }
-
-    /// For a small class: whether a block of a shared span starts at `offset`, and then its index.
+    /// The indices of the blocks that a span hands out, apart from a [`Class::gap`].
     #[inline(always)]
-    pub(super) fn shared_block_at(self, offset: usize) -> (bool, usize) {
-        let Grid { reciprocal, end } = TABLES.grids[self];
-        // The low half is the quotient's fraction, which each byte of remainder raises by `reciprocal`.
-        let product = offset as u64 * u64::from(reciprocal);
-        ((offset as u32) < end && (product as u32) < reciprocal, (product >> 32) as usize)
+    pub(crate) fn blocks(self, shared: bool) -> Range<usize> {
+        let [first, end] = SHAPES[self].blocks[usize::from(shared)];
+        first.into()..end.into()
     }
 
-    /// The index of the block that starts at `offset`.
+    /// How many blocks a span hands out.
+    #[inline(always)]
+    pub(crate) fn capacity(self, shared: bool) -> usize {
+        self.blocks(shared).len() - if shared { SHAPES[self].gap.into() } else { 0 }
+    }
+
+    /// The indices of the blocks that make room for the labels of the shared span at `address`.
+    #[inline(always)]
+    pub(super) fn gap(self, address: usize) -> Range<usize> {
+        let (len, count) = (usize::from(SHAPES[self].gap), self.blocks(true).end);
+        if len == 0 {
+            return 0..0;
+        }
+        let lowest = (self.stride().row_end(address) - count * LabelCell::SIZE) % SLICE;
+        let start = self.block_index(lowest).min(count - len);
+        start..start + len
+    }
+
+    /// For a small class: whether a shared span hands out a block that starts at `address`.
+    #[inline(always)]
+    pub(super) fn has_shared_block_at(self, address: usize) -> bool {
+        let index = self.block_index(address % SLICE);
+        index * self.size() == address % SLICE
+            && self.blocks(true).contains(&index)
+            && !self.gap(address).contains(&index)
+    }
+
+    /// The index of the block that starts at `offset`. Within one slice, it is that of any offset.
     #[inline(always)]
     pub(crate) fn block_index(self, offset: usize) -> usize {
         ((offset as u64 * u64::from(SHAPES[self].reciprocal)) >> 32) as usize
@@ -273,7 +298,7 @@ impl<T> Index<Class> for PerClass<T> {
 
     #[inline(always)]
     fn index(&self, class: Class) -> &T {
-        // SAFETY: a `Class` is made only from `holding`, `all`, `from_bits` and another's bits, so is below `COUNT`.
+        // SAFETY: every function that makes a `Class` keeps its number below `COUNT`.
         unsafe { self.0.get_unchecked(class.0) }
     }
 }
@@ -281,10 +306,12 @@ impl<T> Index<Class> for PerClass<T> {
 crate::tracker::layout! {
     .with_address(Key::Classes, &raw const SHAPES, offset_of!(PerClass<Shape>, 0))
     .with(Key::ClassCount, COUNT)
+    .with(Key::MaxSmallBlock, MAX_SMALL)
     .with(Key::ClassSize, size_of::<Shape>())
     .with(Key::ClassBlockSize, offset_of!(Shape, size))
+    .with(Key::ClassColours, offset_of!(Shape, colours))
     .with(Key::ClassSlices, offset_of!(Shape, slices))
-    .with(Key::ClassSharedCapacity, offset_of!(Shape, capacity) + size_of::<u16>())
+    .with(Key::ClassSharedCapacity, offset_of!(Shape, blocks) + 3 * size_of::<u16>())
 }
 
 #[cfg(test)]
@@ -292,11 +319,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_shared_spans_blocks_are_told_from_all_other_offsets() {
-        for class in Class::all().filter(|class| class.is_small()) {
-            let found = (0..SLICE).filter(|at| class.shared_block_at(*at).0);
-            let blocks = (0..class.capacity(true)).map(|index| (index * class.size(), index));
-            assert!(found.map(|at| (at, class.shared_block_at(at).1)).eq(blocks));
+    fn no_block_of_a_shared_span_overlaps_a_label_whatever_the_colour() {
+        let bases = (64..128).map(|slice| slice * SLICE);
+        for (class, base) in Class::all()
+            .filter(|it| it.is_small())
+            .flat_map(|it| bases.clone().map(move |at| (it, at)))
+        {
+            let end = class.stride().row_end(base);
+            let row = end - class.blocks(true).end * LabelCell::SIZE..end;
+            let blocks =
+                (base..base + SLICE).step_by(8).filter(|at| class.has_shared_block_at(*at));
+            let apart = |at: &usize| {
+                at + class.size() <= row.start
+                    || *at >= row.end && at + class.size() <= base + SLICE
+            };
+            assert_eq!(blocks.clone().filter(apart).count(), blocks.count(), "{class:?}");
+            assert_eq!(
+                (0..SLICE)
+                    .step_by(class.size())
+                    .filter(|at| class.has_shared_block_at(base + at))
+                    .count(),
+                class.capacity(true)
+            );
         }
     }
 
@@ -322,13 +366,16 @@ mod tests {
     #[test]
     fn blocks_and_labels_fit_their_span() {
         for class in Class::all() {
-            assert_eq!(
-                class.size() <= MAX_SMALL,
-                class.size() <= MAX_SMALL && class.span_len() == SLICE
-            );
-            assert!(class.capacity(true) >= 3);
-            assert!(class.capacity(true) * (class.size() + LabelCell::SIZE) <= class.span_len());
-            for index in 0..class.capacity(false) {
+            let (shared, size) = (class.blocks(true), class.size());
+            assert_eq!(class.is_small(), size <= MAX_SMALL);
+            match class.is_small() {
+                true => assert_eq!(class.span_len(), SLICE),
+                false => assert!(shared.end <= MAX_BULKY_BLOCKS && shared.len() >= 4),
+            }
+            for Range { start, end } in [shared, class.blocks(false)] {
+                assert!(end <= INLINE_BLOCKS || start * size >= end.div_ceil(64) * 8);
+            }
+            for index in class.blocks(false) {
                 assert_eq!(class.block_index(index * class.size()), index);
             }
         }
@@ -337,7 +384,7 @@ mod tests {
     #[test]
     fn a_stride_gives_the_index_of_every_block() {
         for class in Class::all().filter(|class| class.is_small()) {
-            for index in 0..class.capacity(true) {
+            for index in class.blocks(true) {
                 let address = 7 * SLICE + index * class.size();
                 assert_eq!(class.stride().minus_index(address), -(index as isize));
             }

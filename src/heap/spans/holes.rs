@@ -1,54 +1,25 @@
 //! Which pages of a span its survivors do not need. This is arithmetic alone.
-//!
-//! A span is linked into free lists in sixteen *parts*, so that untouched pages stay so. A block
-//! belongs to the part in which it starts. A part without survivors can be unlinked again, and then
-//! needs neither its pages nor its labels.
 
-use super::{Class, LabelCell};
+use super::bits::Bits;
+use super::class::Class;
+use super::label::LabelCell;
 use std::ops::Range;
 
-pub(super) const PARTS: usize = u16::BITS as usize;
-/// The unit of [`Plan::needed`].
+/// The unit of [`unneeded`].
 pub(super) const PAGE: usize = 4 << 10;
-const MAX_BLOCKS: usize = 8192;
 
-/// How a span is cut into blocks.
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    pub class: Class,
-    pub is_shared: bool,
-}
-
-impl Shape {
-    #[inline]
-    pub(super) fn capacity(self) -> usize {
-        self.class.capacity(self.is_shared)
-    }
-
-    /// The indices of the blocks that belong to these parts.
-    pub(super) fn blocks(self, parts: Range<usize>) -> Range<usize> {
-        // The numbers are small, and a 32-bit division is the quicker.
-        let first = |part| {
-            let offset = (part * self.class.span_len() / PARTS) as u32;
-            self.capacity().min(offset.div_ceil(self.class.size() as u32) as usize)
-        };
-        first(parts.start)..first(parts.end)
-    }
-
-    pub(super) fn part_of(self, index: usize) -> usize {
-        index * self.class.size() * PARTS / self.class.span_len()
-    }
-
-    /// How many blocks belong to the parts that have a bit in `parts`.
-    #[inline]
-    pub(super) fn count(self, parts: u16) -> usize {
-        if parts == 0 { 0 } else { self.count_some(parts) }
-    }
-
-    #[inline(never)]
-    fn count_some(self, parts: u16) -> usize {
-        stretches(parts.into()).map(|parts| self.blocks(parts).len()).sum()
-    }
+/// One bit for each page that holds no part of a block outside `free`, and no such block's label.
+///
+/// The span has `count` blocks. If their labels are in it, they run downwards from the offset `row_end`.
+pub(super) fn unneeded(class: Class, count: usize, row_end: Option<usize>, free: Bits) -> u128 {
+    let (size, len) = (class.size(), class.span_len());
+    let are_free = |blocks: Range<usize>| free.all(blocks.start.min(count)..blocks.end.min(count));
+    let is_unneeded = |page: &usize| {
+        let (start, end) = (page * PAGE, (page + 1) * PAGE);
+        let label = |offset| row_end.unwrap_or(0).saturating_sub(offset) / LabelCell::SIZE;
+        are_free(start / size..end.div_ceil(size)) && are_free(label(end)..label(start))
+    };
+    (0..len / PAGE).filter(is_unneeded).fold(0, |pages, page| pages | 1 << page)
 }
 
 /// The stretches of set bits.
@@ -61,99 +32,36 @@ pub(super) fn stretches(mut bits: u128) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// Some of a span's blocks, by index.
-pub(super) struct BlockSet([u64; MAX_BLOCKS / 64]);
-
-impl BlockSet {
-    pub(super) fn new() -> BlockSet {
-        BlockSet([0; MAX_BLOCKS / 64])
-    }
-
-    pub(super) fn contains(&self, index: usize) -> bool {
-        self.0[index / 64] >> (index % 64) & 1 == 1
-    }
-
-    pub(super) fn insert(&mut self, index: usize) {
-        self.0[index / 64] |= 1 << (index % 64);
-    }
-}
-
-/// What is to become of a span.
-pub(super) struct Plan {
-    /// One bit for each part without a survivor.
-    pub unlinked: u16,
-    /// One bit for each page that holds a survivor, or the link or label of a block that stays linked.
-    pub needed: u128,
-}
-
-/// `free` has the free blocks of the parts that are not in `unlinked` already.
-pub(super) fn plan(shape: Shape, unlinked: u16, free: &BlockSet) -> Plan {
-    let (size, len) = (shape.class.size(), shape.class.span_len());
-    let pages = |bytes: Range<usize>| {
-        u128::MAX << (bytes.start / PAGE) & u128::MAX >> (128 - bytes.end.div_ceil(PAGE))
-    };
-    let mut plan = Plan { unlinked: u16::MAX, needed: 0 };
-    for part in (0..PARTS).filter(|part| unlinked >> part & 1 == 0) {
-        let blocks = shape.blocks(part..part + 1);
-        let Some(last) = blocks.clone().rfind(|index| !free.contains(*index)) else { continue };
-        plan.unlinked &= !(1 << part);
-        // The blocks of a part all start in one page, so only the last survivor can reach further.
-        plan.needed |= pages(blocks.start * size..(last + 1) * size);
-        if shape.is_shared {
-            let labels = len - blocks.end * LabelCell::SIZE..len - blocks.start * LabelCell::SIZE;
-            plan.needed |= pages(labels);
-        }
-    }
-    plan
-}
-
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-
-    fn shapes() -> impl Iterator<Item = Shape> {
-        Class::all().flat_map(|class| [false, true].map(|is_shared| Shape { class, is_shared }))
-    }
+    use crate::os::Solo;
 
     #[test]
-    fn the_parts_share_out_the_blocks() {
-        for shape in shapes() {
-            assert!(shape.capacity() <= MAX_BLOCKS && shape.class.span_len() <= 128 * PAGE);
-            assert_eq!(shape.count(u16::MAX), shape.capacity());
-            for part in 0..PARTS {
-                assert!(shape.blocks(part..part + 1).all(|index| shape.part_of(index) == part));
-            }
-        }
-    }
-
-    #[test]
-    fn a_page_is_needed_exactly_if_a_survivor_or_a_linked_block_uses_it() {
+    fn a_page_is_needed_exactly_if_a_survivor_or_its_label_is_in_it() {
         let mut random = fastrand::Rng::with_seed(1);
-        for shape in shapes().flat_map(|shape| [shape; 8]) {
-            let (size, len) = (shape.class.size(), shape.class.span_len());
-            let survivors: Vec<_> =
-                (0..random.usize(..5)).map(|_| random.usize(..shape.capacity())).collect();
-            let mut free = BlockSet::new();
-            (0..shape.capacity())
-                .filter(|it| !survivors.contains(it))
-                .for_each(|it| free.insert(it));
-            let plan = plan(shape, 0, &free);
+        for (class, is_shared) in
+            Class::all().flat_map(|it| [(it, false), (it, true)]).cycle().take(960)
+        {
+            let (size, len, blocks) = (class.size(), class.span_len(), class.blocks(is_shared));
+            assert!(len <= 128 * PAGE);
+            let mut kept =
+                Vec::from_iter((0..random.usize(..5)).map(|_| random.usize(blocks.clone())));
+            // The blocks that hold the bits or make room for the labels are never free.
+            let (base, count) = (random.usize(1..1000) << 16, blocks.end);
+            let row_end =
+                (is_shared && class.is_small()).then(|| class.stride().row_end(base) - base);
+            kept.extend((0..blocks.start).chain(class.gap(base).filter(|_| is_shared)));
+            let words = [const { Solo::<u64>::new(0) }; 128];
+            assert!(blocks.filter(|it| !kept.contains(it)).all(|it| Bits(&words).set(it..it + 1)));
 
-            let mut needed = 0u128;
-            let mut need =
-                |bytes: Range<usize>| bytes.step_by(4).for_each(|it| needed |= 1 << (it / PAGE));
-            for index in 0..shape.capacity() {
-                let part = shape.part_of(index);
-                let is_linked = survivors.iter().any(|it| shape.part_of(*it) == part);
-                assert_eq!(plan.unlinked >> part & 1 == 0, is_linked);
-                if is_linked {
-                    need(index * size..index * size + if free.contains(index) { 8 } else { size });
-                }
-                if is_linked && shape.is_shared {
-                    need(len - (index + 1) * LabelCell::SIZE..len - index * LabelCell::SIZE);
-                }
-            }
-            assert_eq!(plan.needed, needed, "{size} bytes, survivors {survivors:?}");
+            let labels =
+                kept.iter().filter_map(|index| Some(row_end? - (index + 1) * LabelCell::SIZE));
+            let bytes = kept.iter().flat_map(|index| (index * size..(index + 1) * size).step_by(8));
+            let used = bytes.chain(labels);
+            let all = u128::MAX >> (128 - len / PAGE);
+            let expected = used.fold(all, |pages, byte| pages & !(1 << (byte / PAGE)));
+            assert_eq!(unneeded(class, count, row_end, Bits(&words)), expected, "{size}: {kept:?}");
         }
     }
 }

@@ -1,4 +1,11 @@
-//! Labels, which say whose a block is. A shared span has one for each block, from its end down.
+//! Labels, which say whose a block is.
+//!
+//! A shared span of a small class has one for each block, in a row that runs downwards. Larger blocks
+//! have theirs in the span's descriptor.
+//!
+//! Spans are aligned alike, so rows that all began at a span's end would compete for the same few sets
+//! of the processor's cache, and frees in random order would nearly all miss. So a row begins some way
+//! before the end, by a *colour* that follows from the span's address.
 
 #![allow(unsafe_code)]
 
@@ -13,6 +20,8 @@ pub(crate) struct Label(u32);
 impl Label {
     /// What the label of a free block says. It is zero, as a purged page is.
     pub(crate) const FREE: Label = Label(0);
+    /// A hardened build gives this to a free block whose first word it has cleared.
+    pub(crate) const CLEARED: Label = Label(Label::SAMPLED);
     const SAMPLED: u32 = 1 << 31;
 
     #[inline(always)]
@@ -23,6 +32,11 @@ impl Label {
     #[inline(always)]
     pub(crate) fn tag(self) -> TagId {
         TagId::from_bits(self.0 & !Label::SAMPLED)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in_use(self) -> bool {
+        self.tag() != TagId::NONE
     }
 
     /// The tag, but for a sampled block an id that no tag has.
@@ -39,17 +53,38 @@ impl Label {
 
 /// Leads from a block in a span of one slice to its label, without a division.
 #[derive(Clone, Copy)]
-pub(crate) struct Stride(i32);
+#[repr(C)]
+pub(crate) struct Stride {
+    /// Minus the number of blocks that would fit in the slice.
+    factor: i32,
+    /// A span's colour is its address, shifted by [`COLOUR_SHIFT`], under this mask.
+    pub(super) colours: u32,
+}
+
+/// Neighbouring slices get colours that are 512 bytes apart.
+const COLOUR_SHIFT: u32 = 7;
 
 impl Stride {
     pub(super) const fn for_size(size: usize) -> Stride {
-        Stride(-((SLICE / size) as i32))
+        // The rows of smaller blocks are long enough, and larger blocks are too dear to make room with.
+        let colours =
+            if 64 <= size && size <= 2048 { SLICE / 2 - (SLICE >> COLOUR_SHIFT) } else { 0 };
+        Stride { factor: -((SLICE / size) as i32), colours: colours as u32 }
     }
 
-    /// The product is `index` slices below zero, plus `index × (SLICE % size)`, which is less than one.
+    /// Where the row of the span at `address` begins.
+    #[inline(always)]
+    pub(super) fn row_end(self, address: usize) -> usize {
+        (address | (SLICE - 1)) + 1 - (address >> COLOUR_SHIFT & self.colours as usize)
+    }
+
+    /// Minus the index of the block at `address`.
+    ///
+    /// The offset times `SLICE / size` would be `index` slices, but for the rounding of that quotient.
+    /// That loses less than one slice, which the shift makes up for, since it rounds a negative down.
     #[inline(always)]
     pub(super) fn minus_index(self, address: usize) -> isize {
-        ((address % SLICE) as isize * self.0 as isize) >> SLICE.ilog2()
+        ((address % SLICE) as isize * self.factor as isize) >> SLICE.ilog2()
     }
 }
 
@@ -62,28 +97,26 @@ zeroable!(LabelCell { 0 });
 impl LabelCell {
     pub(super) const SIZE: usize = size_of::<LabelCell>();
 
-    /// The label of block `index` of the shared span that ends at `end`.
+    /// Frees the first `count` labels of the row that begins at `end`.
     ///
     /// # Safety
-    /// The span has such a block, and does not end while the label is used.
-    #[inline(always)]
-    pub(super) unsafe fn of<'a>(end: usize, index: usize) -> &'a LabelCell {
-        // SAFETY: a shared span's capacity leaves an aligned cell for each block, and any bits are valid.
-        unsafe { &*std::ptr::with_exposed_provenance(end - (index + 1) * LabelCell::SIZE) }
+    /// The span has so many, and no other thread uses them.
+    pub(super) unsafe fn clear(end: usize, count: usize) {
+        let lowest = std::ptr::with_exposed_provenance_mut::<u32>(end - count * LabelCell::SIZE);
+        // SAFETY: those cells are aligned and this thread's, and zero is `Label::FREE`.
+        unsafe { lowest.write_bytes(0, count) }
     }
 
-    /// Like `of`, in a span of one slice.
+    /// The label of a block in a span of one slice.
     ///
     /// # Safety
     /// A block starts at `address` in a shared span of one slice, whose class has `stride`, and the
     /// span does not end while the label is used.
     #[inline(always)]
     pub(crate) unsafe fn in_slice<'a>(address: usize, stride: Stride) -> &'a LabelCell {
-        let last = std::ptr::with_exposed_provenance::<u8>(address | (SLICE - 1));
-        // SAFETY: this is the cell that `of` gives, since the span ends with the slice.
-        unsafe {
-            &*last.sub(LabelCell::SIZE - 1).cast::<LabelCell>().offset(stride.minus_index(address))
-        }
+        let end = std::ptr::with_exposed_provenance::<LabelCell>(stride.row_end(address));
+        // SAFETY: the span hands out no block where the row is, and its cells are aligned.
+        unsafe { &*end.offset(stride.minus_index(address) - 1) }
     }
 
     #[inline(always)]
@@ -95,18 +128,9 @@ impl LabelCell {
     pub(crate) fn set(&self, label: Label) {
         self.0.set(label.0);
     }
-
-    /// The descriptor of a shared span has no label, and keeps its stride in the place of one.
-    pub(super) fn set_stride(&self, stride: Stride) {
-        self.0.set(stride.0 as u32);
-    }
-
-    #[inline(always)]
-    pub(super) fn stride(&self) -> Stride {
-        Stride(self.0.get() as i32)
-    }
 }
 
 crate::tracker::layout! {
-    .with(Key::LabelTagMask, !Label::SAMPLED as usize)
+    .with(Key::LabelTagBits, !Label::SAMPLED as usize)
+    .with(Key::ColourShift, COLOUR_SHIFT as usize)
 }

@@ -1,15 +1,15 @@
-//! Circular lists of spans, linked through their descriptors. They change under their heap's lock.
+//! Circular lists of spans, linked through their descriptors. They change under their depot's lock.
 
-use super::Span;
+use super::descriptor::Span;
 use crate::os::Solo;
 use crate::tracker::zeroable;
 
 /// A span is in at most one list of each `CHAIN`.
 pub(crate) struct SpanList<const CHAIN: usize>(Solo<u32>);
 
-/// All of a heap's spans in one role, from the latest to the oldest.
+/// The spans of a depot that may have pages to give back, from the oldest to the latest.
 pub(crate) type ByAge = SpanList<0>;
-/// The spans with room that an account has for one class, the best first.
+/// Spans with free blocks, of one tenant and class.
 pub(crate) type ByClass = SpanList<1>;
 
 zeroable!(ByClass { 0 });
@@ -28,16 +28,10 @@ impl<const CHAIN: usize> SpanList<CHAIN> {
         Span::numbered(self.0.get())
     }
 
-    pub(crate) fn last(&self) -> Option<Span> {
-        Span::numbered(self.first()?.links(CHAIN)[PREVIOUS].get())
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Span> {
-        std::iter::successors(self.first(), |span| {
-            Some(span.links(CHAIN)[NEXT].get())
-                .filter(|it| *it != self.0.get())
-                .and_then(Span::numbered)
-        })
+    /// The last span, unless that is the only one. Without the lock it is a hint.
+    pub(crate) fn last_of_several(&self) -> Option<Span> {
+        let last = self.first()?.0.links[CHAIN][PREVIOUS].get();
+        Span::numbered(last).filter(|_| last != self.0.get())
     }
 
     #[inline]
@@ -50,19 +44,20 @@ impl<const CHAIN: usize> SpanList<CHAIN> {
     pub(crate) fn push_back(&self, span: Span) {
         let (number, first) = (span.number(), self.0.get());
         let Some(head) = Span::numbered(first) else {
-            span.links(CHAIN).iter().for_each(|link| link.set(number));
+            span.0.links[CHAIN].iter().for_each(|link| link.set(number));
             return self.0.set(number);
         };
-        let last = head.links(CHAIN)[PREVIOUS].get();
-        span.links(CHAIN)[NEXT].set(first);
-        span.links(CHAIN)[PREVIOUS].set(last);
-        head.links(CHAIN)[PREVIOUS].set(number);
+        let last = head.0.links[CHAIN][PREVIOUS].get();
+        span.0.links[CHAIN][NEXT].set(first);
+        span.0.links[CHAIN][PREVIOUS].set(last);
+        head.0.links[CHAIN][PREVIOUS].set(number);
         Self::point(last, NEXT, number);
     }
 
     #[inline]
     pub(crate) fn remove(&self, span: Span) {
-        let (next, previous) = (span.links(CHAIN)[NEXT].get(), span.links(CHAIN)[PREVIOUS].get());
+        let (next, previous) =
+            (span.0.links[CHAIN][NEXT].get(), span.0.links[CHAIN][PREVIOUS].get());
         if next == span.number() {
             return self.0.set(0);
         }
@@ -76,7 +71,7 @@ impl<const CHAIN: usize> SpanList<CHAIN> {
     #[inline(always)]
     fn point(from: u32, side: usize, to: u32) {
         if let Some(span) = Span::numbered(from) {
-            span.links(CHAIN)[side].set(to);
+            span.0.links[CHAIN][side].set(to);
         }
     }
 }

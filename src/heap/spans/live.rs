@@ -2,9 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use super::{Class, Content, Descriptor, FreeBlock, Label, LabelCell, Single, Span};
-use crate::heap::pages::{Cohort, page_map};
+use super::class::Class;
+use super::descriptor::{Content, Single, Span};
+use super::label::{Label, LabelCell};
+use super::locked::FreeBlocks;
+use super::tenant::{Mark, Tenant};
+use crate::heap::pages::Cohort;
+use crate::heap::pages::page_map::Place;
 use crate::os::{self, Extent};
+use crate::tracker::{Tag, TagId};
 use crate::vm::run::Run;
 use std::ptr::NonNull;
 
@@ -27,20 +33,12 @@ impl Live {
         Live { pointer: unsafe { NonNull::new_unchecked(pointer) }, size }
     }
 
-    /// A hardened build checks here what the block was linked to.
-    ///
     /// # Safety
-    /// The block was just taken from a free list, and its class has room for `size` bytes.
+    /// A free block of a span starts at `address`, nothing else leads to it, and it has room for `size` bytes.
     #[inline(always)]
-    pub(crate) unsafe fn from_free(block: FreeBlock, size: usize) -> Live {
-        // SAFETY: nothing else leads to a `FreeBlock`. The pointer has the arena's provenance.
-        let live =
-            unsafe { Live::from_raw(std::ptr::with_exposed_provenance_mut(block.address()), size) };
-        if cfg!(feature = "hardened") {
-            // SAFETY: it is the descriptor of the block's slice.
-            unsafe { live.descriptor().check_link(&block) };
-        }
-        live
+    pub(crate) unsafe fn from_free(address: usize, size: usize) -> Live {
+        // SAFETY: the conditions are the same. The pointer has the arena's provenance.
+        unsafe { Live::from_raw(std::ptr::with_exposed_provenance_mut(address), size) }
     }
 
     /// Makes a large or huge block of a run whose descriptor exists.
@@ -73,27 +71,31 @@ impl Live {
         self.size
     }
 
-    /// The descriptor of the slice in which the block starts.
     #[inline(always)]
-    pub(crate) fn descriptor(&self) -> &'static Descriptor {
+    fn place(&self) -> Place {
         if !os::NATIVE {
             os::die(format_args!(
-                "internal error: the system allocator's blocks have no descriptor"
+                "internal error: the system allocator's blocks are in no page map"
             ));
         }
         // SAFETY: the block's address was covered before the block was handed out.
-        unsafe { page_map::locate(self.address()) }
+        unsafe { Place::of_covered(self.address()) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(&self) -> Mark {
+        Mark(self.place().mark().get())
     }
 
     #[inline(always)]
     pub(crate) fn content(&self) -> Content {
-        self.descriptor().content()
+        Content::of(self.place())
     }
 
     /// The most bytes that the block can hold where it is.
     pub(crate) fn capacity(&self) -> usize {
         match self.content() {
-            Content::Dedicated(span) | Content::Shared(span) => span.class().size(),
+            Content::Span(span) => span.class().size(),
             Content::Large(single) | Content::Huge(single) => single.extent().len(),
             Content::Free => self.not_in_use(),
         }
@@ -105,38 +107,84 @@ impl Live {
         self.size = if size <= self.size { size } else { size.min(self.capacity()) };
     }
 
-    /// The block's own label in a shared span, and otherwise that of its descriptor.
+    /// Where the block's label is, or in a dedicated span, which tag it has.
     #[inline(always)]
-    pub(crate) fn label(&self) -> &LabelCell {
+    fn label_cell(&self) -> Result<&LabelCell, TagId> {
         match self.content() {
-            // SAFETY: the block starts in this span, and keeps it from ending while it is borrowed.
-            Content::Shared(span) => unsafe { span.label_at(self.address()) },
-            Content::Dedicated(span) => span.label(),
-            Content::Large(single) | Content::Huge(single) => single.label(),
+            Content::Span(span) => match span.tenant() {
+                Tenant::Tag(tag) => Err(tag),
+                // SAFETY: the block starts in this span, and keeps it from ending while it is borrowed.
+                Tenant::Shared(_) => Ok(unsafe { span.label_at(self.address()) }),
+            },
+            Content::Large(single) | Content::Huge(single) => Ok(single.label()),
             Content::Free => self.not_in_use(),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn label(&self) -> Label {
+        self.label_cell().map_or_else(|tag| Label::new(tag, false), LabelCell::get)
+    }
+
+    /// It does nothing in a dedicated span.
+    #[inline(always)]
+    pub(crate) fn set_label(&mut self, label: Label) {
+        if let Ok(cell) = self.label_cell() {
+            cell.set(label);
+        }
+    }
+
+    /// Labels a block that has just been taken from a shared span. A hardened build first checks that
+    /// nobody wrote to it while it was free.
+    #[inline(always)]
+    pub(crate) fn begin_use(&self, cell: &LabelCell, label: Label) {
+        // SAFETY: every class has room for an aligned word, and `end_use` has initialised it.
+        let first_word = || unsafe { self.pointer.cast::<usize>().read() };
+        if cfg!(feature = "hardened") && cell.get() == Label::CLEARED && first_word() != 0 {
+            written_while_free(self.address(), label.tag());
+        }
+        cell.set(label);
+    }
+
+    /// Undoes `begin_use`.
+    #[inline(always)]
+    pub(crate) fn end_use(&self, cell: &LabelCell) {
+        if cfg!(feature = "hardened") {
+            // SAFETY: every class has room for an aligned word. The caller's pointer may cover less.
+            unsafe { std::ptr::with_exposed_provenance_mut::<usize>(self.address()).write(0) };
+        }
+        cell.set(if cfg!(feature = "hardened") { Label::CLEARED } else { Label::FREE });
+    }
+
+    /// Calls [`Live::begin_use`], if the block is in a shared span.
+    pub(crate) fn begin_use_anywhere(&self, label: Label) {
+        if let Ok(cell) = self.label_cell() {
+            self.begin_use(cell, label);
         }
     }
 
     /// Whether a block that is in use starts at the address, in a shared span of the small `class`.
     #[inline(always)]
     pub(crate) fn is_in_use_as(&self, class: Class) -> bool {
-        let descriptor = page_map::find::<Descriptor>(self.address());
-        // SAFETY: whether the span can end is as in `look_up`.
-        descriptor.is_some_and(|it| unsafe { it.has_in_use(class, self.address()) })
+        let mark = Place::find(self.address()).map_or(0, |place| place.mark().get());
+        Mark(mark).small_shared().is_some_and(|it| it.0 == class)
+            && class.has_shared_block_at(self.address())
+            // SAFETY: a block starts there. Whether the span can end is as in `look_up`.
+            && unsafe { LabelCell::in_slice(self.address(), class.stride()) }.get().is_in_use()
     }
 
     /// What is known of the address, without trusting that it is a block: the start of the block
     /// that holds it, and that block's label.
     pub(crate) fn look_up(&self) -> Option<(usize, Label)> {
         match Content::at(self.address()) {
-            Content::Shared(span) => {
-                let start = span.block(span.linked_block(self.address())?).start;
+            Content::Span(span) if span.tenant().is_shared() => {
+                let start = span.block(span.index_of(self.address())?).start;
                 // SAFETY: a block starts there. A valid block keeps its span from ending, and without
                 // one this races with the end, which is the kind of fault that is being looked for.
                 Some((start, unsafe { span.label_at(start) }.get()))
             }
             Content::Large(it) | Content::Huge(it) => Some((it.extent().start, it.label().get())),
-            Content::Dedicated(_) | Content::Free => None,
+            Content::Span(_) | Content::Free => None,
         }
     }
 
@@ -146,27 +194,17 @@ impl Live {
         os::die(format_args!("the block at {address:#x} is not in use: was a block freed twice?"))
     }
 
-    /// Gives up a block of a span. In a shared span, `label` is its label.
-    ///
-    /// # Safety
-    /// The block is in a span.
+    /// Gives the block up.
     #[inline(always)]
-    pub(crate) unsafe fn into_free(self, label: Option<&LabelCell>) -> FreeBlock {
-        if let Some(label) = label {
-            label.set(Label::FREE);
-        }
-        // SAFETY: the block starts in a span, and the value that led to it is consumed.
-        unsafe { FreeBlock::at(self.address()) }
-    }
-
-    /// Gives the memory back as a thread without a heap would. A span comes back if it may be due.
     pub(crate) fn release(self) -> Released {
         match self.content() {
-            // SAFETY: the block is in this span, which it keeps from ending until it is pushed.
-            Content::Dedicated(span) | Content::Shared(span) => unsafe {
-                let label = span.is_shared().then(|| span.label_at(self.address()));
-                Released::ToSpan(span.free_remote(self.into_free(label)).then_some(span))
-            },
+            Content::Span(span) => {
+                if span.tenant().is_shared() {
+                    // SAFETY: the block starts in this span, and keeps it from ending.
+                    self.end_use(unsafe { span.label_at(self.address()) });
+                }
+                Released::Block(FreeBlock { address: self.address(), span })
+            }
             Content::Large(single) => Released::Run(single.cohort(), self.close(single)),
             Content::Huge(single) => Released::Mapping(single.cohort(), self.close(single)),
             Content::Free => self.not_in_use(),
@@ -186,7 +224,7 @@ impl Live {
         cohort: Cohort,
         change: impl FnOnce(&mut Run) -> R,
     ) -> (Live, R) {
-        let (size, label) = (self.size, self.label().get());
+        let (size, label) = (self.size, self.label());
         // The descriptor goes first: once a mapping has moved, its old address may be somebody else's.
         let (mut run, is_huge) = match self.content() {
             Content::Large(single) => (self.close(single), false),
@@ -215,9 +253,41 @@ impl Live {
     }
 }
 
-/// What is left to do once a block has been given up.
+#[cold]
+#[inline(never)]
+extern "C" fn written_while_free(address: usize, taker: TagId) -> ! {
+    let tag = Tag::of(taker);
+    os::die(format_args!("the free block at {address:#x} was written to (current tag: `{tag}`)"))
+}
+
+/// What a block leaves once it has been given up.
 pub(crate) enum Released {
-    ToSpan(Option<Span>),
+    Block(FreeBlock),
     Run(Cohort, Run),
     Mapping(Cohort, Run),
+}
+
+/// A block of a span that nobody uses, and that nothing else leads to.
+#[must_use = "a block that is dropped is leaked"]
+pub(crate) struct FreeBlock {
+    address: usize,
+    span: Span,
+}
+
+impl FreeBlock {
+    #[inline(always)]
+    pub(crate) fn span(&self) -> Span {
+        self.span
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_address(self) -> usize {
+        self.address
+    }
+
+    /// Hands it to `take`, as a list of one.
+    pub(crate) fn alone<R>(self, take: impl FnOnce(FreeBlocks) -> R) -> R {
+        // SAFETY: it is such a block, and is consumed.
+        take(unsafe { FreeBlocks::new(std::slice::from_ref(&self.address)) })
+    }
 }

@@ -1,8 +1,12 @@
-//! Which tenure of a heap a guard belongs to.
+//! Which thread, and which of its tenures of a heap, a guard belongs to.
+//!
+//! A guard is not `Send`, but a stackful coroutine can carry one to another thread all the same.
 
-use crate::tracker::TagId;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Changes whenever the thread gives up a heap, which makes the guards that remain stale.
+/// No two threads have the same one, and a thread gets another whenever it gives up a heap. A guard
+/// from any other lease does nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub(super) struct Lease(u64);
@@ -10,16 +14,18 @@ pub(super) struct Lease(u64);
 /// Set in the thread's lease while it is kept off the fast paths, so that no ticket equals it.
 const DIVERTED: u64 = 1;
 const BORROWED: u64 = 2;
-const UNSERVED: u64 = 4;
+const STARVED: u64 = 4;
 const STEP: u64 = 8;
-/// The bits from here on hold a tag's id, of which there are fewer than 2^28.
-const TAG_SHIFT: u32 = 36;
 
 impl Lease {
-    pub(super) const FIRST: Lease = Lease(DIVERTED);
+    /// That of a thread which has made no guard yet, and has no heap.
+    pub(super) const NONE: Lease = Lease(DIVERTED);
 
-    pub(super) fn next(self) -> Lease {
-        Lease((self.0 + STEP) % (1 << TAG_SHIFT))
+    /// This one, or in place of `NONE` a new one.
+    pub(super) fn or_new(self) -> Lease {
+        /// It only tells leases apart, so nothing needs ordering.
+        static NEXT: AtomicU64 = AtomicU64::new(STEP);
+        if self == Lease::NONE { Lease(NEXT.fetch_add(STEP, Relaxed) | DIVERTED) } else { self }
     }
 
     #[inline(always)]
@@ -39,9 +45,8 @@ pub(super) struct Terms {
     pub lease: Lease,
     /// The heap was borrowed after the thread's exit, and goes back with the guard.
     pub is_borrowed: bool,
-    /// The guard's tag got no account, and displaced this one as the tag that the thread waits for.
-    /// The guard has the reference to it.
-    pub displaced: Option<TagId>,
+    /// The previous tag had no account, so the guard has a reference to it in place of a hold.
+    pub was_starved: bool,
 }
 
 /// [`Terms`] in one word, so that a guard fits two registers and its usual drop is one comparison.
@@ -50,8 +55,8 @@ pub(super) struct Terms {
 pub(super) struct Ticket(u64);
 
 impl Ticket {
-    /// For a guard that does nothing.
-    pub(super) const INERT: Ticket = Ticket(u64::MAX);
+    /// For a guard that does nothing. No thread has this lease.
+    pub(super) const INERT: Ticket = Ticket(u64::MAX / STEP * STEP);
 
     /// For a thread that is not diverted, and a guard with no special terms.
     #[inline(always)]
@@ -65,21 +70,16 @@ impl Ticket {
     }
 
     pub(super) fn new(terms: Terms) -> Ticket {
-        let displaced =
-            terms.displaced.map_or(0, |it| UNSERVED | u64::from(it.bits()) << TAG_SHIFT);
-        Ticket(
-            terms.lease.diverted(false).0
-                | if terms.is_borrowed { BORROWED } else { 0 }
-                | displaced,
-        )
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        let flags = flag(terms.is_borrowed, BORROWED) | flag(terms.was_starved, STARVED);
+        Ticket(terms.lease.diverted(false).0 | flags)
     }
 
-    pub(super) fn terms(self) -> Option<Terms> {
-        (self.0 != Ticket::INERT.0).then(|| Terms {
-            lease: Lease(self.0 % (1 << TAG_SHIFT) / STEP * STEP),
+    pub(super) fn terms(self) -> Terms {
+        Terms {
+            lease: Lease(self.0 / STEP * STEP),
             is_borrowed: self.0 & BORROWED != 0,
-            displaced: (self.0 & UNSERVED != 0)
-                .then(|| TagId::from_bits((self.0 >> TAG_SHIFT) as u32)),
-        })
+            was_starved: self.0 & STARVED != 0,
+        }
     }
 }

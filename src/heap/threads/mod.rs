@@ -1,8 +1,8 @@
 //! The calling thread's heap and current tag.
 //!
-//! The fast paths read only `account`, `heap` and `lease`. To send a thread down the slow paths
-//! (before its first call, after its exit, inside `measure`, or inside `fallible` near a limit), those
-//! point at sentinels.
+//! The fast paths use only the credit, `account`, `heap` and `lease`. To send a thread down the slow paths
+//! (before its first call, after its exit, inside `measure`, or inside `fallible` near a limit), the
+//! last three point at sentinels.
 
 #![allow(unsafe_code)]
 
@@ -11,10 +11,11 @@ mod lease;
 mod meter;
 mod scope;
 
+pub(crate) use fallible::set_fallible;
 pub(crate) use meter::Meter;
-pub(crate) use scope::Restore;
+pub(crate) use scope::{Restore, enter};
 
-use super::heaps::{MyAccount, MyHeap, sweep};
+use super::heaps::{Credit, MyAccount, MyHeap};
 use crate::os;
 use crate::tracker::TagId;
 use crate::tracker::budget::Nearings;
@@ -23,11 +24,20 @@ use crate::tracker::tags::builtin;
 use lease::Lease;
 use std::cell::Cell;
 
+/// A type parameter for the functions through which a program reaches its thread's state.
+///
+/// They are never inlined, since the compiler takes the address of a thread-local to stay the same
+/// within a function, and a stackful coroutine may come back from a call on another thread. They are
+/// generic so that they are compiled into the program, where a thread-local is cheapest to reach.
+pub(super) struct Caller;
+
 /// It has no destructor, so it can be used at any time in the thread's life.
 #[repr(C)]
 pub(crate) struct Thread {
     pub(super) account: Cell<MyAccount>,
     pub(super) heap: Cell<MyHeap>,
+    pub(super) may_allocate: Credit,
+    pub(super) may_free: Credit,
     lease: Cell<Lease>,
     /// The heap that the thread holds.
     home: Cell<Option<MyHeap>>,
@@ -37,11 +47,15 @@ pub(crate) struct Thread {
     wanted: Cell<TagId>,
     exited: Cell<bool>,
     fallible: Cell<bool>,
-    /// How often credit that could have been vetted was not. It wraps.
+    /// How often it could have been vetted and was not. It wraps.
     times_asked: Cell<u8>,
-    /// When the thread's credit was vetted.
+    /// When the thread was vetted.
     vetted: Cell<Nearings>,
     pub(super) meter: Cell<Option<Meter>>,
+    /// The profiler samples the block that takes the bytes spent of `may_allocate` past this.
+    pub(super) sample_at: Cell<u64>,
+    /// The profiler's setting under which `sample_at` was drawn.
+    pub(super) sample_setting: Cell<u64>,
     /// The state of the profiler's random numbers.
     pub(super) random: Cell<u64>,
 }
@@ -51,7 +65,9 @@ os::thread_local! {
         Thread {
             account: Cell::new(MyAccount::NONE),
             heap: Cell::new(MyHeap::NONE),
-            lease: Cell::new(Lease::FIRST),
+            may_allocate: Credit::new(),
+            may_free: Credit::new(),
+            lease: Cell::new(Lease::NONE),
             home: Cell::new(None),
             hidden: Cell::new(MyAccount::NONE),
             wanted: Cell::new(TagId::UNTAGGED),
@@ -60,6 +76,8 @@ os::thread_local! {
             times_asked: Cell::new(0),
             vetted: Cell::new(Nearings::NEVER),
             meter: Cell::new(None),
+            sample_at: Cell::new(0),
+            sample_setting: Cell::new(0),
             random: Cell::new(0),
         }
     };
@@ -88,7 +106,8 @@ impl Thread {
     /// Makes `account` current, and opens or closes the fast paths.
     #[inline]
     fn route(&self, account: MyAccount) {
-        let watched = self.must_ask() || self.meter.get().is_some();
+        let watched =
+            self.must_ask() || self.meter.get().is_some() || account == MyAccount::STARVED;
         let open = self.home.get().filter(|_| !watched);
         self.hidden.set(account);
         self.account.set(if open.is_some() { account } else { MyAccount::NONE });
@@ -149,12 +168,13 @@ impl Thread {
     #[cold]
     fn move_in(&self) -> Option<MyHeap> {
         let heap = MyHeap::acquire()?;
-        let Some(untagged) = heap.open(&builtin::UNTAGGED) else {
+        let Some(untagged) = heap.open(&builtin::UNTAGGED, MyAccount::NONE) else {
             // SAFETY: it was acquired just now, and this is the only copy.
             unsafe { heap.release() };
             return None;
         };
         self.home.set(Some(heap));
+        self.lease.set(self.lease.get().or_new());
         self.route(if self.is_starved() { MyAccount::STARVED } else { untagged });
         Some(heap)
     }
@@ -162,17 +182,17 @@ impl Thread {
     #[cold]
     fn move_out(&self) -> usize {
         let Some(heap) = self.home.take() else { return 0 };
-        self.lease.set(self.lease.get().next());
-        self.route(MyAccount::NONE);
+        self.route(if self.is_starved() { MyAccount::STARVED } else { MyAccount::NONE });
+        self.lease.set(Lease::NONE);
         // SAFETY: the lines above took the heap and its accounts out of the thread's cells. Guards
-        // that remain have the old lease, and so never use the account that they hold.
+        // that remain have the old lease, and so do nothing.
         unsafe { heap.release() }
     }
 
-    /// Lets go of the thread's current spans.
+    /// Gives back the thread's free blocks.
     pub(super) fn reset_cache(&self, reason: ResetReason) {
         if let Some(heap) = self.home.get() {
-            announce_reset(reason, sweep::release_current(heap));
+            announce_reset(reason, heap.empty_bins());
         }
     }
 
@@ -185,7 +205,7 @@ impl Thread {
 }
 
 fn announce_reset(reason: ResetReason, bytes: usize) {
-    events::emit(Notice::CacheReset { thread: os::thread_id(), reason, bytes: bytes as u64 });
+    events::emit(Notice::CacheReset { reason, bytes: bytes as u64 });
 }
 
 extern "C" fn exit_hook(_: *mut std::ffi::c_void) {

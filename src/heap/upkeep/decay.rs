@@ -1,9 +1,10 @@
 //! Decay: giving back what has gone unused for some epochs, in short steps that slow calls take turns at.
 
 use super::{pace, shrink_metadata};
-use crate::heap::heaps::sweep::{self, Progress, Reach};
-use crate::heap::heaps::{Heap, MyHeap, roster};
-use crate::heap::pages::purge;
+use crate::heap::depots::{Depot, Reach, epoch};
+use crate::heap::heaps::sweep::{self, Progress};
+use crate::heap::heaps::{Heap, MyHeap, Sweeper, roster};
+use crate::heap::pages::{Advising, purge};
 use crate::heap::threads::thread;
 use crate::os::{self, ForkLock, Lock, Solo};
 use crate::tracker::{TagId, observer};
@@ -25,24 +26,22 @@ enum Job {
 
 const JOBS: [Job; 4] = [Job::IdlePages, Job::Heaps, Job::Holes, Job::Metadata];
 
-struct Decay {
+pub(super) struct Decay {
     /// When the current epoch ends, or `None` before the first.
     epoch_end: Option<Duration>,
     /// By [`Job`].
     pending: [bool; JOBS.len()],
     turn: usize,
     next_heap: Option<&'static Heap>,
-    allowed_from: Duration,
 }
 
-/// Only `fork` and the sampler wait for it. An allocation that finds it taken just goes on.
-static DECAY: Lock<Decay> = Lock::new(Decay {
-    epoch_end: None,
-    pending: [false; JOBS.len()],
-    turn: 0,
-    next_heap: None,
-    allowed_from: Duration::ZERO,
-});
+// SAFETY: there is one, and it is under a lock.
+#[allow(unsafe_code)]
+unsafe impl Sweeper for Decay {}
+
+/// Only `fork`, a trim and the sampler wait for it. An allocation that finds it taken just goes on.
+pub(super) static DECAY: Lock<Decay> =
+    Lock::new(Decay { epoch_end: None, pending: [false; JOBS.len()], turn: 0, next_heap: None });
 
 /// The time in milliseconds from which there is something to do. It is written under the lock, and
 /// is a hint that orders nothing.
@@ -60,7 +59,8 @@ impl Decay {
             .unwrap_or(u32::MAX)
             .saturating_add(1);
         self.epoch_end = Some(end + EPOCH * epochs);
-        sweep::end_epochs(epochs);
+        epoch::end(epochs);
+        Depot::all().for_each(Depot::empty_cache);
         purge::end_epochs(epochs);
         self.pending = [true; JOBS.len()];
         self.next_heap = self.next_heap.or_else(|| roster::all().next());
@@ -72,9 +72,11 @@ impl Decay {
         let Some(turn) = turns.find(|turn| self.pending[*turn]) else { return false };
         self.turn = turn;
         self.pending[turn] = match JOBS[turn] {
-            Job::IdlePages => purge::decay_step(),
+            Job::IdlePages => Advising::try_begin().is_none_or(|it| purge::decay_step(&it)),
             Job::Heaps => self.sweep_next_heap(),
-            Job::Holes => sweep::purge_step(Reach::Expired),
+            Job::Holes => Advising::try_begin().is_none_or(|advising| {
+                Depot::all().any(|depot| depot.purge_next(&advising, Reach::Expired))
+            }),
             Job::Metadata => shrink_metadata(),
         };
         true
@@ -83,7 +85,7 @@ impl Decay {
     fn sweep_next_heap(&mut self) -> bool {
         let Some(heap) = self.next_heap else { return false };
         // A heap that refuses is asked again in the next epoch.
-        if sweep::step(heap, thread().home(), Reach::Expired) != Progress::More {
+        if sweep::step(heap, thread().home(), Reach::Expired, self) != Progress::More {
             self.next_heap = roster::after(heap);
         }
         true
@@ -97,9 +99,8 @@ impl Decay {
         while end.saturating_sub(start) < pace::STEP && self.step() {
             (end, has_worked) = (os::precise_time(), true);
         }
-        self.allowed_from = pace::next_step(self.allowed_from, start, end);
         let is_done = !self.pending.contains(&true);
-        let due = self.epoch_end.filter(|_| is_done).unwrap_or(self.allowed_from);
+        let due = self.epoch_end.filter(|_| is_done).unwrap_or(pace::next_step(start, end));
         DUE_AT.set(due.as_millis() as u64);
         has_worked
     }
@@ -114,12 +115,12 @@ pub(crate) fn chores(heap: MyHeap, tag: TagId) -> u64 {
         return u64::MAX;
     }
     observer::take_up_request();
+    heap.tidy();
     let now = os::coarse_time();
     let ms = now.as_secs() * 1000 + u64::from(now.subsec_millis());
     let has_decayed = ms >= DUE_AT.get() && take_a_turn(now);
     let elapsed = (ms as u32).wrapping_sub(heap.paced_at.get());
     let credit = pace::next_credit(heap.paced_credit.get(), elapsed, has_decayed);
-    heap.calls.add(1);
     heap.paced_at.set(ms as u32);
     heap.paced_credit.set(credit);
     credit.into()

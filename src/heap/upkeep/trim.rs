@@ -1,9 +1,11 @@
 //! Giving back all that can be, now. It takes decay's steps, so other threads go on meanwhile.
 
+use super::decay::DECAY;
 use super::shrink_metadata;
-use crate::heap::heaps::sweep::{self, Progress, Reach};
+use crate::heap::depots::{Depot, Reach};
+use crate::heap::heaps::sweep::{self, Progress};
 use crate::heap::heaps::{Heap, roster};
-use crate::heap::pages::{self, purge};
+use crate::heap::pages::{self, Advising, purge};
 use crate::heap::threads::thread;
 use crate::os;
 use crate::tracker::events::ResetReason;
@@ -22,22 +24,25 @@ pub fn trim() {
 fn trim_for(reason: ResetReason) {
     thread().reset_cache(reason);
     roster::all().for_each(sweep_heap);
-    // The bounds keep what other threads free meanwhile from making this go on for ever.
-    (0..sweep::unpurged()).all(|_| sweep::purge_step(Reach::Everything));
+    for depot in Depot::all() {
+        // The bound keeps what other threads free meanwhile from making this go on for ever.
+        (0..depot.aging()).all(|_| depot.purge_next(&Advising::begin(), Reach::Everything));
+        depot.empty_cache();
+    }
     purge::trim();
     while shrink_metadata() {}
 }
 
 fn sweep_heap(heap: &'static Heap) {
     let mut refusals = 0;
-    for step in 0..sweep::steps_for(heap) {
-        match sweep::step(heap, thread().home(), Reach::Everything) {
+    for _ in 0..sweep::MAX_STEPS + TRIES {
+        let progress = sweep::step(heap, thread().home(), Reach::Everything, &*DECAY.lock());
+        match progress {
             Progress::Refused if refusals + 1 < TRIES => refusals += 1,
             Progress::Done | Progress::Refused => break,
-            Progress::More if step % 8 < 7 => continue,
             Progress::More => {}
         }
-        // The locks are not fair, so a thread that waits for one needs this chance.
+        // The heap's thread may be waiting for it, or have something to finish.
         os::pause();
     }
 }

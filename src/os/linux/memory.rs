@@ -2,11 +2,13 @@
 
 #![allow(unsafe_code)]
 
+use super::advice::{advise, holds};
+use super::direct::{self, keeping_errno};
 use crate::os::{Errno, Extent, Protection};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 use std::ptr;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 const ANONYMOUS: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 
@@ -24,9 +26,15 @@ fn flags(protection: Protection) -> ProtFlags {
     }
 }
 
+#[inline]
 pub(crate) fn page_size() -> usize {
-    // SAFETY: `getauxval` has no preconditions. rustix's own `page_size` may allocate.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+    /// Every thread that finds zero here writes the same number, so nothing needs ordering.
+    static SIZE: AtomicUsize = AtomicUsize::new(0);
+    if SIZE.load(Relaxed) == 0 {
+        // SAFETY: `getauxval` has no preconditions. rustix's own `page_size` may allocate.
+        SIZE.store(unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }, Relaxed);
+    }
+    SIZE.load(Relaxed)
 }
 
 /// Maps `len` zeroed bytes, a multiple of the page size, at a multiple of `align`.
@@ -41,7 +49,9 @@ pub(crate) fn map(
     let padded = len.checked_add(align.saturating_sub(page_size())).ok_or(Errno::NO_MEMORY)?;
     let kind = if backed { MapFlags::PRIVATE } else { ANONYMOUS };
     // SAFETY: the kernel picks an address that nothing else uses.
-    let pointer = unsafe { mm::mmap_anonymous(ptr::null_mut(), padded, flags(protection), kind) };
+    let pointer = keeping_errno(|| unsafe {
+        mm::mmap_anonymous(ptr::null_mut(), padded, flags(protection), kind)
+    });
     let whole = Extent::at(pointer.map_err(errno)?.expose_provenance(), padded);
     let wanted = Extent::at(whole.start.next_multiple_of(align), len);
     let margins = [
@@ -64,7 +74,7 @@ pub(crate) fn map(
 /// The caller owns `extent`, and nothing uses it again.
 pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Errno> {
     // SAFETY: no reference into the extent is used again, so none dangles.
-    unsafe { mm::munmap(extent.as_ptr().cast(), extent.len()) }.map_err(errno)
+    keeping_errno(|| unsafe { mm::munmap(extent.as_ptr().cast(), extent.len()) }).map_err(errno)
 }
 
 /// Frees the pages, which then read as zeroes if [`discard_zeroes`] says so. Fails for locked memory.
@@ -73,8 +83,17 @@ pub(crate) unsafe fn unmap(extent: Extent) -> Result<(), Errno> {
 /// The caller owns `extent`, and nothing relies on its contents.
 pub(crate) unsafe fn discard(extent: Extent) -> Result<(), Errno> {
     // SAFETY: the advice changes only the extent's contents, on which nothing relies.
-    unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), Advice::LinuxDontNeed) }
-        .map_err(errno)
+    unsafe { advise(extent, Advice::LinuxDontNeed) }
+}
+
+/// Lets the kernel take the pages when it is short of memory, unless they are written first.
+///
+/// # Safety
+/// As for [`discard`], until each page is next written.
+pub(crate) unsafe fn discard_lazily(extent: Extent) {
+    // Before Linux 4.5, and for locked memory, the pages just stay.
+    // SAFETY: the advice changes only the extent's contents, on which nothing relies.
+    let _ = unsafe { advise(extent, Advice::LinuxFree) };
 }
 
 /// Whether [`discard`] really drops the contents. Some emulators and sandboxes only report success.
@@ -127,8 +146,9 @@ pub(crate) unsafe fn protect(extent: Extent, protection: Protection) -> Result<(
 /// The caller owns `extent`, and nothing uses a part that is cut off.
 pub(crate) unsafe fn resize(extent: Extent, len: usize) -> Result<(), Errno> {
     // SAFETY: without `MAYMOVE` it takes only unused addresses.
-    let pointer =
-        unsafe { mm::mremap(extent.as_ptr().cast(), extent.len(), len, MremapFlags::empty()) };
+    let pointer = keeping_errno(|| unsafe {
+        mm::mremap(extent.as_ptr().cast(), extent.len(), len, MremapFlags::empty())
+    });
     pointer.map_err(errno)?.expose_provenance();
     Ok(())
 }
@@ -148,14 +168,15 @@ pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
     // only `to` and unmaps only `from`, which are both the caller's.
     let mut moved = unsafe {
         to.as_ptr().cast::<[u32; 2]>().write_volatile(mark);
-        mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new)
+        keeping_errno(|| mm::mremap_fixed(old, from.len(), to.len(), MremapFlags::MAYMOVE, new))
     };
-    let is_marked = || holds(to.start, mark[0]) && holds(to.start + 4, mark[1]);
+    let is_marked = || [holds(to.start, mark[0]), holds(to.start + 4, mark[1])] == [Some(true); 2];
     // Any crate can switch rustix to its libc back end, whose `mremap_fixed` passes a wrong flag.
     if moved == Err(rustix::io::Errno::INVAL) && is_marked() {
-        let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+        let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as usize;
+        let arguments = [from.start, from.len(), to.len(), flags, to.start, 0];
         // SAFETY: as above, since `to` is still the caller's.
-        if unsafe { libc::mremap(old, from.len(), to.len(), flags, new) } == new {
+        if unsafe { direct::syscall(libc::SYS_mremap, arguments) }.is_ok() {
             moved = Ok(new);
         }
     }
@@ -165,14 +186,4 @@ pub(crate) unsafe fn relocate(from: Extent, to: Extent) -> Result<(), Errno> {
     }
     moved.map_err(errno)?.expose_provenance();
     Ok(())
-}
-
-/// Whether `address` is mapped and holds `value`. A futex wait compares without faulting.
-fn holds(address: usize, value: u32) -> bool {
-    let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: the kernel only reads, and checks the address.
-    let result =
-        unsafe { libc::syscall(libc::SYS_futex, address, wait, value, &raw const no_time) };
-    result != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ETIMEDOUT)
 }

@@ -2,12 +2,14 @@
 
 mod abort;
 mod advice;
+mod direct;
 mod memory;
 mod stderr;
 mod thread;
 
 pub(crate) use abort::*;
 pub(crate) use advice::*;
+pub use direct::replace_clock;
 pub(crate) use memory::*;
 pub(crate) use stderr::*;
 pub(crate) use thread::*;

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::abort::STRETCHES;
+use super::direct::{self, keeping_errno, time};
 use crate::os::{ForkHandler, Lock};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
 use std::ffi::c_void;
@@ -13,14 +14,14 @@ use std::time::Duration;
 /// Sleeps while `word` holds `expected`. It may return early.
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {
     // Every error means "look again", which the caller does.
-    let _ = futex::wait(word, futex::Flags::PRIVATE, expected, None);
+    let _ = keeping_errno(|| futex::wait(word, futex::Flags::PRIVATE, expected, None));
 }
 
 /// As [`wait`], for `time` at most.
 pub(crate) fn wait_for(word: &AtomicU32, expected: u32, time: Duration) {
     let time = futex::Timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos() as _ };
     // Every error means "look again", which the caller does.
-    let _ = futex::wait(word, futex::Flags::PRIVATE, expected, Some(&time));
+    let _ = keeping_errno(|| futex::wait(word, futex::Flags::PRIVATE, expected, Some(&time)));
 }
 
 pub(crate) fn wake_one(word: &AtomicU32) {
@@ -46,7 +47,14 @@ pub(crate) fn light_barrier() {
 
 /// Has every running thread of the process execute a fence, and says whether that worked.
 pub(crate) fn heavy_barrier() -> bool {
-    membarrier(MembarrierCommand::PrivateExpedited).is_ok()
+    keeping_errno(|| membarrier(MembarrierCommand::PrivateExpedited).is_ok())
+}
+
+/// Comes before a [`heavy_barrier`]. The first call in a process sleeps for some milliseconds, but at
+/// start-up it would kill a program in a sandbox that has no use for it.
+pub(crate) fn prepare_heavy_barrier() {
+    // Later calls return at once. If it fails, so does each barrier.
+    let _ = keeping_errno(|| membarrier(MembarrierCommand::RegisterPrivateExpedited));
 }
 
 /// Monotonic time, good to a few milliseconds.
@@ -56,14 +64,6 @@ pub(crate) fn coarse_time() -> Duration {
 
 pub(crate) fn precise_time() -> Duration {
     time(libc::CLOCK_MONOTONIC)
-}
-
-fn time(clock: libc::clockid_t) -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` is valid for a write. rustix's clock is not used, since its first call parses the
-    // auxiliary vector, which may allocate, and crashes under valgrind.
-    unsafe { libc::clock_gettime(clock, &mut now) };
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
 }
 
 /// The kernel's id of the calling thread.
@@ -109,8 +109,7 @@ pub(crate) const AT_FORK: ForkHandler = ForkHandler {
 
 /// What must happen once, outside the allocator.
 pub(crate) fn start_up() {
-    // Registering takes milliseconds once there are threads. If it fails, so does each barrier.
-    let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
+    direct::look_up();
     stay_loaded();
     super::stderr::note_stderr();
 }

@@ -10,6 +10,8 @@ use crate::tracker::Key;
 
 /// The most descriptors that are read at a time.
 const BATCH: usize = 1024;
+/// The size of a mark, and of a label.
+const WORD: usize = size_of::<u32>();
 /// More would take gibibytes to list. The rest stays with `nmt/heap`.
 const MAX_HOLDINGS: usize = 1 << 25;
 
@@ -32,9 +34,10 @@ struct Class {
     span_len: usize,
     /// The blocks in a shared span.
     capacity: usize,
+    colours: usize,
 }
 
-/// Gives nothing for the portable back end, which has no arenas.
+/// Gives nothing for the portable back end, which has no arenas, or for spans of another layout.
 pub(super) fn survey(image: &Image, pieces: &[Piece]) -> Vec<(Range<usize>, u32)> {
     let root = image.root;
     if !root.describes_heap() {
@@ -50,13 +53,25 @@ pub(super) fn survey(image: &Image, pieces: &[Piece]) -> Vec<(Range<usize>, u32)
         next = next.max(arena[0].range.start / slice);
         while next < end && holdings.0.len() < MAX_HOLDINGS {
             let count = (end - next).min(per_leaf - next % per_leaf).min(BATCH);
-            let entry = root[Key::PageMap].wrapping_add(next / per_leaf * size_of::<usize>());
-            let place = image.word(entry).map(|origin| (origin as usize).wrapping_add(next * size));
-            let Some(descriptors) = place.and_then(|place| image.read(place, count * size)) else {
-                break;
-            };
-            for (number, descriptor) in (next..).zip(descriptors.chunks(size)) {
-                add_slice(image, &classes, number * slice, Record(descriptor), &mut holdings);
+            let entry = root[Key::Marks].wrapping_add(next / per_leaf * size_of::<usize>());
+            let Some(origin) = image.word(entry) else { break };
+            let mark_of = |slice: usize| (origin as usize).wrapping_add(slice.wrapping_mul(WORD));
+            let leaf_descriptors = mark_of((next / per_leaf + 1) * per_leaf);
+            let marks = image.read(mark_of(next), count * WORD);
+            let descriptors =
+                image.read(leaf_descriptors.wrapping_add(next % per_leaf * size), count * size);
+            let Some((marks, descriptors)) = marks.zip(descriptors) else { break };
+            for (number, (mark, descriptor)) in
+                (next..).zip(marks.chunks(WORD).zip(descriptors.chunks(size)))
+            {
+                let mark = Record(mark).u32(0) as usize;
+                add_slice(
+                    image,
+                    &classes,
+                    number * slice,
+                    (mark, Record(descriptor)),
+                    &mut holdings,
+                );
             }
             next += count;
         }
@@ -70,13 +85,14 @@ fn classes(image: &Image) -> Vec<Class> {
     let class = |class: Record| Class {
         size: class.u32(root[Key::ClassBlockSize]) as usize,
         span_len: usize::from(class.u8(root[Key::ClassSlices])).max(1) * root[Key::Slice],
+        colours: class.u16(root[Key::ClassColours]).into(),
         capacity: class.u16(root[Key::ClassSharedCapacity]).into(),
     };
     table.unwrap_or_default().chunks(root[Key::ClassSize]).map(Record).map(class).collect()
 }
 
 fn tag_in(root: &Root, label: u32) -> u32 {
-    label & root[Key::LabelTagMask] as u32
+    label & root[Key::LabelTagBits] as u32
 }
 
 /// Adds what starts in the slice at `start`.
@@ -84,37 +100,42 @@ fn add_slice(
     image: &Image,
     classes: &[Class],
     start: usize,
-    descriptor: Record,
+    (mark, descriptor): (usize, Record),
     out: &mut Holdings,
 ) {
     let root = image.root;
     let state = usize::from(descriptor.u8(root[Key::DescriptorState]));
-    let tag = tag_in(root, descriptor.u32(root[Key::DescriptorLabel]));
+    let own_label = |index: usize| {
+        tag_in(root, descriptor.u32(root[Key::DescriptorLabels].wrapping_add(index * WORD)))
+    };
     if state == root[Key::StateLarge] {
         let start = start.saturating_add(descriptor.u16(root[Key::LargeOffset]).into());
         // The descriptor may have become a span's during the read.
-        return out.add(
-            start,
-            descriptor.address(root[Key::LargeLen]).min(root[Key::LargeMaxLen]),
-            tag,
-        );
+        let len = descriptor.address(root[Key::LargeLen]).min(root[Key::LargeMaxLen]);
+        return out.add(start, len, own_label(0));
     }
-    let class = usize::from(descriptor.u8(root[Key::SpanClass])) & root[Key::SpanClassMask];
-    let Some(class) = classes.get(class).filter(|_| state >= root[Key::StateFirstSpan]) else {
+    let number = mark % root[Key::MarkClasses];
+    let Some(class) = classes.get(number).filter(|_| state == root[Key::StateSpan] && mark != 0)
+    else {
         return;
     };
-    if descriptor.address(root[Key::SpanFlags]) & root[Key::SpanSharedFlag] == 0 {
-        return out.add(start, class.span_len, tag);
+    let tenant = mark / root[Key::MarkClasses];
+    if ![root[Key::MarkShared], root[Key::MarkSharedTransient]].contains(&tenant) {
+        return out.add(start, class.span_len, tenant as u32);
     }
-    let len = class.capacity * size_of::<u32>();
-    let labels =
-        image.read(start.wrapping_add(class.span_len).wrapping_sub(len), len).unwrap_or_default();
-    let unlinked = descriptor.u16(root[Key::SpanUnlinked]);
-    for (index, label) in labels.as_chunks().0.iter().rev().enumerate() {
-        let (offset, label) = (index * class.size, u32::from_ne_bytes(*label));
-        let part = offset * u16::BITS as usize / class.span_len;
-        if label != 0 && offset < class.span_len && unlinked >> part & 1 == 0 {
-            out.add(start.saturating_add(offset), class.size, tag_in(root, label));
+    let tags: Vec<u32> = if class.size > root[Key::MaxSmallBlock] {
+        (0..class.capacity).map(own_label).collect()
+    } else {
+        let (len, colour) =
+            (class.capacity * WORD, start >> root[Key::ColourShift] & class.colours);
+        let labels = image
+            .read(start.wrapping_add(class.span_len).wrapping_sub(colour + len), len)
+            .unwrap_or_default();
+        labels.chunks(WORD).rev().map(|label| tag_in(root, Record(label).u32(0))).collect()
+    };
+    for (index, tag) in tags.into_iter().enumerate().filter(|(_, tag)| *tag != 0) {
+        if index * class.size < class.span_len {
+            out.add(start.saturating_add(index * class.size), class.size, tag);
         }
     }
 }

@@ -23,13 +23,15 @@ const MAX_SEARCH: usize = 1 << 30;
 /// The keys that every root of version 1 has.
 const REQUIRED: [RangeInclusive<usize>; 8] =
     [1..=13, 20..=31, 40..=51, 55..=56, 58..=66, 70..=73, 80..=87, 90..=100];
-/// Those of the heap, which the portable back end lacks.
-const HEAP: RangeInclusive<usize> = 110..=132;
+/// Those of the heap, which the portable back end lacks. nmt 0.2 lacks the last of them.
+const HEAP: [RangeInclusive<usize>; 4] = [111..=115, 119..=121, 127..=132, 170..=179];
 /// Those of the profiler, which only a build with `sampling` has.
 const PROFILE: RangeInclusive<usize> = 140..=166;
 
 /// What a size or a divisor may be, where the root has it.
-const BOUNDS: [(Key, RangeInclusive<usize>); 18] = [
+const BOUNDS: [(Key, RangeInclusive<usize>); 20] = [
+    (Key::ColourShift, 0..=63),
+    (Key::MarkClasses, 1..=1 << 16),
     (Key::BranchLinks, 1..=4096),
     (Key::BookCount, 1..=1 << 16),
     (Key::PageSlotCount, 1..=4096),
@@ -124,7 +126,12 @@ impl Root {
     }
 
     pub(super) fn describes_heap(&self) -> bool {
-        self.numbers[HEAP].iter().all(Option::is_some)
+        HEAP.into_iter().flatten().all(|key| self.numbers[key].is_some())
+    }
+
+    /// Whether it has spans of a layout that this command does not read.
+    pub(crate) fn has_other_spans(&self) -> bool {
+        self[Key::Slice] != 0 && !self.describes_heap()
     }
 
     pub(super) fn describes_profile(&self) -> bool {

@@ -129,31 +129,18 @@ keys! {
     /// The address of the number of records that went to the bootstrap ledger.
     LedgerUsed = 100,
 
-    /// The address of the page map: a word for each `LeafSlices` slices of `Slice` bytes. A slice's
-    /// descriptor lies at that word plus its number times `DescriptorSize`, wrapping.
-    PageMap = 110,
+    // 110, 116 to 118 and 122 to 126 described the spans of nmt 0.2.
+    /// The page map has a leaf for each `LeafSlices` slices of `Slice` bytes.
     LeafSlices = 111,
     Slice = 112,
     DescriptorSize = 113,
-    /// 8 bits. A large block starts in the slice at `StateLarge`, and a span from `StateFirstSpan` on.
+    /// 8 bits. A large block starts in the slice at `StateLarge`, and a span at `StateSpan`.
     DescriptorState = 114,
     StateLarge = 115,
-    StateFirstSpan = 116,
-    /// 32 bits: the label of a large block or a dedicated span. Its tag's id is under the mask.
-    DescriptorLabel = 117,
-    LabelTagMask = 118,
     /// 16 bits: where in its slice a large block starts.
     LargeOffset = 119,
     LargeLen = 120,
     LargeMaxLen = 121,
-    /// 8 bits, which have the number of the span's class under the mask.
-    SpanClass = 122,
-    SpanClassMask = 123,
-    /// With the flag, a span has a label for each block, from its end down. A free block's is zero.
-    SpanFlags = 124,
-    SpanSharedFlag = 125,
-    /// 16 bits, one for each sixteenth of the span. A block that starts in a marked one has no label.
-    SpanUnlinked = 126,
     /// The address of a table of `ClassCount` records of `ClassSize` bytes.
     Classes = 127,
     ClassCount = 128,
@@ -162,6 +149,23 @@ keys! {
     ClassBlockSize = 130,
     ClassSlices = 131,
     ClassSharedCapacity = 132,
+    /// The address of a word for each leaf. A slice's mark, of 32 bits, lies at that word plus four
+    /// times the slice's number, wrapping. A leaf has all its marks, and then as many descriptors.
+    Marks = 170,
+    /// A span's mark is its class, plus `MarkClasses` times its tag's id or one of two for shared spans.
+    MarkClasses = 171,
+    MarkShared = 172,
+    StateSpan = 173,
+    /// Labels of 32 bits: first that of a large block, or those of a shared span of larger blocks than
+    /// `MaxSmallBlock`. Any other shared span has one for each block, downwards from its end less its
+    /// colour. That is its address shifted by `ColourShift`, under the 16 bits at `ClassColours`.
+    DescriptorLabels = 174,
+    MaxSmallBlock = 175,
+    /// The bits of a label that have the tag's id. They are zero for a free block.
+    LabelTagBits = 176,
+    MarkSharedTransient = 177,
+    ColourShift = 178,
+    ClassColours = 179,
 
     /// The address of the word that asks the profiler to start or stop; see `Request`.
     ProfileRequest = 140,

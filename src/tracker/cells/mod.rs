@@ -6,7 +6,7 @@ mod list;
 pub(super) mod text;
 mod zeroable;
 
-pub(super) use branch::Branch;
+pub(crate) use branch::Branch;
 pub(crate) use layout::{Key, Layout, layout};
 pub(super) use list::{List, Listed, Neighbours};
 pub(crate) use zeroable::{Zeroable, zeroable};

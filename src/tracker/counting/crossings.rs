@@ -21,7 +21,7 @@ pub(crate) static ON_PASSING: Link<fn(Limit)> = Link::none();
 /// Is called on the thread that brings a limit near, on the same terms.
 pub(crate) static ON_NEARING: Link<fn()> = Link::none();
 
-/// The bit of `announced` for a hard or fatal limit that one shard's lag could pass.
+/// The bit of `announced` for a hard or fatal limit that one thread's lag could pass.
 const NEAR: u8 = 1 << Limit::ALL.len();
 
 /// It grows under [`BUDGETS`].

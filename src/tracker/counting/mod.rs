@@ -4,8 +4,8 @@ pub(super) mod crossings;
 mod publish;
 pub(crate) mod shard;
 
-pub(crate) use publish::apply;
 pub(super) use publish::transfer;
+pub(crate) use publish::{Batch, apply};
 
-/// The most by which a shard's published change lags its true one.
-pub(crate) const MAX_LAG: u64 = 64 << 10;
+/// The most that one thread's shards, all together, have not published.
+pub(crate) const MAX_LAG: u64 = 128 << 10;

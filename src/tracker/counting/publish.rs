@@ -41,8 +41,39 @@ fn shift(node: &'static Node, live: u64, other: u64, committed: u64) {
     }
 }
 
+/// Changes to several open tags. Siblings that follow one another move their ancestors only once, at
+/// the latest when the batch is dropped.
+pub(crate) struct Batch(Option<(&'static Node, Movement)>);
+
+impl Batch {
+    pub(crate) fn new() -> Batch {
+        Batch(None)
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, node: &'static Node, movement: Movement) {
+        let Some(parent) = node.parent.get().filter(|_| !node.id().is_nmt()) else {
+            return publish(node, movement);
+        };
+        shift(node, movement.live, 0, movement.lent);
+        match &mut self.0 {
+            Some((same, sum)) if same.is(parent) => {
+                sum.live = sum.live.wrapping_add(movement.live);
+                sum.lent = sum.lent.wrapping_add(movement.lent);
+            }
+            _ => *self = Batch(Some((parent, movement))),
+        }
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        self.0.inspect(|(parent, sum)| publish(parent, *sum));
+    }
+}
+
 /// Moves the gauges of `node`, which is open, and of its ancestors.
-pub(super) fn publish(node: &'static Node, movement: Movement) {
+fn publish(node: &'static Node, movement: Movement) {
     let Movement { live, other, committed, lent } = movement;
     let (process, nmt) = (&builtin::PROCESS, &builtin::NMT);
     let is_nmt = node.id().is_nmt();

@@ -1,14 +1,13 @@
 //! One thread's counters for one tag.
 //!
 //! Only the thread that holds the shard writes its counts. Totals only grow, and a reader takes the
-//! freed ones first, so it never sees a free without its allocation. The fast paths count against a
-//! credit; when that runs out, [`Shard::renew`] publishes the net change to the tag's gauges.
+//! freed ones first, so it never sees a free without its allocation. The tag's gauges hear of the net
+//! change only when the shard is *published*, which one thread at a time may do. The heap decides when.
 
-use super::MAX_LAG;
-use super::publish::publish;
-use crate::os::{Link, Solo, require};
+use super::publish::Batch;
+use crate::os::{Link, Solo};
 use crate::tracker::cells::zeroable;
-use crate::tracker::nodes::{Counts, Movement, Node, ShardCounts, TagId, Turn, Urgency};
+use crate::tracker::nodes::{Counts, Movement, Node, ShardCounts, TagId, Urgency};
 
 #[repr(C)]
 pub(crate) struct Shard {
@@ -20,10 +19,8 @@ pub(crate) struct Shard {
 
 zeroable!(Shard { counts, published_live, published_lent, node });
 
-static_assertions::const_assert!(size_of::<Shard>() <= 136);
-
 impl Shard {
-    /// A shard of no tag, without credit.
+    /// A shard of no tag, whose gate is closed.
     pub(crate) const fn new() -> Shard {
         Shard {
             counts: ShardCounts::new(),
@@ -38,12 +35,10 @@ impl Shard {
         TagId::from_bits(self.counts.tag.get())
     }
 
-    /// Whether `tag()` is `id`. The fast paths have no register to load it into.
+    /// A word for the heap, which is zero whenever the budgets or the profiler want to be asked.
     #[inline(always)]
-    pub(crate) fn is_of(&self, id: TagId) -> bool {
-        let bits = id.bits();
-        require!(u32 bits == self: Shard.counts.tag, { return false });
-        true
+    pub(crate) fn gate(&self) -> &Solo<usize> {
+        &self.counts.gate
     }
 
     #[inline]
@@ -56,59 +51,13 @@ impl Shard {
         self.counts.allocated.bytes()
     }
 
-    #[inline(always)]
-    pub(crate) fn can_allocate(&self, size: usize) -> bool {
-        self.counts.allocated.has_credit_for(size)
-    }
-
-    #[inline(always)]
-    pub(crate) fn can_free(&self, size: usize) -> bool {
-        self.counts.freed.has_credit_for(size)
-    }
-
-    /// Starts to count the allocation of a block with a size class, unless that needs more credit.
-    #[inline(always)]
-    pub(crate) fn begin_allocation(&self, size: usize) -> Option<Turn<'_>> {
-        let turn = self.counts.allocated.propose(size);
-        let recent = turn.recent;
-        require!(recent <= self: Shard.counts.allocated.limit, {
-            turn.cancel();
-            return None;
-        });
-        Some(turn)
-    }
-
-    /// Starts to count the free of a block with a size class, unless that needs more credit.
-    #[inline(always)]
-    pub(crate) fn begin_free(&self, size: usize) -> Option<Turn<'_>> {
-        let turn = self.counts.freed.propose(size);
-        let recent = turn.recent;
-        require!(recent <= self: Shard.counts.freed.limit, {
-            turn.cancel();
-            return None;
-        });
-        Some(turn)
-    }
-
-    /// Takes away the credit for allocations and for frees, from any thread.
-    pub(crate) fn revoke_all(&self) {
-        self.counts.allocated.revoke();
-        self.counts.freed.revoke();
-    }
-
-    /// Whether it has no credit and no turn is under way. After `revoke_all` and a heavy barrier, that
-    /// stays so until its thread renews the credit.
-    pub(crate) fn is_at_rest(&self) -> bool {
-        self.counts.allocated.is_at_rest() && self.counts.freed.is_at_rest()
-    }
-
-    /// Counts an allocation for which `can_allocate` held.
+    /// Counts an allocation that is within the thread's credit.
     #[inline(always)]
     pub(crate) fn count_allocation(&self, size: usize) {
         self.counts.allocated.count(size);
     }
 
-    /// Counts a free for which `can_free` held.
+    /// Counts a free that is within the thread's credit.
     #[inline(always)]
     pub(crate) fn count_free(&self, size: usize) {
         self.counts.freed.count(size);
@@ -126,7 +75,7 @@ impl Shard {
         self.counts.lent.sub(size as u64);
     }
 
-    /// Counts a change of any size. The caller then calls `renew`.
+    /// Counts a change of any size.
     #[inline]
     pub(crate) fn add(&self, change: &Counts) {
         self.counts.allocated.add(change.allocated_bytes, change.allocations);
@@ -149,40 +98,44 @@ impl Shard {
         self.unpublished().live as i64
     }
 
-    /// The published bytes that its thread allocated, less those that it freed, or else zero.
-    pub(crate) fn surplus(&self) -> u64 {
-        (self.published_live.get() as i64).max(0) as u64
+    /// The larger of the amounts by which the tag's live and committed gauges are off on its account.
+    #[inline]
+    pub(crate) fn error(&self) -> u64 {
+        let Movement { live, lent, .. } = self.unpublished();
+        (live as i64).unsigned_abs().max((lent as i64).unsigned_abs())
+    }
+
+    /// A number that changes whenever something is counted.
+    #[inline]
+    pub(crate) fn traffic(&self) -> u32 {
+        self.counts.allocated.bytes().wrapping_add(self.counts.freed.bytes()) as u32
     }
 
     pub(crate) fn publish(&self) {
+        self.publish_in(&mut Batch::new());
+    }
+
+    /// Publishes as a part of `batch`, and says whether the tag has grown.
+    #[inline]
+    pub(crate) fn publish_in(&self, batch: &mut Batch) -> bool {
         let movement = self.unpublished();
         if movement.live | movement.lent != 0
             && let Some(node) = self.node()
         {
             self.published_live.add(movement.live);
             self.published_lent.add(movement.lent);
-            publish(node, movement);
+            batch.add(node, movement);
         }
+        movement.live as i64 > 0
     }
 
-    /// Publishes if the lag is large, and gives credit for frees. The credit for allocations is
-    /// returned, and only shrinks here, since more must first be admitted by the budgets.
+    /// Keeps the counters from overflowing. Its thread calls it whenever it has spent its credit.
     #[inline]
-    pub(crate) fn renew(&self) -> u64 {
-        let Movement { live, lent, .. } = self.unpublished();
-        let mut lag = (live as i64).unsigned_abs().max((lent as i64).unsigned_abs());
-        if lag >= MAX_LAG / 2 {
-            self.publish();
-            lag = 0;
-        }
+    pub(crate) fn fold_if_due(&self) {
         let urgency = self.counts.allocated.urgency().max(self.counts.freed.urgency());
         if urgency != Urgency::Later {
             self.fold(urgency);
         }
-        let credit = MAX_LAG - lag;
-        self.counts.freed.grant(credit);
-        self.counts.allocated.cap(credit);
-        credit
     }
 
     /// It takes the tag's stripe, but waits for it only if the fold is urgent.
@@ -196,17 +149,10 @@ impl Shard {
         }
     }
 
-    /// Lets the fast path allocate `credit` bytes, at most what `renew` returned.
-    #[inline]
-    pub(crate) fn allow(&self, credit: u64) {
-        self.counts.allocated.grant(credit);
-    }
-
     /// Starts counting for `node`, which must stay open until `detach`. It takes O(1).
     pub(crate) fn attach(&'static self, node: &'static Node) {
         self.counts.tag.set(node.id().bits());
         self.node.set(Some(node));
-        self.counts.freed.grant(MAX_LAG);
         node.lock().attach(&self.counts);
     }
 
@@ -216,6 +162,7 @@ impl Shard {
         self.publish();
         node.lock().detach(&self.counts);
         self.node.set(None);
+        self.counts.gate.set(0);
         self.counts.tag.set(TagId::NONE.bits());
         self.published_live.set(0);
         self.published_lent.set(0);

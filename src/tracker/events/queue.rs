@@ -39,7 +39,7 @@ impl Waiting {
     }
 
     /// Takes over the references of a notice.
-    fn new(Kept { time, notice, name, placement }: Kept) -> Option<Waiting> {
+    fn new(Kept { time, notice, thread, name, placement }: Kept) -> Option<Waiting> {
         let kind = match notice {
             Notice::Range { effect, extent, node } => {
                 let (start, len, tag) = (extent.start, extent.len(), Tag::adopt(node));
@@ -67,9 +67,7 @@ impl Waiting {
             Notice::CodeRemoved { extent, .. } => {
                 EventKind::CodeRemoved { start: extent.start, len: extent.len() }
             }
-            Notice::CacheReset { thread, reason, bytes } => {
-                EventKind::CacheReset { thread, reason, bytes }
-            }
+            Notice::CacheReset { reason, bytes } => EventKind::CacheReset { thread, reason, bytes },
             Notice::Budget { node, limit, limit_bytes, charged_bytes, over } => {
                 let tag = if node.is(&builtin::PROCESS) { None } else { Some(Tag::adopt(node)) };
                 EventKind::BudgetCrossed { tag, limit, limit_bytes, charged_bytes, over }

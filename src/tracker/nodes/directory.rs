@@ -31,11 +31,17 @@ pub(in crate::tracker) fn node(id: TagId) -> &'static Node {
 /// Locks the open tag that `id` counts for, after adding `weight` to each forwarding record on the
 /// way there. The tag is open, or something that is being counted carries `id`.
 #[inline]
-pub(in crate::tracker) fn forward(mut id: TagId, weight: u64) -> LockedNode {
+pub(in crate::tracker) fn forward(id: TagId, weight: u64) -> LockedNode {
+    follow(id, weight).unwrap_or_else(|lasting| node(lasting).lock())
+}
+
+/// Like [`forward`], but a lasting tag at the end is only named.
+#[inline]
+fn follow(mut id: TagId, weight: u64) -> Result<LockedNode, TagId> {
     while let Some(slot) = slot(id) {
         let stripe = stripe::lock(id);
         if let Some(node) = slot.node.get() {
-            return LockedNode { node, stripe };
+            return Ok(LockedNode { node, stripe });
         }
         let parent = TagId::from_bits(slot.parent.get());
         slot.weight.add(weight);
@@ -47,7 +53,19 @@ pub(in crate::tracker) fn forward(mut id: TagId, weight: u64) -> LockedNode {
         }
         id = parent;
     }
-    node(id).lock()
+    Err(id)
+}
+
+/// The lasting tag that a block with `id` counts for from now on, unless that is an open transient one.
+///
+/// The block may then be counted there directly. Sooner or later [`release_id`] must hear of that.
+pub(crate) fn lasting_heir(id: TagId) -> Option<TagId> {
+    follow(id, 0).err()
+}
+
+/// Takes what was counted for the [`lasting_heir`] of `id` off the records that lead there.
+pub(crate) fn release_id(id: TagId, weight: u64) {
+    let _ = follow(id, weight.wrapping_neg());
 }
 
 /// Runs `f` on the tag that `id` counts for, which cannot close meanwhile. It may hold a stripe.

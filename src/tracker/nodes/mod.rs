@@ -13,9 +13,9 @@ mod shard_counts;
 pub(super) mod slots;
 pub(super) mod stripe;
 
+pub(super) use counter::Urgency;
 #[cfg(feature = "cli")]
 pub(crate) use counter::unpack;
-pub(super) use counter::{Turn, Urgency};
 pub use counts::Usage;
 pub(crate) use counts::{Counts, Side, not_negative};
 pub(crate) use gauges::Gauges;

@@ -8,23 +8,27 @@ use crate::tracker::cells::{Listed, Neighbours, zeroable};
 /// Only the thread that holds the shard writes the counts.
 #[repr(C)]
 pub(in crate::tracker) struct ShardCounts {
-    pub allocated: Counter,
-    /// Net bytes in pages that several tags share.
+    /// What the heap's fast path needs in order to allocate for the tag. Any thread may close the
+    /// gate by writing zero, and the next allocation then asks the budgets and the profiler.
+    pub gate: Solo<usize>,
+    /// Net bytes of the arenas that count for the tag.
     pub lent: Solo<u64>,
     /// The tag's id, or that of no tag while the shard is detached.
     pub tag: Solo<u32>,
     /// Under the tag's stripe: the node's `parity` when the shard was attached or last visited.
     pub(super) parity: Solo<u8>,
+    pub allocated: Counter,
     pub freed: Counter,
     /// Under the tag's stripe: the tag's other shards.
     neighbours: Neighbours<ShardCounts>,
 }
 
-zeroable!(ShardCounts { allocated, lent, tag, parity, freed, neighbours });
+zeroable!(ShardCounts { gate, allocated, lent, tag, parity, freed, neighbours });
 
 impl ShardCounts {
     pub(in crate::tracker) const fn new() -> ShardCounts {
         ShardCounts {
+            gate: Solo::<usize>::new(0),
             allocated: Counter::new(),
             lent: Solo::<u64>::new(0),
             tag: Solo::<u32>::new(0),

@@ -164,7 +164,7 @@ impl LockedNode {
         shard.lent.set(0);
     }
 
-    /// Moves the recent counts of one of the node's shards to its totals, and ends its credit.
+    /// Moves the recent counts of one of the node's shards to its totals.
     pub(in crate::tracker) fn fold(&mut self, shard: &ShardCounts) {
         self.node.moving_counts(|| {
             shard.allocated.fold();

@@ -22,6 +22,8 @@ pub(crate) const MAX_SUBSCRIPTIONS: usize = 64;
 pub(in crate::tracker) struct Kept {
     pub time: Instant,
     pub notice: Notice,
+    /// The thread whose cache was reset. Asking takes a system call, which only a subscriber is worth.
+    pub thread: u64,
     /// The name of code that was added.
     pub name: Option<SharedText>,
     /// That of code that was added or moved.
@@ -51,7 +53,9 @@ impl Kept {
             },
             _ => None,
         };
-        Some(Kept { time, notice, name, placement })
+        let thread =
+            if let Notice::CacheReset { .. } = notice { crate::os::thread_id() } else { 0 };
+        Some(Kept { time, notice, thread, name, placement })
     }
 }
 

@@ -69,7 +69,7 @@ pub(crate) enum Notice {
     CodeAdded { extent: Extent, code: Code },
     CodeMoved { from: Extent, to: usize, code: Code },
     CodeRemoved { extent: Extent, code: Code },
-    CacheReset { thread: u64, reason: ResetReason, bytes: u64 },
+    CacheReset { reason: ResetReason, bytes: u64 },
     Budget { node: &'static Node, limit: Limit, limit_bytes: u64, charged_bytes: u64, over: bool },
     Failure { node: &'static Node, size: usize, over_budget: bool },
 }

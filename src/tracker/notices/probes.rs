@@ -40,8 +40,8 @@ pub(super) fn fire(notice: &Notice) {
         Notice::CodeRemoved { extent, code } => {
             probe_lazy!(nmt, code_remove, extent.start, extent.len(), code.name.as_ptr())
         }
-        Notice::CacheReset { thread, reason, bytes } => {
-            probe_lazy!(nmt, cache_reset, thread, reason as u8, bytes)
+        Notice::CacheReset { reason, bytes } => {
+            probe_lazy!(nmt, cache_reset, crate::os::thread_id(), reason as u8, bytes)
         }
         Notice::Budget { node, limit, limit_bytes, charged_bytes, over } => probe_lazy!(
             nmt,

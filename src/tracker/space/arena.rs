@@ -36,6 +36,7 @@ impl Plot {
         unsafe { std::slice::from_raw_parts_mut(self.0.as_ptr(), self.0.len()) }
     }
 
+    #[inline(always)]
     pub(super) fn put<T>(self, value: T) -> &'static mut T {
         let pointer = self.0.as_ptr().cast::<T>();
         if self.0.len() < size_of::<T>() || !pointer.is_aligned() {

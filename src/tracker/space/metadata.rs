@@ -7,7 +7,7 @@ use super::ledger;
 use super::model::{NODES_PER_CHANGE, SPACE, Space};
 use super::ranges::{Change, Origin, State};
 use super::tree::TreeNode;
-use crate::os::{Errno, Extent, Solo};
+use crate::os::{Errno, Extent, Link, Solo};
 use crate::tracker::cells::Zeroable;
 use crate::tracker::cells::text::{SharedText, Text};
 use crate::tracker::nodes::TagId;
@@ -167,9 +167,25 @@ impl Space {
     }
 }
 
-/// Moves `value` into the metadata arena, for ever.
-pub(crate) fn keep<T>(value: T) -> Option<&'static mut T> {
-    Some(SPACE.lock().take(Layout::new::<T>()).ok()?.put(value))
+/// Puts what `value` makes in the metadata arena, for ever. A large constant does not pass through
+/// the stack in this way.
+#[inline(always)]
+pub(crate) fn keep<T>(value: impl FnOnce() -> T) -> Option<&'static mut T> {
+    let plot = SPACE.lock().take(Layout::new::<T>()).ok()?;
+    Some(plot.put(value()))
+}
+
+/// A `T` of zeroes that stays for ever. Its pages are not touched.
+pub(crate) fn make<T: Zeroable>() -> Option<&'static T> {
+    SPACE.lock().zeroed()
+}
+
+/// The target of `link`, which is made of zeroes if there is none yet. Only this function writes it.
+pub(crate) fn get_or_make<T: Zeroable>(link: &Link<T>) -> Option<&'static T> {
+    link.get().or_else(|| {
+        let mut space = SPACE.lock();
+        link.get().or_else(|| space.zeroed().inspect(|made| link.set(Some(made))))
+    })
 }
 
 /// Replays the ledger, if it is still in use, so that the figures and the model are up to date.

@@ -22,7 +22,7 @@ pub use super::notices::Kind;
 pub(crate) use ledger::LedgerUse;
 #[cfg(feature = "sampling")]
 pub(crate) use metadata::zeroed;
-pub(crate) use metadata::{catch_up, keep};
+pub(crate) use metadata::{catch_up, get_or_make, keep, make};
 pub(crate) use promise::Promise;
 pub(crate) use ranges::{Change, Origin, State};
 

@@ -8,7 +8,7 @@ mod tag;
 mod weak;
 
 pub(crate) use super::counting::apply;
-pub(crate) use super::nodes::directory::with_node;
+pub(crate) use super::nodes::directory::{lasting_heir, release_id, with_node};
 pub(crate) use super::nodes::{Node, builtin};
 pub(crate) use fork::{after_fork, before_fork};
 pub use tag::Tag;

@@ -7,11 +7,10 @@ mod anchor;
 
 use super::placement::{self, Placement};
 use super::{fast, general, hardened, lifeboat};
-use crate::heap::heaps::{Due, MyHeap};
 use crate::heap::pages::{self, SLICE};
-use crate::heap::spans::{Class, Content, Label, Live, Small, Span};
-use crate::heap::threads::thread;
-use crate::os::{self, prefetch};
+use crate::heap::spans::{Class, Content, Label, Live, Mark, Small};
+use crate::heap::threads::{Thread, thread};
+use crate::os;
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -30,13 +29,7 @@ thread_local! {
 /// Takes a small block if that needs no call.
 #[inline(always)]
 pub(crate) fn take_at_hand(size: usize) -> Option<Live> {
-    anchor::get()?.account.get().pop(small(size)?)
-}
-
-/// Takes a small block that this thread has freed, if that needs no call.
-#[inline(always)]
-pub(crate) fn take_back(size: usize) -> Option<Live> {
-    anchor::get()?.account.get().restock(small(size)?)
+    fast::pop(anchor::get()?, small(size))
 }
 
 #[inline(always)]
@@ -87,47 +80,47 @@ unsafe fn count_for_capacity(pointer: *mut u8, size: usize) -> *mut u8 {
     pointer
 }
 
-/// What is left to do after [`free_at_hand`].
-pub(crate) enum Rest {
-    Nothing,
-    Review(Review),
-    /// Nothing was done.
-    Everything,
-}
-
-/// A span that may be due for another role.
-#[repr(transparent)]
-pub(crate) struct Review(Span);
-
-impl Review {
-    pub(crate) fn run(self) {
-        general::review(self.0);
-    }
-}
-
-/// Frees a small block if that needs no call.
+/// Frees a block of a span if that needs no more than the fast paths, and otherwise calls `rest`.
 ///
 /// # Safety
-/// As for [`find`], and the caller gives the block up unless everything is left to do.
+/// As for [`find`], and the caller gives the block up. It may pass the pointer to `rest`.
 #[inline(always)]
-pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
-    let (Some(thread), Some(size)) = (anchor::get(), Content::size_if_span(pointer.addr())) else {
-        return Rest::Everything;
-    };
-    if pointer.is_null() {
-        return Rest::Everything;
+pub(crate) unsafe fn free_or(pointer: *mut u8, rest: unsafe extern "C" fn(*mut u8)) {
+    if let (Some(thread), Some((mark, class))) = (anchor::get(), Mark::at(pointer.addr())) {
+        // SAFETY: the pointer is in a span, so it is a whole block, which counts for the size of its class.
+        let (block, account) =
+            (unsafe { Live::from_raw(pointer, class.size()) }, thread.account.get());
+        if hardened::passes_at_once(&block, ALIGN) {
+            if !account.owns(mark) {
+                // SAFETY: the conditions are the same.
+                return unsafe { free_anothers_or(block, mark, thread, rest) };
+            }
+            if account.free_own(block, mark, &thread.may_free).is_ok() {
+                return;
+            }
+        }
     }
-    prefetch(pointer.addr());
-    // SAFETY: the address has a descriptor, which is all that is read unless it is a span's. Then
-    // the pointer is a whole block of that span, which counts for the size of its class.
-    let block = unsafe { Live::from_raw(pointer, size) };
-    if !hardened::passes_at_once(&block, ALIGN) {
-        return Rest::Everything;
+    if !pointer.is_null() {
+        // SAFETY: that is this function's condition.
+        unsafe { rest(pointer) }
     }
-    match MyHeap::free_at_hand(block, thread.account.get(), || thread.heap.get()) {
-        Ok(Due::Nothing) => Rest::Nothing,
-        Ok(Due::Review(span)) => Rest::Review(Review(span)),
-        Err(_) => Rest::Everything,
+}
+
+/// It is out of line so that the usual case needs no stack frame.
+///
+/// # Safety
+/// The block's pointer may be passed to `rest`.
+#[inline(never)]
+#[allow(improper_ctypes_definitions, reason = "only Rust calls it, and it must not unwind")]
+unsafe extern "C" fn free_anothers_or(
+    block: Live,
+    mark: Mark,
+    thread: &Thread,
+    rest: unsafe extern "C" fn(*mut u8),
+) {
+    if let Err(block) = thread.heap.get().free_at_hand(block, mark, &thread.may_free) {
+        // SAFETY: that is this function's condition.
+        unsafe { rest(block.into_ptr()) }
     }
 }
 
@@ -139,7 +132,7 @@ pub(crate) unsafe fn free_at_hand(pointer: *mut u8) -> Rest {
 #[inline(always)]
 pub(crate) unsafe fn find(pointer: *mut u8) -> Option<Live> {
     let size = match Content::at(pointer.addr()) {
-        Content::Dedicated(span) | Content::Shared(span) => span.class().size(),
+        Content::Span(span) => span.class().size(),
         Content::Large(it) | Content::Huge(it) if it.extent().start == pointer.addr() => {
             it.extent().len()
         }
@@ -188,17 +181,17 @@ pub(crate) fn free(block: Live) {
 /// tag. Unless it is the same block, the caller then frees `block`.
 #[inline(always)]
 pub(crate) fn reallocate_at_hand(block: &Live, size: usize) -> Option<*mut u8> {
-    let (account, size) = (anchor::get()?.account.get(), small(size)?);
+    let (thread, size) = (anchor::get()?, small(size)?);
     hardened::check(block, alignment_of(block));
     if size.size() == block.size() {
         return Some(std::ptr::with_exposed_provenance_mut(block.address()));
     }
     if lifeboat::holds(block.address())
-        || block.label().get() != Label::new(account.shard.tag(), false)
+        || block.label() != Label::new(thread.account.get().shard.tag(), false)
     {
         return None;
     }
-    let mut moved = account.pop(size).or_else(|| account.restock(size))?;
+    let mut moved = fast::pop(thread, Some(size))?;
     moved.copy_from(block);
     Some(moved.into_ptr())
 }

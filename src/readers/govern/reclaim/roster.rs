@@ -2,7 +2,7 @@
 
 use crate::Tag;
 use crate::front::scope::as_reader;
-use crate::heap::{self, thread};
+use crate::heap;
 use crate::readers::govern::table::{Table, lock};
 use crate::tracker::budget::Holder;
 use crate::tracker::tags::WeakTag;
@@ -73,9 +73,9 @@ impl Entry {
         }
         // The limit is passed just now, and the reclaimer may need memory in order to free some.
         let (was_fallible, was_reclaiming) =
-            (thread().set_fallible(false), IS_RECLAIMING.replace(true));
+            (heap::set_fallible(false), IS_RECLAIMING.replace(true));
         let outcome = catch_unwind(AssertUnwindSafe(|| self.tag.scope(|| reclaim(bytes))));
-        thread().set_fallible(was_fallible);
+        heap::set_fallible(was_fallible);
         IS_RECLAIMING.set(was_reclaiming);
         // A panic has been printed, and its message would count as the tag's.
         drop(outcome);

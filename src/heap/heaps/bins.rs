@@ -1,0 +1,273 @@
+//! A thread's free blocks of one tenant: for each class, a *bin* of their addresses.
+//!
+//! A bin is a stack, so a block is used again while it is in the processor's cache. It is refilled from
+//! a depot when it is empty, and flushed to the blocks' spans when it is full.
+//!
+//! Another thread can take the blocks from under a parked one, as from a work-stealing deque. The blocks
+//! lie between `floor` and `top`. The owner first lowers `top`, and then looks at `floor`. The taker
+//! first raises `floor` out of reach, and after a heavy barrier looks at `top`. So for each block,
+//! either the taker sees that it is gone or the owner sees that it must not have it. A push needs no
+//! such care, since it writes above all that the taker has seen.
+
+#![allow(unsafe_code)]
+
+use crate::heap::spans::{Class, FreeBlocks, PerClass, Tenant};
+use crate::os::{self, Solo};
+use crate::tracker::{Slab, Zeroable};
+use std::cell::UnsafeCell;
+use std::ops::Range;
+
+pub(super) static BINS: Slab<Bins> = Slab::new();
+
+/// A bin holds about this many bytes, within the bounds below. Models fill one with two blocks.
+const BYTES: usize = if cfg!(loom) { 0 } else { 64 << 10 };
+const LEAST: usize = 2;
+const MOST: usize = 128;
+
+/// The slots of each class's bin.
+static PLACES: PerClass<Range<u32>> = PerClass(places());
+const SLOTS: usize = places()[Class::COUNT - 1].end as usize;
+
+const fn places() -> [Range<u32>; Class::COUNT] {
+    let (mut places, mut number, mut end) = ([const { 0..0 }; Class::COUNT], 0, 0);
+    while number < Class::COUNT {
+        let wanted = BYTES / Class::size_of_number(number);
+        let capacity = if wanted < LEAST {
+            LEAST
+        } else if wanted > MOST {
+            MOST
+        } else {
+            wanted
+        };
+        // A pop looks one slot ahead, and a signal may leave one half done. Both reach below the bin.
+        places[number] = end + 1..end + 1 + capacity as u32;
+        (end, number) = (places[number].end, number + 1);
+    }
+    places
+}
+
+/// Added to `floor` while another thread takes the blocks.
+const RAISED: u32 = 1 << 31;
+/// A bin's trend rises to this with each refill, which then takes twice as many blocks as the last.
+const GROWING: u32 = 4;
+/// The trend after a flush.
+const DRAINING: u32 = GROWING + 1;
+
+/// The first three are indices of slots.
+#[repr(C, align(16))]
+struct Bin {
+    /// Only the heap's thread writes these two.
+    top: Solo<u32>,
+    ceiling: Solo<u32>,
+    /// Whoever holds the heap writes these two.
+    floor: Solo<u32>,
+    trend: Solo<u32>,
+}
+
+#[repr(C, align(64))]
+pub(super) struct Bins {
+    bins: PerClass<Bin>,
+    tenant: Solo<u16>,
+    /// Plain memory, so that a batch can be moved with vector instructions.
+    slots: UnsafeCell<[usize; SLOTS]>,
+}
+
+// SAFETY: the module's protocol keeps a thread from reading a slot that another is writing.
+unsafe impl Sync for Bins {}
+// SAFETY: all but the slots are atomics, and a reader that has no right to the bins reads no slot.
+unsafe impl Zeroable for Bins {}
+
+impl Bins {
+    /// Empty bins that nothing else leads to.
+    pub(super) fn take(tenant: Tenant) -> Option<&'static Bins> {
+        let bins = BINS.take()?;
+        bins.tenant.set(tenant.bits());
+        for class in Class::all() {
+            let (bin, place) = (&bins.bins[class], &PLACES[class]);
+            bin.top.set(place.start);
+            bin.floor.set(place.start);
+            bin.ceiling.set(place.end);
+            bin.trend.set(0);
+        }
+        Some(bins)
+    }
+
+    pub(super) fn tenant(&self) -> Tenant {
+        Tenant::from_bits(self.tenant.get())
+    }
+
+    /// For a thread that does not hold the heap, it is a hint.
+    pub(super) fn has_blocks(&self) -> bool {
+        self.bins.0.iter().any(|bin| bin.top.get() > bin.floor.get())
+    }
+
+    #[inline(always)]
+    fn slot(&self, index: u32) -> *mut usize {
+        self.slots.get().cast::<usize>().wrapping_add(index as usize)
+    }
+
+    /// Takes the latest block if there is one and `admit` agrees. The next is likely to have `size` too.
+    ///
+    /// # Safety
+    /// The bins are this thread's heap's.
+    #[inline(always)]
+    pub(super) unsafe fn pop(
+        &self,
+        class: Class,
+        size: usize,
+        admit: impl FnOnce() -> bool,
+    ) -> Option<usize> {
+        let bin = &self.bins[class];
+        let top = bin.top.get().wrapping_sub(1);
+        // Every store of `top` pairs with the load in `drain`, which may see any of them.
+        bin.top.release(top);
+        // Pairs with the heavy barrier between `raise_floors` and `drain`.
+        os::light_barrier();
+        if top < bin.floor.get() || !admit() {
+            os::rarely();
+            bin.top.release(bin.top.get().wrapping_add(1));
+            return None;
+        }
+        // SAFETY: the slot is within the bin and the one before it within the slots. Only this thread
+        // writes either.
+        let (block, next) = unsafe { (self.slot(top).read(), self.slot(top).sub(1).read()) };
+        // The next block is often cold, or in another core's cache.
+        os::prefetch(next);
+        os::prefetch_last(next, size);
+        Some(block)
+    }
+
+    /// Keeps a block if there is room and `admit` agrees, which runs before others can take the block.
+    ///
+    /// # Safety
+    /// The bins are this thread's heap's. If it returns true, nothing else leads to the block, which is
+    /// of this class and tenant.
+    #[inline(always)]
+    pub(super) unsafe fn push(
+        &self,
+        class: Class,
+        block: usize,
+        admit: impl FnOnce() -> bool,
+    ) -> bool {
+        let bin = &self.bins[class];
+        let top = bin.top.get();
+        // SAFETY: only the heap's thread writes the ceiling.
+        if top == unsafe { bin.ceiling.undisturbed() } || !admit() {
+            os::rarely();
+            return false;
+        }
+        // SAFETY: the slot is within the bin, and above all that another thread may read.
+        unsafe { self.slot(top).write(block) };
+        // Pairs with `drain`, which so comes after the block's last use.
+        bin.top.release(top + 1);
+        true
+    }
+
+    #[inline(always)]
+    pub(super) fn is_empty(&self, class: Class) -> bool {
+        self.bins[class].top.get() <= self.bins[class].floor.get()
+    }
+
+    /// Lets `fill` write addresses to the start of some slots of an empty bin, and say how many.
+    /// It is also told whether the bin has been refilled several times in a row.
+    ///
+    /// # Safety
+    /// The bins are this thread's heap's, which it holds. Nothing else leads to those blocks, which are
+    /// of this class and tenant.
+    #[inline(always)]
+    pub(super) unsafe fn refill(
+        &self,
+        class: Class,
+        fill: impl FnOnce(&mut [usize], bool) -> usize,
+    ) {
+        let (bin, place) = (&self.bins[class], &PLACES[class]);
+        let trend = if bin.trend.get() == DRAINING { GROWING - 1 } else { bin.trend.get() };
+        let len = (place.len() >> (GROWING - trend)).max(1);
+        // SAFETY: the slots are within the bin, and no other thread reads them while the heap is held.
+        let room = unsafe { std::slice::from_raw_parts_mut(self.slot(place.start), len) };
+        let count = fill(room, trend >= GROWING - 1).min(len);
+        bin.trend.set(GROWING.min(trend + 1));
+        bin.ceiling.set(place.end);
+        bin.floor.set(place.start);
+        bin.top.set(place.start + count as u32);
+    }
+
+    /// Makes room in a full bin. `give` gets the older half of its blocks, or all after a flush.
+    ///
+    /// # Safety
+    /// The bins are this thread's heap's, which it holds.
+    #[inline(always)]
+    pub(super) unsafe fn flush<R>(&self, class: Class, give: impl FnOnce(FreeBlocks) -> R) -> R {
+        let (bin, place) = (&self.bins[class], &PLACES[class]);
+        let (floor, top) = (bin.floor.get(), bin.top.get());
+        let kept =
+            if bin.trend.get() == DRAINING { 0 } else { (top - floor).min(place.len() as u32 / 2) };
+        // SAFETY: the slots from the floor to the top have the bin's blocks, and no other thread reads
+        // them while the heap is held. Those that are given away are forgotten below.
+        let result = unsafe {
+            let result = give(self.blocks(floor..top - kept));
+            self.slot(top - kept).copy_to(self.slot(place.start), kept as usize);
+            result
+        };
+        bin.trend.set(DRAINING);
+        bin.floor.set(place.start);
+        bin.top.set(place.start + kept);
+        result
+    }
+
+    /// Hands `give` the block that would be taken next, if there is one and `picks` does.
+    ///
+    /// # Safety
+    /// As for `flush`.
+    pub(super) unsafe fn give_latest_if<R>(
+        &self,
+        class: Class,
+        picks: impl FnOnce(&FreeBlocks) -> bool,
+        give: impl FnOnce(FreeBlocks) -> R,
+    ) -> Option<R> {
+        let top = self.bins[class].top.get();
+        // SAFETY: as in `flush`. The block is only looked at, unless it is forgotten below.
+        let block =
+            (!self.is_empty(class)).then(|| unsafe { self.blocks(top - 1..top) }).filter(picks)?;
+        self.bins[class].top.set(top - 1);
+        Some(give(block))
+    }
+
+    /// Leaves a bin that was just flushed room for only one more block, until it is next refilled.
+    pub(super) fn narrow(&self, class: Class) {
+        self.bins[class].ceiling.set(self.bins[class].top.get() + 1);
+    }
+
+    /// # Safety
+    /// These slots have blocks that nothing else leads to from now on, and nobody writes them meanwhile.
+    #[inline(always)]
+    unsafe fn blocks(&self, slots: Range<u32>) -> FreeBlocks<'_> {
+        // SAFETY: the conditions are the same.
+        unsafe { FreeBlocks::new(std::slice::from_raw_parts(self.slot(slots.start), slots.len())) }
+    }
+
+    /// Makes every pop fail, or undoes that. The caller holds the heap.
+    pub(super) fn raise_floors(&self, raised: bool) {
+        let flag = if raised { RAISED } else { 0 };
+        self.bins.0.iter().for_each(|bin| bin.floor.set(bin.floor.get() & !RAISED | flag));
+    }
+
+    /// Hands `give` the blocks of each bin that has some, and lowers the floors.
+    ///
+    /// # Safety
+    /// This thread holds the heap. If another thread may use the bins, a heavy barrier has followed
+    /// `raise_floors`.
+    pub(super) unsafe fn drain(&self, mut give: impl FnMut(Class, FreeBlocks)) {
+        for class in Class::all() {
+            let bin = &self.bins[class];
+            // Pairs with the stores in `push` and `pop`.
+            let (floor, top) = (bin.floor.get() & !RAISED, bin.top.acquire());
+            if top > floor {
+                // SAFETY: the owner gets none of these from now on, and writes only above them.
+                give(class, unsafe { self.blocks(floor..top) });
+            }
+            bin.trend.set(0);
+            bin.floor.set(floor.max(top));
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Which bins a heap has, and moving blocks between those and the depots.
+
+#![allow(unsafe_code)]
+
+use super::account::Account;
+use super::bins::{BINS, Bins};
+use super::heap::MAX_DEDICATED;
+use super::held::{Held, Holder};
+use crate::heap::depots::{self, Batch, Depot, Moved, Order, epoch};
+use crate::heap::pages::purge;
+use crate::heap::spans::{Class, FreeBlocks, Lifetime, Mark, Tenant};
+use crate::os::{self, Errno};
+use crate::tracker::{Counts, TagId, tags};
+
+/// A lasting tag that holds this much gets dedicated spans. Their spare room is then small beside it,
+/// and its pages go back when its blocks do, whatever other tags keep.
+const LARGE_TAG: u64 = 16 << 20;
+
+/// Whether the account's new blocks belong in dedicated spans.
+fn deserves_spans(account: &Account) -> bool {
+    let tag = account.shard.tag();
+    let is_large = || account.shard.node().is_some_and(|node| node.gauges.charged() >= LARGE_TAG);
+    // A transient tag's account ends whenever a thread leaves it. A hardened build needs labels.
+    !cfg!(feature = "hardened")
+        && (tag == TagId::UNTAGGED || !tag.is_transient() && !tag.is_nmt() && is_large())
+}
+
+/// Moves committed bytes of `nmt/heap` to the tag of dedicated spans, or if they wrap, back.
+pub(super) fn lend_directly(tenant: Tenant, bytes: usize) {
+    if let Tenant::Tag(tag) = tenant
+        && bytes != 0
+    {
+        tags::apply(tag, &Counts::lent(bytes));
+    }
+}
+
+impl Held {
+    #[inline]
+    pub(super) fn shared_bins(&self, lifetime: Lifetime) -> Option<&'static Bins> {
+        let link = &self.shared[lifetime as usize];
+        link.get().or_else(|| Bins::take(Tenant::Shared(lifetime)).inspect(|it| link.set(Some(it))))
+    }
+
+    /// The bins for the dedicated spans of a lasting tag, unless the heap has too many of those.
+    #[inline]
+    pub(super) fn own_bins(&self, account: &'static Account) -> Option<&'static Bins> {
+        account.own.get().or_else(|| {
+            let tag = account.shard.tag();
+            let place = self.dedicated.iter().find(|link| link.get().is_none())?;
+            let bins = depots::prepare(tag).then(|| Bins::take(Tenant::Tag(tag)))??;
+            place.set(Some(account));
+            account.own.set(Some(bins));
+            account.mark.set(Mark::of(Tenant::Tag(tag)).0);
+            Some(bins)
+        })
+    }
+
+    /// The bins that the account's new blocks come from.
+    #[inline]
+    pub(super) fn bins_to_allocate_from(&self, account: &'static Account) -> Option<&'static Bins> {
+        let own = deserves_spans(account).then(|| self.own_bins(account)).flatten();
+        own.or_else(|| self.shared_bins(Lifetime::of(account.shard.tag())))
+    }
+
+    /// Like `lend_directly`. The shard saves the heap's thread the tag's lock, which other threads need.
+    #[inline]
+    fn lend(&self, bins: &Bins, account: Option<&Account>, bytes: usize) {
+        match account.filter(|_| self.holder == Holder::Owner) {
+            Some(account) if bytes != 0 && !bins.tenant().is_shared() => {
+                account.shard.borrow(bytes);
+                account.shard.publish();
+            }
+            _ => lend_directly(bins.tenant(), bytes),
+        }
+    }
+
+    fn insist_on_owner(&self) {
+        if self.holder != Holder::Owner {
+            os::die(format_args!(
+                "internal error: only a heap's thread moves the tops of its bins"
+            ));
+        }
+    }
+
+    /// Gives an empty bin of this heap up to `most` blocks. `account` is that of dedicated bins.
+    #[inline]
+    pub(super) fn refill(
+        &self,
+        bins: &Bins,
+        account: Option<&Account>,
+        class: Class,
+        most: usize,
+    ) -> Result<Batch, Errno> {
+        self.insist_on_owner();
+        let mut result = Err(Errno::NO_MEMORY);
+        // SAFETY: the heap's thread holds it, and the depot gives up blocks of that tenant and class.
+        unsafe {
+            bins.refill(class, |room, is_growing| {
+                let (order, len) =
+                    (Order { tenant: bins.tenant(), class, is_growing }, room.len().min(most));
+                result = self.depot().take(order, &mut room[..len]);
+                result.map_or(0, |batch| batch.count)
+            });
+        }
+        result.inspect(|batch| self.lend(bins, account, batch.gained))
+    }
+
+    /// Gives the next block of a bin back to its span if another depot has that.
+    ///
+    /// Such a block may share a cache line with those of another thread, and one that is allocated and
+    /// freed over and over would stay for good. Slow calls meet the busiest blocks first.
+    pub(super) fn send_stranger_home(&self, bins: &Bins, account: Option<&Account>, class: Class) {
+        self.insist_on_owner();
+        let is_stranger = |blocks: &FreeBlocks| {
+            blocks.span().is_some_and(|it| Depot::numbered(it.depot()) != self.depot())
+        };
+        // SAFETY: the heap's thread holds it.
+        if let Some(moved) = unsafe { bins.give_latest_if(class, is_stranger, depots::give_back) } {
+            self.lend(bins, account, moved.lost.wrapping_neg());
+        }
+    }
+
+    /// Makes room in a full bin of this heap. `account` is that of dedicated bins.
+    #[inline]
+    pub(super) fn flush(&self, bins: &Bins, account: Option<&Account>, class: Class) {
+        self.insist_on_owner();
+        // SAFETY: the heap's thread holds it.
+        let Moved { lost, to_pages } = unsafe { bins.flush(class, depots::give_back) };
+        // Blocks that are freed at random are at last each the only one of their span, and would pin it.
+        if lost > 3 * class.span_len() {
+            bins.narrow(class);
+        }
+        self.lend(bins, account, lost.wrapping_neg());
+        purge::excess(to_pages);
+    }
+
+    /// Gives back every free block of the heap, and returns their size. The caller then sees to
+    /// [`purge::excess`], once it holds nobody up.
+    pub(super) fn empty_bins(&self) -> usize {
+        self.emptied_in.set(epoch::now());
+        if self.holder == Holder::Intruder {
+            self.all_bins().for_each(|(bins, _)| bins.raise_floors(true));
+            if !os::heavy_barrier() {
+                self.all_bins().for_each(|(bins, _)| bins.raise_floors(false));
+                return 0;
+            }
+        }
+        // SAFETY: only an intruder's heap is used by another thread, and then the barrier has come.
+        self.all_bins().map(|(bins, account)| unsafe { self.drain(bins, account) }).sum()
+    }
+
+    /// # Safety
+    /// The bins are this heap's. For an intruder, a heavy barrier has followed the raising of their floors.
+    unsafe fn drain(&self, bins: &Bins, account: Option<&Account>) -> usize {
+        let (mut bytes, mut lost) = (0, 0);
+        // SAFETY: the conditions are the same.
+        unsafe {
+            bins.drain(|class, blocks| {
+                bytes += blocks.len() * class.size();
+                lost += depots::give_back(blocks).lost;
+            });
+        }
+        self.lend(bins, account, lost.wrapping_neg());
+        bytes
+    }
+
+    /// Ends bins that nothing leads to any more. It is not for an intruder.
+    fn end_bins(&self, bins: &'static Bins, account: Option<&Account>) {
+        if self.holder == Holder::Intruder {
+            os::die(format_args!("internal error: a thread may be using these bins"));
+        }
+        // SAFETY: they were this heap's, and this is no intruder.
+        unsafe { self.drain(bins, account) };
+        BINS.give_back(bins);
+    }
+
+    fn end_own_bins(&self, place: usize) {
+        let Some(account) = self.dedicated[place].get() else { return };
+        let bins = account.own.get();
+        self.dedicated[place].set(None);
+        account.own.set(None);
+        account.mark.set(Mark::NOBODYS.0);
+        account.shard.gate().set(0);
+        bins.inspect(|bins| self.end_bins(bins, Some(account)));
+    }
+
+    /// Looks at the next tag with bins of its own, and ends those if the thread has moved on and the
+    /// tag has shrunk. Otherwise each tag that was once large would pin some spans on each thread.
+    #[inline]
+    pub(super) fn review_own_bins(&self) {
+        let mut places =
+            (1..=MAX_DEDICATED).map(|step| (usize::from(self.hand.get()) + step) % MAX_DEDICATED);
+        let is_idle =
+            |place: &usize| self.dedicated[*place].get().is_some_and(|it| !it.is_active());
+        let Some(place) = places.find(is_idle) else { return };
+        self.hand.set(place as u8);
+        if self.dedicated[place].get().is_some_and(|account| !deserves_spans(account)) {
+            self.end_own_bins(place);
+        }
+    }
+
+    pub(super) fn end_own_bins_of_all(&self) {
+        (0..MAX_DEDICATED).for_each(|place| self.end_own_bins(place));
+    }
+
+    /// For a heap without accounts, since their gates lead to the shared bins.
+    pub(super) fn end_shared_bins(&self) {
+        for link in &self.shared {
+            let bins = link.get();
+            link.set(None);
+            bins.inspect(|bins| self.end_bins(bins, None));
+        }
+    }
+}
