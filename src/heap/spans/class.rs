@@ -195,7 +195,7 @@ impl Class {
         AnyClass::of(layout).map(AnyClass::class)
     }
 
-    pub(crate) fn all() -> impl Iterator<Item = Class> {
+    pub(crate) fn all() -> impl Iterator<Item = Class> + Clone {
         (0..COUNT).map(Class)
     }
 
