@@ -7,6 +7,8 @@ mod common;
 mod support;
 
 mod descriptors;
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+mod filters;
 mod forks;
 mod privileges;
 mod signals;
