@@ -197,8 +197,8 @@ fn a_vast_mapping_with_little_in_it_is_divided_exactly_while_a_part_of_it_change
 #[test]
 fn rows_show_pinned_pages_and_untouched_reservations() {
     alone(|| {
-        let mut blocks = Vec::with_capacity(100_000);
-        tag("sparse").scope(|| blocks.extend((0..100_000).map(|_| Some(Box::new([1_u8; 256])))));
+        let mut blocks = Vec::with_capacity(400_000);
+        tag("sparse").scope(|| blocks.extend((0..400_000).map(|_| Some(Box::new([1_u8; 256])))));
         let keep_one_in_ten =
             |(index, block): (usize, &mut Option<_>)| drop(block.take_if(|_| index % 10 != 0));
         blocks.iter_mut().enumerate().for_each(keep_one_in_ten);
@@ -207,17 +207,17 @@ fn rows_show_pinned_pages_and_untouched_reservations() {
 
         let resident = measure();
         let row = |name| resident.rows().iter().find(|row| row.name == name).unwrap();
-        assert_eq!(row("sparse").usage.unwrap().live_bytes, 2_560_000);
+        assert_eq!(row("sparse").usage.unwrap().live_bytes, 10_240_000);
         // A tag's first blocks are in shared pages, whose holes are the heap's. It pins the rest.
         let (pinned, committed) =
             (row("sparse").resident_bytes, row("sparse").usage.unwrap().committed_bytes);
         assert_within_2_percent(pinned, committed as usize);
-        assert!(pinned + row("nmt/heap").resident_bytes >= 25_600_000);
+        assert!(pinned + row("nmt/heap").resident_bytes >= 102_400_000);
         if cfg!(feature = "hardened") {
             // There every page is shared.
-            assert_within_2_percent(pinned, 2_560_000);
+            assert_within_2_percent(pinned, 10_240_000);
         } else {
-            assert!(pinned > 25_600_000 * 3 / 4);
+            assert!(pinned > 102_400_000 * 3 / 4);
         }
         assert_eq!(row("idle").resident_bytes, 0);
         let text = resident.to_string();

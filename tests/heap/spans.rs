@@ -35,7 +35,7 @@ fn a_thread_has_bins_for_only_so_many_large_tags() {
         let _held: Vec<_> = tags.iter().map(hold).collect();
         let before = committed("tenant");
         let small: Vec<_> = tags.iter().map(|tag| tag.scope(|| Block::new(1000))).collect();
-        assert_eq!(committed("tenant") - before, 32 * 64 * KIB + 68 * 1000, "{}", nmt::report());
+        assert_eq!(committed("tenant") - before, 31 * 64 * KIB + 69 * 1000, "{}", nmt::report());
         // Another thread has no bins for them, and frees them all the same.
         on_a_thread(move || drop(small));
         nmt::trim();
@@ -207,8 +207,8 @@ fn a_busy_block_from_another_threads_span_does_not_stay() {
 fn nothing_is_written_to_a_free_block() {
     alone(|| {
         clock::stop();
-        let mut held = blocks(200, MIB);
-        held.iter_mut().for_each(|block| block.fill(0..200, 7));
+        let held: Vec<_> =
+            (0..5000).map(|_| Block::untouched(200, 8, false).unwrap().marked(7)).collect();
         let freed: Vec<_> = held.iter().step_by(4).map(Block::address).collect();
         let _kept: Vec<_> = held
             .into_iter()

@@ -202,20 +202,22 @@ fn the_public_types_cross_threads() {
 }
 
 #[test]
-fn a_report_takes_no_empty_span_from_a_tag() {
+fn a_report_takes_no_kept_block_from_a_tag() {
     alone(|| {
         let cycling = tag("cycling");
+        // A large tag has spans of its own, which the blocks that this thread keeps hold on to.
+        let _large = cycling.charge(100 << 20);
         let cycle =
             || drop(black_box((0..16_000).map(|_| Box::new([0u8; 64])).collect::<Vec<_>>()));
         let committed = || cycling.usage().committed_bytes;
-        // Once a second the heap gives its empty spans back, so it may take more than one try.
+        // Now and then the thread gives those blocks back, so it may take more than one try.
         let kept = (0..100).any(|_| {
             cycling.scope(cycle);
-            committed() > 512 << 10
+            committed() > 0
         });
         assert!(kept || cfg!(any(nmt_portable, feature = "hardened", not(target_os = "linux"))));
         let before = committed();
-        std::thread::sleep(std::time::Duration::from_secs(1));
+        std::thread::sleep(std::time::Duration::from_secs(3));
         let reports: [_; 100] = std::array::from_fn(|_| nmt::report());
         drop(reports);
         assert_eq!(committed(), before);

@@ -113,14 +113,15 @@ impl Call {
     #[inline]
     fn conclude(self, block: Live, claim: Option<Claim>, mean: u64) -> *mut u8 {
         let (thread, label) = (thread(), storage::label(&block));
-        if let (Some(heap), Some(account)) = (self.heap, self.account) {
-            thread.vet(heap, account);
-            heap.open_gate(account);
-        }
         let is_due = thread.may_allocate.is_overdrawn() || thread.may_free.is_overdrawn();
         // The gauges must know of a large block before its claim ends.
         let credit = self.heap.filter(|_| is_due).map(|heap| (heap, heap.settle(thread.current())));
         drop(claim);
+        // The account has just counted a block, so it is still active.
+        if let (Some(heap), Some(account)) = (self.heap, self.account) {
+            thread.vet(heap, account);
+            heap.open_gate(account);
+        }
         if label.is_sampled() {
             observer::notify(|it| {
                 (it.allocated)(block.address(), block.size(), &Tag::of(self.tag), mean as usize)
@@ -129,8 +130,6 @@ impl Call {
         if let Some((heap, credit)) = credit {
             thread.may_free.grant(credit);
             thread.may_allocate.grant(credit.min(upkeep::chores(heap, self.tag)));
-            // What was published may have brought a limit near.
-            thread.vet(heap, thread.current());
         }
         thread.may_allocate.cap(sampling::distance(mean));
         block.into_ptr()

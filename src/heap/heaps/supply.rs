@@ -46,7 +46,12 @@ impl Held {
     pub(super) fn own_bins(&self, account: &'static Account) -> Option<&'static Bins> {
         account.own.get().or_else(|| {
             let tag = account.shard.tag();
-            let place = self.dedicated.iter().find(|link| link.get().is_none())?;
+            // The first place is kept for `untagged`.
+            let place = self
+                .dedicated
+                .iter()
+                .skip((tag != TagId::UNTAGGED).into())
+                .find(|link| link.get().is_none())?;
             let bins = depots::prepare(tag).then(|| Bins::take(Tenant::Tag(tag)))??;
             place.set(Some(account));
             account.own.set(Some(bins));

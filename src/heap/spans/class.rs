@@ -126,11 +126,13 @@ static SHAPES: PerClass<Shape> = {
     let mut index = 0;
     while index < COUNT {
         let size = size_at(index);
-        // The shortest span with four blocks, of which at most an eighth is left over.
+        // The shortest span with four blocks, of which at most an eighth is left over if a
+        // descriptor has room for the labels of that many.
         let mut len = SLICE;
-        while len / size < 4 || len % size > len / 8 {
+        while len / size < 4 || len % size > len / 8 && (len + SLICE) / size <= MAX_BULKY_BLOCKS {
             len += SLICE;
         }
+        assert!(size <= MAX_SMALL || len / size <= MAX_BULKY_BLOCKS);
         let colours = Stride::for_size(size).colours as u16;
         // A row of labels that has a colour lies among the blocks, and any other after them.
         let label = if size <= MAX_SMALL && colours == 0 { LabelCell::SIZE } else { 0 };

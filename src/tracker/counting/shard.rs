@@ -105,10 +105,10 @@ impl Shard {
         (live as i64).unsigned_abs().max((lent as i64).unsigned_abs())
     }
 
-    /// A number that changes whenever something is counted.
+    /// How many blocks it has counted. It wraps.
     #[inline]
     pub(crate) fn traffic(&self) -> u32 {
-        self.counts.allocated.bytes().wrapping_add(self.counts.freed.bytes()) as u32
+        self.counts.allocated.read().1.wrapping_add(self.counts.freed.read().1) as u32
     }
 
     pub(crate) fn publish(&self) {
