@@ -1,56 +1,10 @@
 //! `FutureExt::limited`.
 
+use crate::parked::Parked;
 use crate::{KIB, MIB, NONE, block, child, eventually, limited, tag};
-use nmt::{FutureExt, Limit, Overrun, Tag};
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Wake, Waker};
+use nmt::{FutureExt, Limit, Tag};
 
-#[derive(Default)]
-struct Woken(AtomicBool);
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-/// A limited future that holds a block and never finishes, polled by hand.
-struct Parked {
-    future: Pin<Box<dyn Future<Output = Result<(), Overrun>>>>,
-    woken: Arc<Woken>,
-    tag: Tag,
-}
-
-impl Parked {
-    fn new(parent: &Tag, bytes: u64) -> Parked {
-        let tag = parent.transient("query").unwrap();
-        let future = async move {
-            let _held = block(&Tag::current(), bytes);
-            std::future::pending().await
-        };
-        let mut parked =
-            Parked { future: Box::pin(future.limited(&tag)), woken: Arc::default(), tag };
-        assert_eq!(parked.poll(), None);
-        parked
-    }
-
-    fn poll(&mut self) -> Option<Overrun> {
-        let waker = Waker::from(Arc::clone(&self.woken));
-        match self.future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(outcome) => outcome.err(),
-            Poll::Pending => None,
-        }
-    }
-
-    fn is_woken(&self) -> bool {
-        self.woken.0.load(Relaxed)
-    }
-}
-
-async fn grow(batches: u64) -> usize {
+pub async fn grow(batches: u64) -> usize {
     let mut held = Vec::new();
     for _ in 0..batches {
         held.push(block(&Tag::current(), MIB));
@@ -119,19 +73,58 @@ fn a_chosen_future_goes_on_if_there_is_room_again() {
 fn memory_that_lingers_is_waited_for_but_not_for_ever() {
     let tenant = limited("limited/linger", NONE.hard(50 * MIB));
     let [mut small, mut large] = [10, 1].map(|mib| Parked::new(&tenant, mib * MIB));
-    let _spawned = block(&large.tag, 60 * MIB);
     let start = std::time::Instant::now();
+    let _spawned = block(&large.tag, 45 * MIB);
     assert!(large.poll().is_some());
     eventually(|| small.is_woken());
-    assert!(start.elapsed().as_millis() >= 400, "the next was chosen at once");
+    assert!(start.elapsed().as_secs() >= 5, "the next was chosen too soon");
     assert!(small.poll().is_some());
+}
+
+#[test]
+fn what_a_closed_tag_leaves_behind_is_not_waited_for() {
+    let tenant = limited("limited/survivors", NONE.hard(50 * MIB));
+    let [mut small, mut large] = [10, 1].map(|mib| Parked::new(&tenant, mib * MIB));
+    let _cached = block(&large.tag, 45 * MIB);
+    assert!(large.poll().is_some());
+    drop(large);
+    assert!(small.poll().is_some());
+}
+
+#[test]
+fn futures_that_share_a_tag_end_one_at_a_time() {
+    let tenant = limited("limited/shared-tag", NONE.hard(100 * MIB));
+    let queries = tenant.child("queries").unwrap();
+    let hold = |_| {
+        Parked::on(queries.clone(), async {
+            let _held = block(&Tag::current(), 10 * MIB);
+            std::future::pending().await
+        })
+    };
+    let mut all = Vec::from_iter((0..8).map(hold));
+    let _spike = tenant.charge(45 * MIB);
+    all.retain_mut(|query| query.poll().is_none());
+    assert_eq!((all.len(), tenant.over_budget()), (5, false));
+}
+
+#[test]
+fn an_inner_runaway_ends_and_not_the_future_around_it() {
+    let tenant = limited("limited/nested", NONE.hard(100 * MIB));
+    let mut session = Parked::new(&tenant, 10 * MIB);
+    let mut query = Parked::new(&session.tag, 20 * MIB);
+    let _spawned = block(&query.tag, 80 * MIB);
+    assert!(session.poll().is_none() && query.poll().is_some() && session.poll().is_none());
+
+    // A limit of its own ends it, whoever holds the memory.
+    session.tag.set_budget(NONE.hard(50 * MIB));
+    assert_eq!(session.poll().unwrap().tag, Some(session.tag));
 }
 
 #[test]
 fn a_future_that_is_never_polled_shields_no_other() {
     let tenant = limited("limited/stuck", NONE.hard(50 * MIB));
     let [mut small, _stuck] = [10, 30].map(|mib| Parked::new(&tenant, mib * MIB));
-    let _spike = tenant.charge(45 * MIB);
+    let _spike = tenant.charge(15 * MIB);
     eventually(|| small.is_woken());
     assert!(small.poll().is_some());
 }

@@ -7,13 +7,17 @@ mod charges;
 mod credit;
 mod hard;
 mod limited;
+mod model;
+mod parked;
 mod readers;
 mod reclaim;
 mod refusals;
 mod service;
 mod shards;
 mod soft;
+mod spared;
 mod summaries;
+mod tenants;
 
 use common::{child, tag};
 use nmt::{Budget, Tag};
@@ -51,7 +55,7 @@ fn try_block(tag: &Tag, size: u64) -> Option<Vec<u8>> {
 
 /// Waits for what another thread does.
 #[track_caller]
-fn eventually(holds: impl Fn() -> bool) {
+fn eventually(mut holds: impl FnMut() -> bool) {
     let start = std::time::Instant::now();
     while !holds() {
         assert!(start.elapsed().as_secs() < 30, "it never happened");

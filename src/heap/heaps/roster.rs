@@ -3,6 +3,7 @@
 use super::heap::Heap;
 use crate::heap::depots::Depot;
 use crate::os::{ForkLock, Link, Lock};
+use crate::tracker::budget::{UNPUBLISHED, VisitShards};
 use crate::tracker::space;
 
 /// How many heaps there are.
@@ -12,6 +13,10 @@ static ALL: Link<Heap> = Link::none();
 /// Under `ROSTER`.
 static IDLE: Link<Heap> = Link::none();
 
+/// The other accounts have published everything.
+static VISIT_ACTIVE: VisitShards =
+    |visit| all().flat_map(Heap::active).for_each(|it| visit(&it.shard));
+
 /// A heap that no other thread has.
 pub(super) fn take() -> Option<&'static Heap> {
     let mut count = ROSTER.lock();
@@ -19,6 +24,7 @@ pub(super) fn take() -> Option<&'static Heap> {
         let heap: &Heap = space::make()?;
         heap.depot.set(Depot::assign(*count));
         *count += 1;
+        UNPUBLISHED.set(Some(&VISIT_ACTIVE));
         ALL.push(heap, |heap| &heap.next);
         Some(heap)
     })

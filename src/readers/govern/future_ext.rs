@@ -26,8 +26,9 @@ pub trait FutureExt: Future + Sized {
     /// Like [`tagged`](FutureExt::tagged), but the future is dropped, and gives `Err`, if a hard limit
     /// on `tag` is passed before or after a poll. That includes the last poll, whose output is dropped.
     ///
-    /// If the limit is an ancestor's or the process's, the limited future whose tag holds most ends
-    /// first, and is woken for that. Others end only if that was not enough.
+    /// Reclaimers under the limit go first. If the limit is an ancestor's or the process's, the futures
+    /// whose tags hold most end, as few as bring the figure under it, and are woken for that. If ending
+    /// all of them would not, only those that go on growing end.
     ///
     /// ```
     /// # #[global_allocator] static ALLOC: nmt::Nmt = nmt::Nmt::new();

@@ -1,4 +1,4 @@
-//! Acting on limits: ending futures at a hard one, and calling reclaimers at a soft one.
+//! Acting on limits: ending futures at a hard one, and calling reclaimers before that.
 //!
 //! Nothing here runs, and no thread exists, until a program limits a future or registers a reclaimer.
 
@@ -6,6 +6,7 @@ mod future_ext;
 mod limited;
 mod reclaim;
 mod table;
+mod tree;
 mod worker;
 
 pub use future_ext::FutureExt;

@@ -9,8 +9,8 @@ use crate::tracker::budget::ON_PASSING;
 use crate::{Limit, heap};
 use std::io;
 use std::ops::ControlFlow;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -21,15 +21,45 @@ pub(super) struct Worker {
     name: Name,
     /// The fork generation in which the thread was started.
     started: Table<Option<u64>>,
+    /// One more than the fork generation in which the thread lives, or zero. It guards no data.
+    alive_in: AtomicU64,
     thread: Link<Thread>,
     /// A reclaimer that parks may use up the thread's token, so that alone would lose a call.
     is_called: AtomicBool,
 }
 
+/// Lasts as long as a worker's thread, which stops if the program confines itself.
+struct Life {
+    worker: &'static Worker,
+    step: fn() -> Option<Duration>,
+}
+
+impl Life {
+    fn turn(&self, due: &mut Option<Instant>) {
+        self.worker.turn(self.step, due);
+    }
+}
+
+impl Drop for Life {
+    fn drop(&mut self) {
+        self.worker.alive_in.store(0, Relaxed);
+        if matches!(self.worker.name, Name::Limits) {
+            // Nothing else would wake the futures that are paused.
+            let _ = std::panic::catch_unwind(self.step);
+        }
+    }
+}
+
 impl Worker {
     const fn new(name: Name) -> Worker {
         let is_called = AtomicBool::new(false);
-        Worker { name, started: Table::new(None), thread: Link::none(), is_called }
+        Worker {
+            name,
+            started: Table::new(None),
+            alive_in: AtomicU64::new(0),
+            thread: Link::none(),
+            is_called,
+        }
     }
 
     /// Starts the thread, unless this process has it. It runs `step` at once, after each call, and
@@ -46,12 +76,18 @@ impl Worker {
             return Ok(());
         }
         ON_PASSING.set(Some(&TELL));
-        let mut due = Some(Instant::now());
+        self.alive_in.store(heap::generation() + 1, Relaxed);
+        let (life, mut due) = (Life { worker: self, step }, Some(Instant::now()));
         let spawned = background::spawn(self.name, move || {
-            self.turn(step, &mut due);
+            life.turn(&mut due);
             ControlFlow::Continue(())
         });
         spawned.map(drop).inspect_err(|_| self.started.with(|started| *started = None))
+    }
+
+    /// Whether this process has the thread. It takes no lock.
+    pub(super) fn is_alive(&self) -> bool {
+        self.alive_in.load(Relaxed) == heap::generation() + 1
     }
 
     /// Has the thread look again. It neither allocates nor waits.

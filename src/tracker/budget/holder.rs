@@ -3,18 +3,22 @@
 use super::{FOLLOWS_CGROUP, exactly_charged, overrun};
 use crate::os::atomic::Ordering::Relaxed;
 use crate::tracker::counting::crossings::charged;
-use crate::tracker::nodes::{Limit, Node, builtin};
+use crate::tracker::nodes::{Limit, Node, Watcher, builtin};
 use crate::tracker::overrun::Overrun;
 use crate::tracker::tags::Tag;
 use std::marker::PhantomData;
 
 /// A tag with its descendants, or the process. It borrows a handle that keeps it open.
 #[derive(Clone, Copy)]
-pub(crate) struct Holder<'a>(&'static Node, PhantomData<&'a Tag>);
+pub(crate) struct Holder<'a>(pub(super) &'static Node, PhantomData<&'a Tag>);
 
 impl<'a> Holder<'a> {
     pub(crate) fn of(tag: &'a Tag) -> Holder<'a> {
         Holder(tag.node(), PhantomData)
+    }
+
+    pub(super) fn from_node(node: &'static Node) -> Holder<'a> {
+        Holder(node, PhantomData)
     }
 
     /// Whose limit it is.
@@ -27,17 +31,18 @@ impl<'a> Holder<'a> {
         self.0.lineage().map(|node| Holder(node, PhantomData))
     }
 
-    pub(crate) fn is(self, other: Holder<'_>) -> bool {
-        self.0.is(other.0)
-    }
-
     pub(crate) fn contains(self, tag: &Tag) -> bool {
         self.0.contains(tag.node())
     }
 
-    /// Sorts descendants before their ancestors, and is equal only for the same holder.
-    pub(crate) fn inner_first(self) -> (u8, u32) {
-        (u8::MAX - self.0.depth(), self.0.id().bits())
+    /// How many parts its name has.
+    pub(crate) fn depth(self) -> u8 {
+        self.0.depth()
+    }
+
+    /// The key of its watch, if `watcher` has one on it.
+    pub(crate) fn key(self, watcher: Watcher) -> Option<u32> {
+        self.0.limits.watch(watcher).map(|watch| watch.key)
     }
 
     /// What its limits act on, as far as it was published. It takes no lock.
@@ -45,7 +50,7 @@ impl<'a> Holder<'a> {
         charged(self.0)
     }
 
-    /// It takes the registry's lock.
+    /// It may take the registry's lock.
     pub(crate) fn exactly_charged(self) -> u64 {
         exactly_charged(self.0)
     }
@@ -53,6 +58,11 @@ impl<'a> Holder<'a> {
     /// The limit of that kind, or `u64::MAX`.
     pub(crate) fn limit(self, kind: Limit) -> u64 {
         self.0.limits.of(kind)
+    }
+
+    /// Changes whenever its hard limit comes to be passed.
+    pub(crate) fn passings(self) -> u32 {
+        self.0.limits.passings.get()
     }
 
     /// Whether its limits act on a cgroup's working set, which falls only once free pages are purged.

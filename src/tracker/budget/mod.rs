@@ -3,12 +3,18 @@
 //! The gauges say cheaply that a limit is far away. Before anything is refused or aborted, the
 //! exact figure is read, so a request that fits is never turned down because a gauge lags.
 
+mod figure;
 mod holder;
 pub(crate) mod last_words;
+mod watched;
 
-pub(crate) use super::counting::crossings::{BUDGETS, Nearings, ON_NEARING, ON_PASSING, is_near};
-use super::counting::crossings::{OUTSIDE, announce, charged, outside};
+pub(crate) use super::counting::BUDGETS;
+use super::counting::changes;
+pub(crate) use super::counting::changes::take as take_changes;
+pub(crate) use super::counting::crossings::{Nearings, ON_NEARING, ON_PASSING, is_near};
+use super::counting::crossings::{OUTSIDE, announce, charged};
 use super::nodes::{Budget, Limit, Node, builtin};
+pub(crate) use super::nodes::{Watch, Watcher};
 use super::overrun::Overrun;
 pub(crate) use super::overrun::Refusal;
 use super::tags::Tag;
@@ -16,7 +22,10 @@ use super::{alarm, census, error, name, space};
 use crate::os;
 use crate::os::atomic::AtomicU8;
 use crate::os::atomic::Ordering::{Acquire, Relaxed, Release};
+pub(crate) use figure::{UNPUBLISHED, VisitShards};
+use figure::{by_census, exactly_charged};
 pub(crate) use holder::Holder;
+pub(crate) use watched::Watched;
 
 /// No machine holds more, and the cap keeps the sum of all claims from wrapping.
 const MAX_CLAIM: u64 = 1 << 50;
@@ -32,6 +41,7 @@ pub(crate) fn set_outside_usage(usage: Option<u64>) {
     let charged = builtin::PROCESS.gauges.charged() + builtin::NMT.gauges.charged();
     OUTSIDE.store(usage.map_or(0, |usage| usage.saturating_sub(charged)), Relaxed);
     FOLLOWS_CGROUP.store(usage.is_some().into(), Relaxed);
+    changes::note(&builtin::PROCESS);
     announce(&builtin::PROCESS);
     enforce_fatal(&builtin::PROCESS, 0, 0);
 }
@@ -64,15 +74,12 @@ fn replace(node: &'static Node, budget: Budget) {
         let _budgets = BUDGETS.lock();
         node.limits.set(budget);
     }
+    changes::note(node);
     announce(node);
     if is_near(node) {
         // Other threads may be inside `fallible`, with credit from before.
         census::revoke_credit_under(node);
     }
-}
-
-fn exactly_charged(node: &'static Node) -> u64 {
-    census::budgeted_bytes(node).saturating_add(outside(node))
 }
 
 /// Aborts if `bytes` more for `asker`, which is open, would pass a fatal limit. `lag` is the calling
@@ -81,8 +88,9 @@ fn exactly_charged(node: &'static Node) -> u64 {
 pub(crate) fn enforce_fatal(asker: &'static Node, bytes: u64, lag: i64) {
     for node in asker.lineage().filter(|node| node.limits.any()) {
         let passes = |charged: u64| charged.saturating_add(bytes) > node.limits.of(Limit::Fatal);
-        if passes(charged(node).saturating_add_signed(lag)) {
-            let exact = exactly_charged(node);
+        if passes(charged(node).saturating_add_signed(lag)) && passes(exactly_charged(node)) {
+            // Nothing undoes an abort, so it waits for the reading that other threads disturb least.
+            let exact = by_census(node);
             if passes(exact) {
                 alarm::fatal(asker, bytes, node, &overrun(node, Limit::Fatal, exact));
             }

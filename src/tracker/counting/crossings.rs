@@ -1,15 +1,11 @@
 //! What a node's limits act on, and telling subscribers when it crosses one.
 
-use super::MAX_LAG;
+use super::{BUDGETS, MAX_LAG, changes};
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
-use crate::os::{Link, Lock, Solo};
+use crate::os::{Link, Solo};
 use crate::tracker::nodes::{Limit, Node, builtin};
 use crate::tracker::notices::{self, Notice};
-
-/// It is held to replace a budget, to admit a request or to tell of a crossing, so that each is one
-/// step.
-pub(crate) static BUDGETS: Lock<()> = Lock::new(());
 
 /// What the kernel counts for the process beyond its charged bytes. It guards no other data.
 pub(in crate::tracker) static OUTSIDE: AtomicU64 = AtomicU64::new(0);
@@ -59,11 +55,19 @@ pub(in crate::tracker) fn charged(node: &Node) -> u64 {
     node.gauges.charged() + outside(node)
 }
 
-/// Tells subscribers if the charged bytes of `node` have crossed a limit.
+/// Tells watchers that the charged bytes of `node` have moved, and subscribers if they crossed a limit.
 #[inline]
 pub(super) fn watch(node: &'static Node) {
-    if node.limits.any() {
-        announce(node);
+    #[cold]
+    #[inline(never)]
+    fn tell(node: &'static Node) {
+        changes::note(node);
+        if node.limits.any() {
+            announce(node);
+        }
+    }
+    if node.limits.is_heeded() {
+        tell(node);
     }
 }
 
@@ -103,6 +107,7 @@ fn announce_changes(node: &'static Node) {
         }
         for limit in Limit::ALL.into_iter().filter(|kind| changed >> *kind as u8 & 1 == 1) {
             let (limit_bytes, over) = (node.limits.of(limit), passed >> limit as u8 & 1 == 1);
+            node.limits.passings.add(u32::from(over && limit == Limit::Hard));
             notices::emit(Notice::Budget { node, limit, limit_bytes, charged_bytes, over });
             if let Some(tell) = ON_PASSING.get().filter(|_| over) {
                 tell(limit);

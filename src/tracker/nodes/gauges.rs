@@ -98,7 +98,13 @@ impl Gauges {
 
     #[inline]
     pub(crate) fn charged(&self) -> u64 {
-        not_negative(self.live.load(Relaxed).wrapping_add(self.other.load(Relaxed)))
+        self.balance().max(0) as u64
+    }
+
+    /// The charged bytes. They are negative if frees were published before their allocations.
+    #[inline]
+    pub(in crate::tracker) fn balance(&self) -> i64 {
+        self.live.load(Relaxed).wrapping_add(self.other.load(Relaxed)) as i64
     }
 
     #[inline]

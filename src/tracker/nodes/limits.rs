@@ -1,11 +1,14 @@
 //! A budget, and the cells in which a node keeps it.
 
-use crate::os::Solo;
+use super::watch::{Watch, Watcher};
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU8, AtomicU64};
+use crate::os::{Link, Solo};
 use crate::tracker::cells::zeroable;
 
 const UNLIMITED: u64 = u64::MAX;
+/// The bit of `heeded` for a budget. Those below it are the watchers'.
+const BY_BUDGET: u8 = 1 << Watcher::COUNT;
 
 /// Limits on the `charged_bytes` of a tag with its descendants, or of the process.
 ///
@@ -45,7 +48,7 @@ impl Budget {
         Budget([UNLIMITED; 3])
     }
 
-    /// Past `bytes`, [`Tag::over_budget`](crate::Tag::over_budget) is true, and nothing else happens.
+    /// Past `bytes`, [`Tag::over_budget`](crate::Tag::over_budget) is true, and reclaimers are called.
     pub const fn soft(self, bytes: u64) -> Budget {
         self.with(Limit::Soft, bytes)
     }
@@ -94,9 +97,25 @@ pub(crate) struct Limits {
     /// One bit for each limit that subscribers were told is passed, and one that says whether a
     /// limit is near. It changes under that lock too.
     pub(in crate::tracker) announced: AtomicU8,
+    /// How often the hard limit has come to be passed. It grows under that lock, and wraps.
+    pub(in crate::tracker) passings: Solo<u32>,
+    /// By [`Watcher`], who sets it while the tag is open. Closing the tag clears it.
+    watches: [Link<Watch>; Watcher::COUNT],
+    /// Whether there is a budget, and each watch, so that publishing makes one test for all.
+    heeded: AtomicU8,
 }
 
-zeroable!(Limits { lowest, bytes, admitted, released, refusals, announced });
+zeroable!(Limits {
+    lowest,
+    bytes,
+    admitted,
+    released,
+    refusals,
+    announced,
+    passings,
+    watches,
+    heeded
+});
 
 impl Limits {
     pub(crate) const fn new() -> Limits {
@@ -107,16 +126,48 @@ impl Limits {
             released: AtomicU64::new(0),
             refusals: AtomicU64::new(0),
             announced: AtomicU8::new(0),
+            passings: Solo::<u32>::new(0),
+            watches: [const { Link::none() }; Watcher::COUNT],
+            heeded: AtomicU8::new(0),
         }
     }
 
     pub(crate) fn reset(&self) {
-        self.set(Budget::unlimited());
+        self.store(Budget::unlimited());
+        self.heeded.store(0, Relaxed);
         self.refusals.store(0, Relaxed);
         self.announced.store(0, Relaxed);
     }
 
     pub(in crate::tracker) fn set(&self, budget: Budget) {
+        self.store(budget);
+        self.heed(BY_BUDGET, self.any());
+    }
+
+    pub(in crate::tracker) fn watch(&self, watcher: Watcher) -> Option<&'static Watch> {
+        self.watches[watcher as usize].get()
+    }
+
+    pub(in crate::tracker) fn set_watch(&self, watcher: Watcher, watch: Option<&'static Watch>) {
+        self.watches[watcher as usize].set(watch);
+        self.heed(1 << watcher as u8, watch.is_some());
+    }
+
+    /// Whether there is a budget or a watch.
+    #[inline]
+    pub(in crate::tracker) fn is_heeded(&self) -> bool {
+        self.heeded.load(Relaxed) != 0
+    }
+
+    fn heed(&self, bit: u8, is_on: bool) {
+        if is_on {
+            self.heeded.fetch_or(bit, Relaxed);
+        } else {
+            self.heeded.fetch_and(!bit, Relaxed);
+        }
+    }
+
+    fn store(&self, budget: Budget) {
         self.bytes.iter().zip(budget.0).for_each(|(limit, bytes)| limit.store(bytes, Relaxed));
         self.lowest.store(budget.0.into_iter().fold(UNLIMITED, u64::min), Relaxed);
     }

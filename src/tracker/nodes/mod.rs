@@ -12,6 +12,7 @@ mod node;
 mod shard_counts;
 pub(super) mod slots;
 pub(super) mod stripe;
+mod watch;
 
 pub(super) use counter::Urgency;
 #[cfg(feature = "cli")]
@@ -25,6 +26,7 @@ pub use limits::{Budget, Limit};
 pub(crate) use node::Node;
 pub(super) use node::Role;
 pub(super) use shard_counts::ShardCounts;
+pub(crate) use watch::{Watch, Watcher};
 
 crate::tracker::cells::layout! {
     .and(builtin::LAYOUT)

@@ -6,7 +6,7 @@ use super::table::Table;
 use crate::os::Lock;
 use crate::tracker::cells::text::SharedText;
 use crate::tracker::cells::{Branch, List};
-use crate::tracker::counting::transfer;
+use crate::tracker::counting::{changes, transfer};
 use crate::tracker::nodes::slots::{self, Page};
 use crate::tracker::nodes::stripe::SoleWalker;
 use crate::tracker::nodes::{Node, Role, TagId, builtin, directory};
@@ -301,6 +301,7 @@ impl Registry {
     /// No census can run meanwhile, so none finds the tag's figures in neither place.
     fn close(&mut self, node: &'static Node, parent: &'static Node) {
         node.serial.set(0);
+        changes::note_closing(node);
         let counts = directory::close(node);
         parent.children.remove(node);
         node.name.set(None);

@@ -1,209 +1,224 @@
-//! Choosing which limited future ends.
+//! Acting on the rule: asking reclaimers, choosing futures, and judging one that is polled.
 //!
-//! Under one limit, one future is chosen at a time, and the next only once it has been dropped. A choice
-//! is no sentence: the future is woken, and judged again when it is polled.
+//! A choice is no sentence. The future is woken, and judged again when it is polled.
 
+use super::ledger::{Entry, Fate, Ledger, Wait, is_passed};
+use super::rule::Reading;
 use crate::front::scope::as_reader;
 use crate::readers::background::patiently;
+use crate::readers::govern::reclaim::{self, Errand, Progress};
 use crate::readers::govern::table::{Table, lock};
-use crate::readers::govern::worker::LIMITS;
+use crate::readers::govern::tree::Key;
+use crate::readers::govern::worker::{LIMITS, RECLAIM};
 use crate::tracker::budget::Holder;
-use crate::tracker::tags::WeakTag;
 use crate::{Limit, Overrun, Tag, heap};
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-/// How long the others wait for a chosen future to be polled, and then for its tag's memory to go,
-/// which tasks that it has aborted may still hold.
-const GRACE: Duration = Duration::from_millis(500);
+/// How long reclaimers get, a chosen future to be polled, and its tag's memory to go afterwards.
+const PATIENCE: Duration = Duration::from_secs(5);
 /// How often the thread looks again while a limit over some future stays passed.
 const TICK: Duration = Duration::from_millis(50);
 
-struct Entry {
-    /// Newer entries have higher ones.
-    key: u64,
-    tag: Tag,
-    waker: Mutex<Option<Waker>>,
-    /// Whether it is among the chosen. It changes under the table's lock, and a wake follows that.
-    is_chosen: AtomicBool,
+pub(super) enum Verdict {
+    Go,
+    /// It must not be polled until it is woken.
+    Pause,
+    End(Overrun),
 }
 
-/// What the tag of a future that was ended still held.
-struct Remains {
-    tag: WeakTag,
-    bytes: u64,
-    since: Instant,
-}
-
-/// How far a holder's gauges were from its exact figure.
-#[derive(Clone, Copy)]
-struct Lag {
-    of: (u8, u32),
-    bytes: i64,
-    holds_until: Instant,
-}
-
-struct Futures {
-    all: BTreeMap<u64, Arc<Entry>>,
-    chosen: BTreeMap<u64, Instant>,
-    remains: Vec<Remains>,
-    lag: Option<Lag>,
+struct Arbiter {
+    ledger: Ledger,
+    /// The limits whose reclaimers are to be asked once the table's lock is open.
+    errands: Vec<(Overrun, Errand)>,
     /// A future has ended under a cgroup's limit, which counts the freed pages until they are purged.
     wants_trim: bool,
 }
 
-static FUTURES: Table<Futures> = Table::new(Futures {
-    all: BTreeMap::new(),
-    chosen: BTreeMap::new(),
-    remains: Vec::new(),
-    lag: None,
-    wants_trim: false,
-});
-
-/// The holders at and above `tag` whose hard limits seem to be passed, nearest first.
-fn passed(tag: &Tag) -> impl Iterator<Item = Holder<'_>> {
-    Holder::of(tag).lineage().filter(|holder| {
-        let limit = holder.limit(Limit::Hard);
-        limit != u64::MAX && holder.charged() > limit
-    })
+/// Runs `f` on an arbiter that is up to date, and then does what it has left to do outside the lock.
+fn with_arbiter<R>(f: impl FnOnce(&mut Arbiter) -> R) -> R {
+    static ARBITER: Table<Arbiter> =
+        Table::new(Arbiter { ledger: Ledger::new(), errands: Vec::new(), wants_trim: false });
+    let (result, wakers, errands) = ARBITER.with(|arbiter| {
+        arbiter.ledger.catch_up();
+        let result = f(arbiter);
+        (result, std::mem::take(&mut arbiter.ledger.wakers), std::mem::take(&mut arbiter.errands))
+    });
+    errands.into_iter().for_each(|(limit, errand)| reclaim::send(Holder::behind(&limit), errand));
+    wakers.into_iter().for_each(Waker::wake);
+    result
 }
 
-impl Futures {
-    /// The overrun, if `holder` passes its hard limit even without `leaving` bytes. Gauges lag, so they
-    /// alone end no future.
-    fn confirm(&mut self, holder: Holder<'_>, leaving: u64) -> Option<Overrun> {
-        let passes = |charged: &u64| charged.saturating_sub(leaving) > holder.limit(Limit::Hard);
-        let gauge = Some(holder.charged()).filter(passes)?;
-        let (of, now) = (holder.inner_first(), Instant::now());
-        // A census holds up every tag that opens or closes, and thousands of futures may end in a row.
-        // So its finding serves for ten times as long as it took.
-        let known = self.lag.filter(|lag| lag.of == of && now < lag.holds_until);
-        let charged =
-            known.map(|lag| gauge.saturating_add_signed(lag.bytes)).unwrap_or_else(|| {
-                let exact = holder.exactly_charged();
-                // If the gauges moved meanwhile, the difference is no lag.
-                self.lag = (holder.charged() == gauge).then(|| Lag {
-                    of,
-                    bytes: exact.wrapping_sub(gauge) as i64,
-                    holds_until: now + now.elapsed() * 10,
-                });
-                exact
-            });
-        passes(&charged).then(|| holder.overrun(Limit::Hard, charged))
-    }
+/// The tag whose future is being polled, and which needs no waking.
+#[derive(Clone, Copy)]
+struct Polled {
+    key: Key,
+    /// The limit for which it had been chosen, whose reclaimers have had their turn.
+    chosen_by: Option<Key>,
+}
 
-    fn mark(&mut self, entry: &Entry) {
-        self.chosen.insert(entry.key, Instant::now());
-        entry.is_chosen.store(true, Relaxed);
-    }
+impl Arbiter {
+    /// Chooses all that must end for the limit of the branch `key`. Returns the overrun if it did.
+    fn review(&mut self, key: Key, polled: Option<Polled>) -> Option<Overrun> {
+        // The figure is read on both sides of the shares, which add up to something in between.
+        let before = self.ledger.tree.watched(key).charged();
+        self.ledger.catch_up();
+        let tree = &self.ledger.tree;
+        let holder = tree.has(key).then(|| tree.watched(key).holder())??;
+        let (limit, after) = (holder.limit(Limit::Hard), holder.charged());
+        let mut reading = Reading { limit, least: before.min(after), most: before.max(after) };
 
-    /// Returns whether it was chosen.
-    fn unmark(&mut self, entry: &Entry) -> bool {
-        entry.is_chosen.store(false, Relaxed);
-        self.chosen.remove(&entry.key).is_some()
-    }
+        // Gauges lag, so they alone end no future. A culprit's handle keeps the holder open.
+        let exact = self.culprit(key, reading).map(|_| holder.exactly_charged());
+        let figure = exact.unwrap_or(after);
+        reading.least = reading.least.min(figure);
+        let is_appeal = polled.is_some_and(|it| it.chosen_by == Some(key));
+        if self.culprit(key, reading).is_some() && !is_appeal && self.waits(key, holder) {
+            self.ledger.stirred.insert(self.ledger.tree.inner_first(key));
+            return None;
+        }
+        self.end_wait(key);
 
-    /// The bytes under `holder` that are on their way out, or `None` while a chosen future is awaited.
-    fn leaving(&mut self, holder: Holder<'_>) -> Option<u64> {
-        let mut bytes = 0;
-        for (key, since) in &self.chosen {
-            let tag = &self.all.get(key)?.tag;
-            if holder.contains(tag) {
-                (since.elapsed() >= GRACE).then_some(())?;
-                bytes += Holder::of(tag).charged();
+        let mut overrun = None;
+        while let Some(culprit) = self.culprit(key, reading) {
+            overrun.get_or_insert_with(|| holder.overrun(Limit::Hard, figure));
+            self.ledger
+                .set_fate(culprit, Fate::Chosen { by: key, until: Instant::now() + PATIENCE });
+            if polled.is_none_or(|it| it.key != culprit) {
+                let newest = self.ledger.tree[culprit].futures.values().next_back();
+                self.ledger.wakers.extend(newest.and_then(|entry| entry.summon()));
             }
         }
-        self.remains.retain(|remains| {
-            let tag = remains.tag.upgrade().filter(|_| remains.since.elapsed() < GRACE);
-            let Some(tag) = tag else { return false };
-            let left = remains.bytes.min(Holder::of(&tag).charged());
-            bytes += if holder.contains(&tag) { left } else { 0 };
-            left > 0
-        });
-        Some(bytes)
+        let shares = &mut self.ledger.tree[key].shares;
+        shares.count_growth(shares.is_passed(reading));
+        overrun
     }
 
-    /// Chooses the future that must end for the limit of `holder`, if one must. Of those that hold the
-    /// same, it is the one that is `polled`, or else the newest.
-    fn choose(&mut self, holder: Holder<'_>, polled: Option<u64>) -> Option<(Arc<Entry>, Overrun)> {
-        let leaving = self.leaving(holder)?;
-        let overrun = self.confirm(holder, leaving)?;
-        let candidates = self.all.values().filter(|it| !it.is_chosen.load(Relaxed));
-        let largest = candidates
-            .filter(|it| holder.contains(&it.tag))
-            .max_by_key(|it| (Holder::of(&it.tag).charged(), Some(it.key) == polled))
-            .cloned()?;
-        self.mark(&largest);
-        Some((largest, overrun))
-    }
-
-    /// Chooses under each of these limits. Returns the wakers of the chosen.
-    fn choose_under<'a>(&mut self, holders: impl Iterator<Item = Holder<'a>>) -> Vec<Waker> {
-        holders.filter_map(|holder| self.choose(holder, None)?.0.take_waker()).collect()
-    }
-
-    /// Why the future of `entry` must end now, if it must. Others that must are added to `wakers`.
-    fn judge(&mut self, entry: &Entry, wakers: &mut Vec<Waker>) -> Option<Overrun> {
-        self.unmark(entry);
-        passed(&entry.tag).find_map(|holder| {
-            if holder.is(Holder::of(&entry.tag)) {
-                return self.confirm(holder, 0).inspect(|_| self.mark(entry));
-            }
-            let (chosen, overrun) = self.choose(holder, Some(entry.key))?;
-            if chosen.key == entry.key {
-                return Some(overrun);
-            }
-            wakers.extend(chosen.take_waker());
-            None
+    /// Reviews each limit at or above `tag` that is passed, nearest first. Returns the overrun of the
+    /// first that chooses the polled tag.
+    fn review_upwards(&mut self, tag: &Tag, polled: Option<Polled>) -> Option<Overrun> {
+        Holder::of(tag).lineage().filter(|holder| is_passed(*holder)).find_map(|holder| {
+            let overrun = self.review(self.ledger.tree.find(holder)?, polled)?;
+            matches!(self.ledger.tree[polled?.key].fate, Fate::Chosen { .. }).then_some(overrun)
         })
     }
 
-    fn leave(&mut self, entry: &Entry) -> Vec<Waker> {
-        self.all.remove(&entry.key);
-        if !self.unmark(entry) {
-            return Vec::new();
-        }
-        let own = Holder::of(&entry.tag);
-        // What a future that still runs holds is not on its way out.
-        if own.charged() > 0 && !self.all.values().any(|other| own.contains(&other.tag)) {
-            let (tag, since) = (WeakTag::new(&entry.tag), Instant::now());
-            self.remains.retain(|remains| {
-                remains.since.elapsed() < GRACE
-                    && remains.tag.upgrade().is_some_and(|earlier| !own.contains(&earlier))
-            });
-            self.remains.push(Remains { tag, bytes: own.charged(), since });
-        }
-        if own.lineage().any(Holder::follows_cgroup) {
-            self.wants_trim = true;
-            LIMITS.call();
-        }
-        self.choose_under(passed(&entry.tag))
+    fn culprit(&self, key: Key, reading: Reading) -> Option<Key> {
+        let stake = &self.ledger.tree[key];
+        // A future answers for all that is under a limit of its own.
+        let is_own = stake.fate == Fate::Running && reading.least > reading.limit;
+        if is_own { Some(key) } else { stake.shares.culprit(reading) }
     }
-}
 
-impl Entry {
-    /// If the lock is held, the future is being polled, and is about to be judged anyway.
-    fn take_waker(&self) -> Option<Waker> {
-        self.waker.try_lock().ok()?.take()
+    /// Whether the reclaimers under a limit are still at work. The first call sets them to it.
+    fn waits(&mut self, key: Key, holder: Holder<'_>) -> bool {
+        let stake = &mut self.ledger.tree[key];
+        // Only the one thread is sure to end a wait, and only the other calls reclaimers.
+        let is_served = reclaim::is_any_under(holder) && LIMITS.is_alive() && RECLAIM.is_alive();
+        // Tasks cannot be paused. Once they have added the whole limit, no cache can make up for it.
+        if !is_served || stake.shares.added() >= holder.limit(Limit::Hard) {
+            return false;
+        }
+        stake.shares.count_growth(true);
+        let now = Instant::now();
+        match stake.wait.as_ref().map(|wait| (wait.errand.progress(), wait.until)) {
+            Some((Progress::UnderWay, until)) => return now < until,
+            Some((Progress::Exhausted, _)) => return false,
+            Some((Progress::Done, _)) | None => {}
+        }
+        let (errand, paused) = (Errand::default(), stake.wait.take().map(|wait| wait.paused));
+        self.errands.push((holder.overrun(Limit::Hard, 0), errand.clone()));
+        stake.wait =
+            Some(Wait { errand, until: now + PATIENCE, paused: paused.unwrap_or_default() });
+        true
+    }
+
+    fn end_wait(&mut self, key: Key) {
+        let Ledger { tree, wakers, .. } = &mut self.ledger;
+        for (key, serial) in tree[key].wait.take().into_iter().flat_map(|wait| wait.paused) {
+            wakers
+                .extend(tree.has(key).then(|| tree[key].futures.get(&serial)?.summon()).flatten());
+        }
+    }
+
+    fn judge(&mut self, key: Key, entry: &Entry) -> Verdict {
+        entry.is_summoned.store(false, Relaxed);
+        let chosen_by = match self.ledger.tree[key].fate {
+            // What another future of this tag frees may be enough.
+            Fate::Ending { .. } => return Verdict::Go,
+            Fate::Chosen { by, .. } => Some(by),
+            _ => None,
+        };
+        self.ledger.set_fate(key, Fate::Running);
+        if let Some(overrun) = self.review_upwards(&entry.tag, Some(Polled { key, chosen_by })) {
+            let until = Instant::now() + PATIENCE;
+            self.ledger.set_fate(key, Fate::Ending { serial: entry.serial, until });
+            return Verdict::End(overrun);
+        }
+        let tree = &mut self.ledger.tree;
+        let share = tree[key].share;
+        for holder in Holder::of(&entry.tag).lineage() {
+            if let Some(stake) = tree.find(holder).map(|above| &mut tree[above])
+                && let Some(wait) = &mut stake.wait
+                && stake.shares.has_overdrawn(key, share, holder.limit(Limit::Hard))
+            {
+                wait.paused.insert((key, entry.serial));
+                return Verdict::Pause;
+            }
+        }
+        Verdict::Go
+    }
+
+    fn join(&mut self, entry: &Arc<Entry>) -> Key {
+        let key = self.ledger.tree.add(Holder::of(&entry.tag));
+        let stake = &mut self.ledger.tree[key];
+        stake.futures.insert(entry.serial, Arc::clone(entry));
+        if matches!(stake.fate, Fate::None | Fate::Lingering { .. }) {
+            self.ledger.set_fate(key, Fate::Running);
+        }
+        key
+    }
+
+    fn leave(&mut self, key: Key, entry: &Entry) {
+        let stake = &mut self.ledger.tree[key];
+        stake.futures.remove(&entry.serial);
+        let was_chosen = match stake.fate {
+            Fate::Ending { serial, .. } if serial != entry.serial && !stake.futures.is_empty() => {
+                return;
+            }
+            fate => fate != Fate::Running,
+        };
+        let fate = match stake.futures.is_empty() {
+            // What a future that still runs holds is not on its way out.
+            false => Fate::Running,
+            true if was_chosen => Fate::Lingering { until: Instant::now() + PATIENCE },
+            true => Fate::None,
+        };
+        self.ledger.set_fate(key, fate);
+        if was_chosen {
+            if Holder::of(&entry.tag).lineage().any(Holder::follows_cgroup) {
+                self.wants_trim = true;
+                LIMITS.call();
+            }
+            self.review_upwards(&entry.tag, None);
+        }
     }
 }
 
 /// The thread's step: it acts for futures that are parked while something else passes their limits.
 fn patrol() -> Option<Duration> {
-    let (wakers, is_passed, wants_trim) = FUTURES.with(|futures| {
-        let pressed = futures.all.values().filter(|it| passed(&it.tag).next().is_some());
-        let tags = Vec::from_iter(pressed.map(|it| it.tag.clone()));
-        let mut holders = Vec::from_iter(tags.iter().flat_map(passed));
-        holders.sort_by_key(|holder| holder.inner_first());
-        holders.dedup_by(|a, b| a.is(*b));
-        let wakers = futures.choose_under(holders.into_iter());
-        (wakers, !tags.is_empty(), std::mem::take(&mut futures.wants_trim))
+    let (is_passed, wants_trim) = with_arbiter(|arbiter| {
+        for (_, key) in std::mem::take(&mut arbiter.ledger.stirred) {
+            if arbiter.ledger.tree.has(key) {
+                arbiter.review(key, None);
+            }
+        }
+        let is_passed = arbiter.ledger.is_any_passed() || !arbiter.ledger.stirred.is_empty();
+        (is_passed, std::mem::take(&mut arbiter.wants_trim))
     });
-    wakers.into_iter().for_each(Waker::wake);
     if wants_trim {
         patiently(heap::trim);
     }
@@ -211,49 +226,46 @@ fn patrol() -> Option<Duration> {
 }
 
 /// A limited future's place among the others, until it is dropped.
-pub(super) struct Member(Arc<Entry>);
+pub(super) struct Member {
+    entry: Arc<Entry>,
+    key: Key,
+}
 
 impl Member {
     pub(super) fn join(tag: &Tag) -> Member {
-        static KEYS: AtomicU64 = AtomicU64::new(0);
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
         // Without the thread, polls still enforce the limits, and the next future tries again.
         let _ = LIMITS.start(patrol);
-        let (key, is_chosen) = (KEYS.fetch_add(1, Relaxed), AtomicBool::new(false));
-        let entry = Entry { key, tag: tag.clone(), waker: Mutex::new(None), is_chosen };
+        let (serial, is_summoned) = (SERIALS.fetch_add(1, Relaxed), AtomicBool::new(false));
+        let entry = Entry { serial, tag: tag.clone(), waker: Mutex::new(None), is_summoned };
         let entry = as_reader(|| Arc::new(entry));
-        FUTURES.with(|futures| futures.all.insert(key, Arc::clone(&entry)));
-        if passed(tag).next().is_some() {
-            LIMITS.call();
-        }
-        Member(entry)
+        Member { key: with_arbiter(|arbiter| arbiter.join(&entry)), entry }
     }
 
     pub(super) fn tag(&self) -> &Tag {
-        &self.0.tag
+        &self.entry.tag
     }
 
     /// A [`verdict`](Member::verdict) must follow.
     pub(super) fn set_waker(&self, waker: &Waker) {
-        let mut known = lock(&self.0.waker);
+        let mut known = lock(&self.entry.waker);
         if !known.as_ref().is_some_and(|known| known.will_wake(waker)) {
             *known = Some(waker.clone());
         }
     }
 
-    /// Why the future must end now, if it must. It takes no lock while no limit seems to be passed.
-    pub(super) fn verdict(&self) -> Option<Overrun> {
-        if !self.0.is_chosen.load(Relaxed) && passed(self.tag()).next().is_none() {
-            return None;
+    /// It takes no lock while no limit seems to be passed.
+    pub(super) fn verdict(&self) -> Verdict {
+        let is_any_passed = || Holder::of(self.tag()).lineage().any(is_passed);
+        if !self.entry.is_summoned.load(Relaxed) && !is_any_passed() {
+            return Verdict::Go;
         }
-        let mut wakers = Vec::new();
-        let verdict = FUTURES.with(|futures| futures.judge(&self.0, &mut wakers));
-        wakers.into_iter().for_each(Waker::wake);
-        verdict
+        with_arbiter(|arbiter| arbiter.judge(self.key, &self.entry))
     }
 }
 
 impl Drop for Member {
     fn drop(&mut self) {
-        FUTURES.with(|futures| futures.leave(&self.0)).into_iter().for_each(Waker::wake);
+        with_arbiter(|arbiter| arbiter.leave(self.key, &self.entry));
     }
 }

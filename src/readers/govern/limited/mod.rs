@@ -3,9 +3,11 @@
 #![allow(unsafe_code)]
 
 mod arbiter;
+mod ledger;
+mod rule;
 
 use crate::{Overrun, Tag};
-use arbiter::Member;
+use arbiter::{Member, Verdict};
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -41,11 +43,12 @@ impl<F: Future> Future for Limited<F> {
         me.set_waker(context.waker());
         let entered = me.tag().enter();
         let outcome = match me.verdict() {
-            Some(overrun) => Err(overrun),
-            None => match (running.poll(context), me.verdict()) {
-                (_, Some(overrun)) => Err(overrun),
-                (Poll::Ready(output), None) => Ok(output),
-                (Poll::Pending, None) => return Poll::Pending,
+            Verdict::End(overrun) => Err(overrun),
+            Verdict::Pause => return Poll::Pending,
+            Verdict::Go => match (running.poll(context), me.verdict()) {
+                (_, Verdict::End(overrun)) => Err(overrun),
+                (Poll::Ready(output), _) => Ok(output),
+                (Poll::Pending, _) => return Poll::Pending,
             },
         };
         // The memory goes first, since leaving decides whether another future must end too.

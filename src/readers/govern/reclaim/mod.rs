@@ -1,14 +1,19 @@
 //! Reclaimers: the program's ways to free memory, which nmt calls when a limit is passed.
 
+mod entry;
+mod errand;
 mod pressure;
 mod retry;
 mod roster;
+mod round;
 
+pub(super) use errand::{Errand, Progress};
+pub(super) use pressure::{is_any_under, send};
 pub use retry::reclaiming;
 
 use super::worker::RECLAIM;
 use crate::{Error, Tag};
-use roster::Entry;
+use entry::Entry;
 use std::fmt;
 use std::sync::Arc;
 
@@ -21,8 +26,9 @@ pub struct Reclaimer(Arc<Entry>);
 impl Tag {
     /// Registers a way to free about that many bytes of this tag, until the [`Reclaimer`] is dropped.
     ///
-    /// While a soft limit at or above the tag is passed, or a cgroup's share, nmt calls the reclaimers
-    /// under it on a thread of its own, largest holder first. [`reclaiming`] calls them on its caller's.
+    /// While a soft or hard limit at or above the tag is passed, or a cgroup's share, nmt calls the
+    /// reclaimers under it on a thread of its own, largest holder first, and before it ends any limited
+    /// future. [`reclaiming`] calls them on its caller's thread.
     ///
     /// `reclaim` runs with this tag current, outside the allocator and its locks, and one call at a
     /// time. It may allocate, free, panic, do nothing, or drop its own handle.
@@ -51,17 +57,14 @@ impl Tag {
         RECLAIM
             .start(pressure::relieve)
             .map_err(|error| Error::io("cannot start the reclaimers' thread", error))?;
-        let entry = Entry::register(self, reclaim);
-        if pressure::is_on(self) {
-            RECLAIM.call();
-        }
-        Ok(Reclaimer(entry))
+        Ok(Reclaimer(roster::with(|roster| roster.register(self, reclaim))))
     }
 }
 
 impl Drop for Reclaimer {
     fn drop(&mut self) {
         self.0.retire();
+        roster::with(|roster| roster.remove(&self.0));
     }
 }
 

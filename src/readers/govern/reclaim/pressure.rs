@@ -1,94 +1,96 @@
-//! What the reclaimers' thread does while a soft limit is passed.
+//! What the reclaimers' thread does while a limit is passed.
 
-use super::roster::{self, Demand, Key};
+use super::errand::Errand;
+use super::roster::{self, threshold};
+use super::round;
 use crate::readers::background::patiently;
-use crate::tracker::budget::Holder;
-use crate::{Limit, Tag, heap};
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use crate::readers::govern::worker::LIMITS;
+use crate::tracker::budget::{Holder, Watcher};
+use crate::{Limit, Overrun, heap};
 use std::time::{Duration, Instant};
 
-/// A reclaimer that has freed nothing is left alone for this long, and twice as long each further time.
+/// A limit under which nothing was freed is left alone for this long, and twice as long each further time.
 const FIRST_REST: Duration = Duration::from_millis(10);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy)]
-struct Rest {
-    length: Duration,
-    until: Instant,
+/// Whether `holder` has a reclaimer at or below it. It takes no lock.
+pub(in crate::readers::govern) fn is_any_under(holder: Holder<'_>) -> bool {
+    holder.key(Watcher::Reclaimers).is_some()
 }
 
-thread_local!(static RESTS: RefCell<BTreeMap<Key, Rest>> = const { RefCell::new(BTreeMap::new()) });
-
-/// The figure above which the reclaimers under `holder` are called.
-fn threshold(holder: Holder<'_>) -> u64 {
-    let kinds = if holder.follows_cgroup() { &Limit::ALL[..] } else { &[Limit::Soft] };
-    kinds.iter().map(|kind| holder.limit(*kind)).fold(u64::MAX, u64::min)
-}
-
-fn pressed(tag: &Tag) -> impl Iterator<Item = Holder<'_>> {
-    Holder::of(tag).lineage().filter(|holder| holder.charged() > threshold(*holder))
-}
-
-/// Whether a limit at or above `tag` calls for its reclaimers.
-pub(super) fn is_on(tag: &Tag) -> bool {
-    pressed(tag).next().is_some()
-}
-
-struct Relief<'a> {
-    holder: Holder<'a>,
-    rests: &'a mut BTreeMap<Key, Rest>,
-}
-
-impl Demand for Relief<'_> {
-    /// The gauges must come down too, since `over_budget` and the next crossing go by them.
-    fn excess(&self) -> u64 {
-        let charged = self.holder.exactly_charged().max(self.holder.charged());
-        charged.saturating_sub(threshold(self.holder))
-    }
-
-    fn may_call(&self, key: Key) -> bool {
-        self.rests.get(&key).is_none_or(|rest| rest.until <= Instant::now())
-    }
-
-    fn note(&mut self, key: Key, has_freed: bool) {
-        let earlier = self.rests.remove(&key);
-        if !has_freed {
-            let length = earlier.map_or(FIRST_REST, |rest| (rest.length * 2).min(LONGEST_REST));
-            patiently(|| self.rests.insert(key, Rest { length, until: Instant::now() + length }));
+/// Has the thread carry out `errand` under the limit of `holder`.
+pub(in crate::readers::govern) fn send(holder: Holder<'_>, errand: Errand) {
+    roster::with(|roster| {
+        if let Some(pressure) = roster.hasten(holder, Instant::now()) {
+            (pressure.rest, pressure.errand) = (Duration::ZERO, Some(errand));
         }
-    }
+    });
 }
 
-/// The thread's step: one round under each limit that is passed. Returns when to look again.
-pub(super) fn relieve() -> Option<Duration> {
-    RESTS.with_borrow_mut(|rests| {
-        let wanted = roster::list(is_on);
-        rests.retain(|key, _| wanted.binary_search_by_key(key, |it| it.0).is_ok());
-        // Handles to the limits alone are kept, so that a slow reclaimer keeps no other tag open.
-        let limits = patiently(|| {
-            let mut limits = BTreeMap::new();
-            for tag in wanted.iter().filter_map(|(_, tag)| tag.upgrade()) {
-                limits
-                    .extend(pressed(&tag).map(|it| (it.inner_first(), it.overrun(Limit::Soft, 0))));
-            }
-            limits
-        });
-        let mut has_freed = false;
-        for limit in limits.into_values() {
-            let holder = Holder::behind(&limit);
-            if roster::round(holder, &mut Relief { holder, rests }) {
-                has_freed = true;
-                if holder.follows_cgroup() {
-                    patiently(heap::trim);
-                }
-            }
+struct Job {
+    /// It keeps the limit's tag open and no other, since a reclaimer may be slow.
+    limit: Overrun,
+    dry_before: Option<Instant>,
+    errand: Option<Errand>,
+}
+
+/// The round that is due, or else how long there is until one is.
+fn next_job() -> Result<Job, Option<Duration>> {
+    roster::with(|roster| {
+        let ((key, due), now) = (roster.next_due().ok_or(None)?, Instant::now());
+        if due > now {
+            return Err(Some(due - now));
         }
-        if has_freed {
-            return Some(Duration::ZERO);
-        }
-        let rest_left = |rest: &Rest| rest.until.saturating_duration_since(Instant::now());
-        let next = wanted.iter().map(|(key, _)| rests.get(key).map(rest_left).unwrap_or_default());
-        next.min().map(|left| left.max(FIRST_REST))
+        // A branch has a reclaimer below it, whose handle keeps its tag open.
+        let limit = roster.tree.watched(key).holder().ok_or(None)?.overrun(Limit::Soft, 0);
+        let pressure = roster.tree[key].pressure.as_mut().ok_or(None)?;
+        Ok(Job {
+            limit,
+            dry_before: now.checked_sub(pressure.rest),
+            errand: pressure.errand.take(),
+        })
     })
+}
+
+/// The thread's step: one round under one limit. Returns when to look again.
+pub(super) fn relieve() -> Option<Duration> {
+    let Job { limit, dry_before, mut errand } = match next_job() {
+        Ok(job) => job,
+        Err(rest) => return rest,
+    };
+    let holder = Holder::behind(&limit);
+    let (before, mut was_met) = (holder.charged(), false);
+    let has_freed = round::run(holder, dry_before, || {
+        // The gauges must come under a soft limit too, since the next crossing goes by them.
+        let lagging = holder.charged().saturating_sub(holder.limit(Limit::Soft));
+        let excess = holder.exactly_charged().saturating_sub(threshold(holder)).max(lagging);
+        was_met |= excess == 0;
+        excess
+    });
+    // What other threads allocate during a call can hide what the reclaimer frees.
+    let is_exhausted = !has_freed && !was_met && holder.charged() <= before;
+    if has_freed && holder.follows_cgroup() {
+        patiently(heap::trim);
+    }
+    let is_awaited = errand.is_some();
+    errand.take_if(|_| is_exhausted).into_iter().for_each(Errand::give_up);
+    plan_next(holder, has_freed, errand.filter(|_| !was_met));
+    if is_awaited {
+        LIMITS.call();
+    }
+    Some(Duration::ZERO)
+}
+
+/// Sets the time of the next round, if the limit is still passed.
+fn plan_next(holder: Holder<'_>, has_freed: bool, errand: Option<Errand>) {
+    roster::with(|roster| {
+        let key = roster.tree.find(holder)?;
+        // An errand that came during the round has set the time already.
+        let pressure = roster.tree[key].pressure.as_mut().filter(|it| it.errand.is_none())?;
+        let longer = (pressure.rest * 2).clamp(FIRST_REST, LONGEST_REST);
+        pressure.rest = if has_freed || errand.is_some() { FIRST_REST } else { longer };
+        pressure.errand = errand;
+        let due = Instant::now() + if has_freed { Duration::ZERO } else { pressure.rest };
+        roster.schedule(key, due).map(drop)
+    });
 }

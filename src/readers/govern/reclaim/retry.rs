@@ -1,10 +1,9 @@
 //! Making room for a request that a hard limit has refused.
 
-use super::roster::{self, Demand};
+use super::round;
 use crate::front::scope::fallible;
 use crate::tracker::budget::{Holder, Refusal};
 use crate::{Overrun, heap};
-use std::cell::Cell;
 
 /// From this try on, at least twice as much is freed as the time before. A closure that is refused
 /// again and again is taking many small steps, or losing the room to other threads.
@@ -79,22 +78,6 @@ struct Retries {
     charged: Option<u64>,
 }
 
-/// The figure to which a holder must come down.
-struct Goal<'a> {
-    holder: Holder<'a>,
-    bytes: u64,
-    /// Other threads may have freed the bytes, and may have taken them again since.
-    was_reached: Cell<bool>,
-}
-
-impl Demand for Goal<'_> {
-    fn excess(&self) -> u64 {
-        let excess = self.holder.exactly_charged().saturating_sub(self.bytes);
-        self.was_reached.set(self.was_reached.get() || excess == 0);
-        excess
-    }
-}
-
 impl Retries {
     /// Returns whether another try is worth while.
     fn make_room(&mut self, refusal: Refusal) -> bool {
@@ -122,15 +105,20 @@ impl Retries {
             wanted = wanted.max(self.wanted.saturating_mul(2));
         }
         self.wanted = wanted;
-        let mut goal =
-            Goal { holder, bytes: now.saturating_sub(wanted), was_reached: false.into() };
-        let mut has_freed = false;
-        while roster::round(holder, &mut goal) {
+        let goal = now.saturating_sub(wanted);
+        // Other threads may have freed the bytes, and may have taken them again since.
+        let (mut has_freed, mut was_reached) = (false, false);
+        let mut excess = || {
+            let excess = holder.exactly_charged().saturating_sub(goal);
+            was_reached |= excess == 0;
+            excess
+        };
+        while round::run(holder, None, &mut excess) {
             has_freed = true;
         }
         if has_freed && holder.follows_cgroup() {
             heap::trim();
         }
-        has_freed || may_fit || goal.was_reached.get() || holder.exactly_charged() < now
+        has_freed || may_fit || was_reached || holder.exactly_charged() < now
     }
 }

@@ -9,6 +9,7 @@ mod reports;
 mod reuse;
 mod spike;
 mod tags;
+mod tenants;
 
 use std::process::ExitCode;
 
@@ -41,6 +42,7 @@ const SCENARIOS: &[(&str, fn(), &str)] = &[
     ("survivors", tags::survivors, "100,000 requests each leave one block behind"),
     ("requests", tags::requests, "the time of a request loop with a transient tag per request"),
     ("fallible", limits::far_away, "the time inside `fallible`, `reclaiming` and `limited`, far from the limit"),
+    ("tenants", tenants::run, "refusing, reclaiming and ending a future under a limit on 1,000 and 10,000 tenants"),
     ("short-threads", tags::short_threads, "100,000 short-lived threads"),
     ("ranges", ranges::run, "100,000 and a million recorded ranges"),
 ];

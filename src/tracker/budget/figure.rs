@@ -1,0 +1,56 @@
+//! The exact figure under a limit, at a cost that does not grow with the tags below it.
+//!
+//! A census reads each tag, which suits a query. For the parent of many tenants it is quicker to ask
+//! each thread what it has not published, and to add that to the gauges.
+
+use crate::os::Link;
+use crate::tracker::counting::MAX_LAG;
+use crate::tracker::counting::crossings::outside;
+use crate::tracker::nodes::{Node, builtin};
+use crate::tracker::shard::Shard;
+use crate::tracker::{census, name};
+
+/// The most tags that a census reads on behalf of a limit.
+const FEW_TAGS: u32 = 64;
+
+pub(crate) type VisitShards = fn(&mut dyn FnMut(&Shard));
+
+/// Visits every shard that may have unpublished changes, of which each thread has a bounded number.
+/// It takes no lock, so it is right only for threads that are not publishing just then.
+pub(crate) static UNPUBLISHED: Link<VisitShards> = Link::none();
+
+/// What the limits of `node`, which is open, act on. It may take the registry's lock.
+pub(super) fn exactly_charged(node: &'static Node) -> u64 {
+    if count_down(node, FEW_TAGS).is_some() { by_census(node) } else { by_threads(node) }
+}
+
+pub(super) fn by_census(node: &'static Node) -> u64 {
+    census::budgeted_bytes(node).saturating_add(outside(node))
+}
+
+/// What is left of `most` after one for `node` and each descendant. It takes no lock, so it may follow
+/// a stale link, but either reading is right for any tree.
+fn count_down(node: &Node, most: u32) -> Option<u32> {
+    node.children.iter().try_fold(most.checked_sub(1)?, |left, child| count_down(child, left))
+}
+
+fn by_threads(node: &'static Node) -> u64 {
+    // A transient tag may close meanwhile, and its node be used again, so the climb is bounded.
+    let is_below = |tag: &'static Node| {
+        let mut lineage = tag.lineage().take(name::MAX_PARTS + 1);
+        !tag.id().is_nmt() && (node.is(&builtin::PROCESS) || lineage.any(|it| it.is(node)))
+    };
+    let (before, mut lag) = (node.gauges.balance(), 0);
+    let mut add = |shard: &Shard| {
+        // Only a thread that is in the middle of a call has more, and that call has not happened yet.
+        let own = shard.lag().clamp(-(MAX_LAG as i64), MAX_LAG as i64);
+        if own != 0 && shard.node().is_some_and(is_below) {
+            lag += own;
+        }
+    };
+    UNPUBLISHED.get().inspect(|visit| visit(&mut add));
+    // What is published meanwhile could be counted twice or not at all. The lower gauge makes that err
+    // on the side of the request.
+    let exact = before.min(node.gauges.balance()).saturating_add(lag);
+    (exact.max(0) as u64).saturating_add(outside(node))
+}
