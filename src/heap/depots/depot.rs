@@ -97,6 +97,9 @@ impl Depot {
     }
 }
 
+/// With this much in aging spans, one that is nearly empty does not wait for decay.
+const BACKLOG: usize = 24 << 20;
+
 // A span's notes: where it is listed, and the epoch in which a block was last taken from it.
 const FLAGS: usize = 0;
 const SINCE: usize = 1;
@@ -116,6 +119,8 @@ pub(super) struct Freed {
     pub from_span: usize,
     /// The bytes that went to the page heap, and may call for a purge.
     pub to_pages: usize,
+    /// Whether the span was made the oldest, for the freeing thread to purge.
+    pub is_overdue: bool,
 }
 
 impl Locked {
@@ -221,7 +226,20 @@ impl Locked {
         if !self.is(span, AGING) && span.free_count() * 8 >= span.capacity() {
             self.renew_age(span);
         }
-        Freed::default()
+        let is_overdue = self.has_backlog()
+            && span.capacity() - span.free_count() <= span.capacity().div_ceil(16);
+        if is_overdue {
+            self.span(span).notes()[SINCE].set(epoch::now().wrapping_sub(epoch::LIFETIME) as u8);
+            self.stock.aging.remove(span);
+            self.stock.aging.push_front(span);
+        }
+        Freed { is_overdue, ..Freed::default() }
+    }
+
+    /// Whether more spans are aging than decay could see to soon in a process that is nearly idle.
+    #[inline(always)]
+    fn has_backlog(&self) -> bool {
+        self.stock.aging_bytes > BACKLOG && self.stock.aging_bytes > BACKLOG + pages::learned()
     }
 
     /// Makes a span, and puts it first on its shelf.
@@ -244,8 +262,13 @@ impl Locked {
         if !class.is_small() {
             pages::note_free(Cohort::of(class.size(), false), run.extent());
         }
-        let to_pages = if purged == 0 { self.put_run(run) } else { give_to_pages(run) };
-        Freed { from_span: class.span_len() - purged, to_pages }
+        let to_pages = if purged == 0 {
+            self.put_run(run)
+        } else {
+            pages::forget_holes(purged);
+            give_to_pages(run)
+        };
+        Freed { from_span: class.span_len() - purged, to_pages, is_overdue: false }
     }
 
     /// Moves a span from a shelf of `other` to the front of the same shelf here.

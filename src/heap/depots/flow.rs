@@ -33,7 +33,18 @@ pub(crate) struct Moved {
     /// The committed bytes that the tenant's spans have lost.
     pub lost: usize,
     /// The bytes that went to the page heap, and may call for a purge.
-    pub to_pages: usize,
+    to_pages: usize,
+    /// A depot with nearly empty spans that should not wait for decay.
+    overdue: Option<Depot>,
+}
+
+impl Moved {
+    /// Gives the system what is due, in bounded time. No lock may be held.
+    #[inline]
+    pub(crate) fn purge(self) {
+        self.overdue.inspect(|depot| depot.purge_overdue());
+        pages::purge::excess(self.to_pages + if self.overdue.is_some() { SLICE } else { 0 });
+    }
 }
 
 impl Order {
@@ -83,7 +94,7 @@ impl Locked {
             && let Some(span) = purged(depot)
         {
             let gained = span.purged_bytes();
-            pages::recommit(span.extent())?;
+            pages::recommit(span.extent(), gained)?;
             self.shelf(span).remove(span);
             self.span(span).set_purged_bytes(0);
             self.shelf(span).push_front(span);
@@ -115,7 +126,7 @@ impl Locked {
 /// Returns blocks to their spans. No lock may be held.
 #[inline]
 pub(crate) fn give_back(blocks: FreeBlocks) -> Moved {
-    let mut moved = Moved::default();
+    let (mut moved, mut overdue) = (Moved::default(), None);
     blocks.sort_out(
         |number| Depot::numbered(number).lock(),
         |locked, span, blocks| {
@@ -125,8 +136,11 @@ pub(crate) fn give_back(blocks: FreeBlocks) -> Moved {
                 let freed = locked.note_returned(span, is_shelved);
                 moved.lost += freed.from_span;
                 moved.to_pages += freed.to_pages;
+                if freed.is_overdue {
+                    overdue = Some(locked.depot);
+                }
             }
         },
     );
-    moved
+    Moved { overdue, ..moved }
 }

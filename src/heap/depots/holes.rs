@@ -14,7 +14,19 @@ pub(crate) enum Reach {
     Everything,
 }
 
+/// One free purges the holes of at most so many spans.
+const OVERDUE_SPANS: usize = 16;
+
 impl Depot {
+    /// After a mass free with survivors, decay alone would need minutes of short steps in a process
+    /// that does little. So the freeing thread purges, as it does for whole pages.
+    #[cold]
+    pub(super) fn purge_overdue(self) {
+        if let Some(advising) = Advising::try_begin() {
+            (0..OVERDUE_SPANS).all(|_| self.purge_next(&advising, Reach::Expired));
+        }
+    }
+
     /// Looks at the span that has been aging for longest, and says whether there was one within reach.
     pub(crate) fn purge_next(self, advising: &Advising, reach: Reach) -> bool {
         let mut locked = self.lock();

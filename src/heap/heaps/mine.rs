@@ -350,7 +350,7 @@ impl MyHeap {
         let tenant = block.span().tenant();
         let moved = block.alone(depots::give_back);
         supply::lend_directly(tenant, moved.lost.wrapping_neg());
-        purge::excess(moved.to_pages);
+        moved.purge();
     }
 }
 

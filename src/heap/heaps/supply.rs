@@ -6,8 +6,7 @@ use super::account::Account;
 use super::bins::{BINS, Bins};
 use super::heap::MAX_DEDICATED;
 use super::held::{Held, Holder};
-use crate::heap::depots::{self, Batch, Depot, Moved, Order, epoch};
-use crate::heap::pages::purge;
+use crate::heap::depots::{self, Batch, Depot, Order, epoch};
 use crate::heap::spans::{Class, FreeBlocks, Lifetime, Mark, Tenant};
 use crate::os::{self, Errno};
 use crate::tracker::{Counts, TagId, tags};
@@ -130,17 +129,17 @@ impl Held {
     pub(super) fn flush(&self, bins: &Bins, account: Option<&Account>, class: Class) {
         self.insist_on_owner();
         // SAFETY: the heap's thread holds it.
-        let Moved { lost, to_pages } = unsafe { bins.flush(class, depots::give_back) };
+        let moved = unsafe { bins.flush(class, depots::give_back) };
         // Blocks that are freed at random are at last each the only one of their span, and would pin it.
-        if lost > 3 * class.span_len() {
+        if moved.lost > 3 * class.span_len() {
             bins.narrow(class);
         }
-        self.lend(bins, account, lost.wrapping_neg());
-        purge::excess(to_pages);
+        self.lend(bins, account, moved.lost.wrapping_neg());
+        moved.purge();
     }
 
     /// Gives back every free block of the heap, and returns their size. The caller then sees to
-    /// [`purge::excess`], once it holds nobody up.
+    /// `purge::excess`, once it holds nobody up.
     pub(super) fn empty_bins(&self) -> usize {
         self.emptied_in.set(epoch::now());
         if self.holder == Holder::Intruder {

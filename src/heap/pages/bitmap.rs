@@ -75,8 +75,16 @@ impl Bitmap {
 
     /// One bit for each [`GROUP`] that has a bit with `value`.
     pub(super) fn groups_with(&self, value: bool) -> u32 {
-        let bytes = self.summaries[usize::from(value)].iter().flat_map(|word| word.to_le_bytes());
-        bytes.enumerate().fold(0, |groups, (index, byte)| groups | u32::from(byte != 0) << index)
+        const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
+        // The top bit of each byte comes to say whether it is not zero, and the product gathers those.
+        let bits = |word: u64| {
+            (((((word & LOW) + LOW) | word) & !LOW).wrapping_mul(0x0002_0408_1020_4081) >> 56)
+                as u32
+        };
+        self.summaries[usize::from(value)]
+            .iter()
+            .rev()
+            .fold(0, |groups, word| groups << 8 | bits(*word))
     }
 
     fn matching(&self, index: usize, value: bool) -> u64 {

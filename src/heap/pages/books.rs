@@ -22,6 +22,8 @@ pub(super) struct Books {
     lazy: usize,
     /// The bytes of all runs and huge blocks that are out.
     pub in_use: usize,
+    /// The part of those that was purged between survivors.
+    pub holes: usize,
     pub kept: Kept,
     pub retention: Retention,
 }
@@ -33,6 +35,7 @@ static BOOKS: Lock<Books> = Lock::new(Books {
     idle_in_arenas: 0,
     lazy: 0,
     in_use: 0,
+    holes: 0,
     kept: Kept::new(),
     retention: Retention::new(),
 });
@@ -40,6 +43,14 @@ static BOOKS: Lock<Books> = Lock::new(Books {
 /// Whether more is idle than retention allows, and some of it can go. It is written under the lock,
 /// and is a hint that orders nothing.
 static HAS_EXCESS: Solo<u8> = Solo::<u8>::new(0);
+
+/// Retention's figure, on the same terms.
+static LEARNED: Solo<usize> = Solo::<usize>::new(0);
+
+/// How much the program has lately needed again after it went back to the system.
+pub(crate) fn learned() -> usize {
+    LEARNED.get()
+}
 
 static ADVICE: Lock<()> = Lock::new(());
 
@@ -92,7 +103,10 @@ pub(crate) fn reserved() -> usize {
 
 impl Books {
     pub(super) fn level(&self) -> Level {
-        Level { in_use: self.in_use, idle: self.idle_in_arenas + self.kept.bytes() }
+        Level {
+            in_use: self.in_use.saturating_sub(self.holes),
+            idle: self.idle_in_arenas + self.kept.bytes(),
+        }
     }
 
     pub(super) fn idle_in_arenas(&self) -> usize {
@@ -135,7 +149,7 @@ impl Books {
 
     /// Whether more is idle than the process may withhold from a system that is short of memory.
     pub(super) fn has_lazy_excess(&self) -> bool {
-        self.idle_in_arenas - self.lazy > retention::withheld(self.in_use)
+        self.idle_in_arenas - self.lazy > retention::withheld(self.level().in_use)
             && self.arenas.offers(Grain::Lazy.want())
     }
 
@@ -143,6 +157,9 @@ impl Books {
     pub(super) fn note_level(&mut self) -> bool {
         let level = self.level();
         self.retention.note(level);
+        if learned() != self.retention.learned() {
+            LEARNED.set(self.retention.learned());
+        }
         let can_purge = self.kept.bytes() > 0 || self.arenas.offers(Grain::Coarse.want());
         let is_due = can_purge && self.retention.excess(level) > 0 || self.has_lazy_excess();
         if has_excess() != is_due {

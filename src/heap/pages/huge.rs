@@ -73,7 +73,7 @@ pub(crate) fn take(need: Need, zeroed: bool) -> Result<Taken, Errno> {
 pub(crate) fn give_back(mut mapping: Run) {
     let level_after = |books: &books::Books, len| {
         let level = books.level();
-        retention::Level { in_use: level.in_use - len, idle: level.idle + len }
+        retention::Level { in_use: level.in_use.saturating_sub(len), idle: level.idle + len }
     };
     let mut books = books::lock();
     let level = level_after(&books, mapping.len());
@@ -83,7 +83,7 @@ pub(crate) fn give_back(mut mapping: Run) {
         books = books::lock();
     }
     let level = level_after(&books, mapping.len());
-    books.in_use = level.in_use;
+    books.in_use -= mapping.len();
     let kept =
         if books.retention.excess(level) == 0 { books.kept.keep(mapping) } else { Err(mapping) };
     books.note_level();

@@ -17,10 +17,10 @@ pub(super) mod purge;
 mod retention;
 mod supply;
 
-pub(super) use books::{Advising, arena_from, locks, reserved};
+pub(super) use books::{Advising, arena_from, learned, locks, reserved};
 pub(super) use fill::{Cohort, Forecast};
 pub use huge_pages::{HugePages, set_huge_pages};
-pub(super) use supply::{Need, Taken, extend, give_back, note_free, recommit, take};
+pub(super) use supply::{Need, Taken, extend, forget_holes, give_back, note_free, recommit, take};
 
 /// Spans are made of slices, and the page map has a descriptor for each. No supported page is larger.
 pub(super) const SLICE: usize = 64 << 10;

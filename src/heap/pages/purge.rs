@@ -81,8 +81,9 @@ fn discard(run: &mut Run, part: Extent, zeroes: bool) {
 /// Purges pages of a span that no block needs, and returns how many of their bytes are not committed.
 pub(crate) fn hole(_: &Advising, hole: &mut Run) -> usize {
     let extent = hole.extent();
-    let cut = books::lock().with_arena_of(extent, |arena| {
-        (arena.committed_bytes(extent) > 0).then(|| arena.begin_purge(extent))
+    let (before, cut) = books::lock().with_arena_of(extent, |arena| {
+        let committed = arena.committed_bytes(extent);
+        (committed, (committed > 0).then(|| arena.begin_purge(extent)))
     });
     let closed = cut.map(advise);
     if cut.is_some() {
@@ -90,11 +91,14 @@ pub(crate) fn hole(_: &Advising, hole: &mut Run) -> usize {
         discard(hole, extent, false);
     }
     let mut books = books::lock();
-    books.retention.note_shrinking();
-    books.with_arena_of(extent, |arena| {
+    let after = books.with_arena_of(extent, |arena| {
         closed.inspect(|closed| arena.end_purge(extent, *closed));
-        extent.len() - arena.committed_bytes(extent)
-    })
+        arena.committed_bytes(extent)
+    });
+    books.holes += before.saturating_sub(after);
+    books.retention.note_hole(before.saturating_sub(after));
+    books.note_level();
+    extent.len() - after
 }
 
 /// Purges up to about `most` bytes of what `goal` asks for, unless another thread is purging.

@@ -112,8 +112,20 @@ impl Retention {
         self.note_shrinking();
     }
 
+    /// Bytes between survivors went back.
+    pub(super) fn note_hole(&mut self, bytes: usize) {
+        self.learned = self.learned.saturating_sub(bytes);
+        self.note_purge(bytes);
+        self.note_shrinking();
+    }
+
+    /// What is kept beyond the usual, since it was needed again.
+    pub(super) fn learned(&self) -> usize {
+        self.learned
+    }
+
     /// The heap is giving memory back, so the next huge page has to be earned anew.
-    pub(super) fn note_shrinking(&mut self) {
+    fn note_shrinking(&mut self) {
         self.momentum = 0;
     }
 

@@ -193,13 +193,20 @@ pub(crate) fn extend(run: &mut Run, need: Need) -> bool {
     true
 }
 
-/// Commits the holes of a span that is to be filled again. It makes no system call on them.
-pub(crate) fn recommit(span: Extent) -> Result<(), Errno> {
+/// Commits the `holes` bytes of a span that is to be filled again. It makes no system call on them.
+pub(crate) fn recommit(span: Extent, holes: usize) -> Result<(), Errno> {
     let mut books = books::lock();
     let fresh = books.with_arena_of(span, |arena| arena.commit(span))?;
+    books.holes = books.holes.saturating_sub(holes);
     note_commit(&mut books, fresh);
     books.note_level();
     Ok(())
+}
+
+/// A span that had so many bytes purged is about to be given back.
+pub(crate) fn forget_holes(bytes: usize) {
+    let mut books = books::lock();
+    books.holes = books.holes.saturating_sub(bytes);
 }
 
 /// Frees a run, or a part of one. It makes no system call: see [`purge::excess`].
