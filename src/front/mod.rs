@@ -3,6 +3,7 @@
 mod global;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
 pub(crate) mod malloc;
+mod overruns;
 pub(crate) mod scope;
 
 pub use global::Nmt;

@@ -35,13 +35,13 @@ pub(crate) use calls::sampling;
 pub(crate) use calls::whole;
 pub(crate) use calls::{BEFORE_SLOW_CALL, ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};
 pub(crate) use fork::{AT_FORK, UPKEEP_AT_FORK};
-pub(crate) use heaps::generation;
+pub(crate) use heaps::{generation, roster::slack};
 pub use pages::{HugePages, set_huge_pages};
 pub(crate) use spans::Live;
 pub(crate) use survey::{holding_at, survey};
 pub(crate) use threads::{Meter, Restore, enter, set_fallible, thread};
-pub(crate) use upkeep::decay;
 pub use upkeep::trim;
+pub(crate) use upkeep::{catch_up, decay};
 
 crate::tracker::layout! {
     .and(pages::page_map::LAYOUT)

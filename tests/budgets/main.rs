@@ -14,6 +14,7 @@ mod reclaim;
 mod refusals;
 mod service;
 mod shards;
+mod slack;
 mod soft;
 mod spared;
 mod summaries;
@@ -27,7 +28,7 @@ static ALLOC: nmt::Nmt = nmt::Nmt::new();
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
-/// For each pair of a thread and a tag.
+/// For each thread.
 const SLACK: u64 = 128 * KIB;
 const NONE: Budget = Budget::unlimited();
 

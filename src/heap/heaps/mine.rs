@@ -205,6 +205,7 @@ impl MyHeap {
         self.called_in.set(epoch::now());
         self.hold().review_own_bins();
         if epoch::since(self.emptied_in.get()) >= epoch::LIFETIME {
+            self.publish();
             self.empty_bins();
         }
     }

@@ -2,12 +2,13 @@
 
 use super::heap::Heap;
 use crate::heap::depots::Depot;
-use crate::os::{ForkLock, Link, Lock};
+use crate::os::{ForkLock, Link, Lock, Solo};
 use crate::tracker::budget::{UNPUBLISHED, VisitShards};
-use crate::tracker::space;
+use crate::tracker::{MAX_LAG, space};
 
-/// How many heaps there are.
-static ROSTER: Lock<usize> = Lock::new(0);
+static ROSTER: Lock<()> = Lock::new(());
+/// How many heaps there are. It is written under `ROSTER`, and guards no data.
+static COUNT: Solo<usize> = Solo::<usize>::new(0);
 /// Written under `ROSTER`, and only ever added to.
 static ALL: Link<Heap> = Link::none();
 /// Under `ROSTER`.
@@ -19,11 +20,11 @@ static VISIT_ACTIVE: VisitShards =
 
 /// A heap that no other thread has.
 pub(super) fn take() -> Option<&'static Heap> {
-    let mut count = ROSTER.lock();
+    let _roster = ROSTER.lock();
     IDLE.pop(|heap| &heap.next_idle).or_else(|| {
         let heap: &Heap = space::make()?;
-        heap.depot.set(Depot::assign(*count));
-        *count += 1;
+        heap.depot.set(Depot::assign(COUNT.get()));
+        COUNT.add(1);
         UNPUBLISHED.set(Some(&VISIT_ACTIVE));
         ALL.push(heap, |heap| &heap.next);
         Some(heap)
@@ -33,6 +34,12 @@ pub(super) fn take() -> Option<&'static Heap> {
 pub(super) fn give_back(heap: &'static Heap) {
     let _roster = ROSTER.lock();
     IDLE.push(heap, |heap| &heap.next_idle);
+}
+
+/// The most by which any gauge can be off.
+#[inline]
+pub(crate) fn slack() -> u64 {
+    COUNT.get() as u64 * MAX_LAG
 }
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Heap> {

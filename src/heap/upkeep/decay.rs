@@ -116,14 +116,29 @@ pub(crate) fn chores(heap: MyHeap, tag: TagId) -> u64 {
     }
     observer::take_up_request();
     heap.tidy();
-    let now = os::coarse_time();
-    let ms = now.as_secs() * 1000 + u64::from(now.subsec_millis());
-    let has_decayed = ms >= DUE_AT.get() && take_a_turn(now);
+    let (ms, has_decayed) = decay_if_due();
     let elapsed = (ms as u32).wrapping_sub(heap.paced_at.get());
     let credit = pace::next_credit(heap.paced_credit.get(), elapsed, has_decayed);
     heap.paced_at.set(ms as u32);
     heap.paced_credit.set(credit);
     credit.into()
+}
+
+/// Returns the time in milliseconds, and whether there was anything to do.
+#[inline]
+fn decay_if_due() -> (u64, bool) {
+    let now = os::coarse_time();
+    let ms = now.as_secs() * 1000 + u64::from(now.subsec_millis());
+    (ms, ms >= DUE_AT.get() && take_a_turn(now))
+}
+
+/// Publishes the calling thread's counts, and takes the turn at decay that gets to those of idle ones.
+#[inline(never)]
+pub(crate) fn catch_up() {
+    if !os::is_interrupted() {
+        thread().home().inspect(|heap| heap.publish());
+        decay_if_due();
+    }
 }
 
 #[cold]

@@ -4,7 +4,7 @@ mod decay;
 mod pace;
 mod trim;
 
-pub(crate) use decay::decay;
+pub(crate) use decay::{catch_up, decay};
 pub(super) use decay::{chores, lock};
 pub(super) use trim::relieve;
 pub use trim::trim;

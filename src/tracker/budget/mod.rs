@@ -64,7 +64,7 @@ pub(crate) fn applies_to(node: &'static Node) -> bool {
 }
 
 /// Describes a limit of `node`, which is open.
-fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Overrun {
+pub(crate) fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Overrun {
     let tag = (!node.is(&builtin::PROCESS)).then(|| Tag::share(node));
     Overrun { tag, limit, limit_bytes: node.limits.of(limit), charged_bytes }
 }
@@ -217,21 +217,22 @@ impl Tag {
             replace(node, budget);
         }
     }
+}
 
-    /// Whether this tag, an ancestor or the process is past any of its limits.
-    ///
-    /// It costs a few loads for each level of the name, and takes no lock.
-    #[inline]
-    pub fn over_budget(&self) -> bool {
-        self.node().lineage().any(|it| it.limits.any() && charged(it) > it.limits.lowest())
-    }
+/// The nearest limit above `node` that the gauges say is passed, and the most severe one there.
+#[inline]
+pub(crate) fn passed(node: &'static Node) -> Option<(&'static Node, Limit, u64)> {
+    node.lineage().filter(|node| node.limits.any()).find_map(|node| {
+        let charged = charged(node);
+        Some((node, Limit::ALL.into_iter().rfind(|kind| charged > node.limits.of(*kind))?, charged))
+    })
+}
 
-    /// Whose limit makes [`Tag::over_budget`] true: the nearest tag's, and its most severe.
-    pub fn overrun(&self) -> Option<Overrun> {
-        self.node().lineage().find_map(|node| {
-            let charged = charged(node);
-            let limit = Limit::ALL.into_iter().rfind(|kind| charged > node.limits.of(*kind))?;
-            Some(overrun(node, limit, charged))
-        })
-    }
+/// Whether the gauges are within `margin` of a limit above `node`, on either side.
+#[inline]
+pub(crate) fn is_in_doubt(node: &'static Node, margin: u64) -> bool {
+    let is_close = |node: &Node| {
+        Limit::ALL.iter().any(|kind| charged(node).abs_diff(node.limits.of(*kind)) <= margin)
+    };
+    node.lineage().any(|node| node.limits.any() && is_close(node))
 }

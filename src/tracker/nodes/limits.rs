@@ -12,7 +12,7 @@ const BY_BUDGET: u8 = 1 << Watcher::COUNT;
 
 /// Limits on the `charged_bytes` of a tag with its descendants, or of the process.
 ///
-/// They act to within 128 KiB for each pair of a thread and a tag in use below them.
+/// They act to within 128 KiB for each thread, however many tags it uses.
 ///
 /// ```
 /// let budget = nmt::Budget::unlimited().soft(768 << 20).hard(1 << 30);
@@ -174,11 +174,6 @@ impl Limits {
 
     pub(crate) fn get(&self) -> Budget {
         Budget(Limit::ALL.map(|kind| self.of(kind)))
-    }
-
-    #[inline]
-    pub(in crate::tracker) fn lowest(&self) -> u64 {
-        self.lowest.load(Relaxed)
     }
 
     /// How many requests the hard limit has refused.

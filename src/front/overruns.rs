@@ -1,0 +1,31 @@
+//! Asking whether a tag is past a limit.
+
+use crate::tracker::budget;
+use crate::tracker::tags::Node;
+use crate::{Limit, Overrun, Tag, heap};
+
+/// Only allocations move decay on, so in a process that is idle but for these calls, what the threads
+/// have not published would stay so. That matters only close to a limit.
+#[inline]
+fn passed(node: &'static Node) -> Option<(&'static Node, Limit, u64)> {
+    if budget::is_in_doubt(node, heap::slack()) {
+        heap::catch_up();
+    }
+    budget::passed(node)
+}
+
+impl Tag {
+    /// Whether this tag, an ancestor or the process is past any of its limits.
+    ///
+    /// It costs a few loads for each level of the name. Close to a limit it also publishes the counts
+    /// of this thread and, about once a second, those of idle ones.
+    #[inline]
+    pub fn over_budget(&self) -> bool {
+        passed(self.node()).is_some()
+    }
+
+    /// Whose limit makes [`Tag::over_budget`] true: the nearest tag's, and its most severe.
+    pub fn overrun(&self) -> Option<Overrun> {
+        passed(self.node()).map(|(node, limit, charged)| budget::overrun(node, limit, charged))
+    }
+}
