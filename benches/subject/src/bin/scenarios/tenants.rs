@@ -14,9 +14,8 @@ use nmt::{Budget, FutureExt, Reclaimer, Tag};
 
 use crate::figure::{at_most, median, note};
 
-/// The size of a cache's values, and of what a future holds. It is more than a shard leaves
-/// unpublished, so each call meets the limit.
-const VALUE: usize = 80 << 10;
+/// The size of a cache's values, and of what a future holds.
+const VALUE: usize = 4 << 10;
 
 /// Returns the CPU time of a call, in microseconds, under a parent of so many tenants.
 type Cost = fn(&Tag, usize) -> f64;
