@@ -50,8 +50,7 @@ impl<'a> Snapshot<'a> {
     pub fn resident(&self) -> Result<Option<Resident>, Failure> {
         let Some(process) = self.subject.running() else { return Ok(None) };
         if self.image.root.has_other_spans() {
-            let release = &self.image.root.release;
-            self.image.note(&format!("this command cannot split the heap's pages of nmt {release} among tags, so those count as resident under nmt/heap"));
+            self.image.note("this command cannot split the heap's pages among tags for that release of nmt, so they count as resident under nmt/heap");
         }
         let pieces = ranges::read(&self.image);
         let holding = |(range, id)| Holding { range, tag: self.tags.heir(id) };
