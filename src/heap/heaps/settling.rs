@@ -67,7 +67,8 @@ impl Held {
         for place in (0..self.active_count.get() as usize).rev() {
             let Some(account) = self.active[place % MAX_ACTIVE].get() else { continue };
             let stays = stays(account);
-            if (publish_all || !stays) && account.shard.publish_in(&mut batch) && stays {
+            let has_grown = (publish_all || !stays) && account.shard.publish_in(&mut batch);
+            if has_grown && stays {
                 close_gate_if_near(account);
             }
             if !stays {
