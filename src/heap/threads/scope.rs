@@ -55,6 +55,8 @@ extern "C" fn enter_slowly(tag: &Tag) -> Restore {
     } else if heap != MyHeap::NONE
         && !id.is_transient()
         && let Some(account) = heap.find(id, current)
+        // Finding it may publish, bring a limit near, and so take the thread off the fast paths.
+        && !thread.lease.get().is_diverted()
     {
         thread.account.set(account);
         Restore::new(current.shard.tag(), Ticket::plain(thread.lease.get()))
