@@ -53,6 +53,7 @@ impl Account {
     /// Makes an account that is not in use one for `tag`, apart from its shard.
     pub(super) fn reset(&self, tag: TagId) {
         self.mark.set(Mark::NOBODYS.0);
+        self.traffic.set(0);
         self.entry.set(if tag.is_transient() || tag.is_nmt() { NO_ENTRY } else { tag.bits() });
     }
 
