@@ -29,7 +29,8 @@ static PLACES: PerClass<Range<u32>> = PerClass(places());
 const SLOTS: usize = places()[Class::COUNT - 1].end as usize;
 
 const fn places() -> [Range<u32>; Class::COUNT] {
-    let (mut places, mut number, mut end) = ([const { 0..0 }; Class::COUNT], 0, 0);
+    // The first slot is left out, so that no top wraps if a signal handler pops within a pop.
+    let (mut places, mut number, mut end) = ([const { 0..0 }; Class::COUNT], 0, 1);
     while number < Class::COUNT {
         let wanted = BYTES / Class::size_of_number(number);
         let capacity = if wanted < LEAST {
