@@ -34,6 +34,7 @@ pub(super) struct Execution {
 pub(super) struct Race {
     pub atomics: Pool<atomic::Racing>,
     pub locks: Pool<loom::sync::Mutex<()>>,
+    pub states: ByAddress<Rc<Cell<lock::State>>>,
     pub sleepers: Pool<loom::sync::Condvar>,
     pub contents: Pool<loom::cell::UnsafeCell<()>>,
     /// What has gone back to the kernel. Each one's index is an address in `contents`.
@@ -167,8 +168,9 @@ pub fn expect_more_atomics(count: usize) {
 
 fn racing<R>(threads: impl FnOnce() -> R) -> R {
     let race = Race {
-        atomics: Pool::new(384 + with(|it| it.extra_atomics)),
-        locks: Pool::new(24),
+        atomics: Pool::new(512 + with(|it| it.extra_atomics)),
+        locks: Pool::new(32),
+        states: ByAddress::default(),
         sleepers: Pool::new(2),
         contents: Pool::new(32),
         discarded: Vec::new(),

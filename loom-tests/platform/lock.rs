@@ -4,7 +4,7 @@
 
 use super::execution::{self, ByAddress};
 use super::footprint;
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
@@ -26,6 +26,28 @@ impl Drop for Original {
     }
 }
 
+/// What a try needs to know of a lock in a race. Loom does not see it.
+///
+/// Loom's own `try_lock` blocks if another thread takes the mutex just before, and so reports
+/// deadlocks that cannot happen.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum State {
+    #[default]
+    Open,
+    /// A try has succeeded, and is about to take the mutex.
+    Promised,
+    Held,
+}
+
+/// Opens the lock's state when it is dropped.
+struct Holding(Rc<Cell<State>>);
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        self.0.set(State::Open);
+    }
+}
+
 pub(crate) struct Lock<T> {
     value: UnsafeCell<T>,
     /// Gives a lock around `()` an address of its own.
@@ -39,7 +61,7 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 pub(crate) struct Guard<'a, T> {
     value: &'a mut T,
     /// The guard comes first, since it borrows the mutex.
-    held: Option<(loom::sync::MutexGuard<'static, ()>, Rc<loom::sync::Mutex<()>>)>,
+    held: Option<(loom::sync::MutexGuard<'static, ()>, Rc<loom::sync::Mutex<()>>, Holding)>,
 }
 
 impl<T> Lock<T> {
@@ -53,15 +75,19 @@ impl<T> Lock<T> {
 
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         footprint::note(|it| &mut it.locked, self.address());
-        self.guard(true)
+        self.guard(true, false)
     }
 
     /// For weakenings: a guard that keeps nobody out.
     pub(crate) fn skip(&self) -> Guard<'_, T> {
-        self.guard(false)
+        self.guard(false, false)
     }
 
-    fn guard(&self, excludes: bool) -> Guard<'_, T> {
+    fn state(&self) -> Option<Rc<Cell<State>>> {
+        execution::with(|it| Some(Rc::clone(it.race()?.states.entry(self.address()).or_default())))
+    }
+
+    fn guard(&self, excludes: bool, is_promised: bool) -> Guard<'_, T> {
         let address = self.address();
         let place = self.value.get().cast::<MaybeUninit<u8>>();
         let mutex = execution::with(|it| {
@@ -72,19 +98,29 @@ impl<T> Lock<T> {
             });
             it.race().filter(|_| excludes).map(|race| race.locks.at(address))
         });
-        let held = mutex.map(|mutex| {
-            // SAFETY: the `Rc` is kept with the guard, and outlives it.
-            let guard = unsafe { &*Rc::as_ptr(&mutex) }.lock();
-            (guard.expect("a panic ends the model"), mutex)
+        let held = mutex.zip(self.state()).map(|(mutex, state)| {
+            loop {
+                // SAFETY: the `Rc` is kept with the guard, and outlives it.
+                let guard = unsafe { &*Rc::as_ptr(&mutex) }.lock().expect("a panic ends the model");
+                if is_promised || state.get() == State::Open {
+                    state.set(State::Held);
+                    break (guard, mutex, Holding(state));
+                }
+                drop(guard);
+                loom::thread::yield_now();
+            }
         });
         // SAFETY: as for `Sync`.
         Guard { value: unsafe { &mut *self.value.get() }, held }
     }
 
-    /// It waits, since a caller that is turned away only puts its work off.
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         let is_refused = footprint::note(|it| &mut it.tried, self.address());
-        (!is_refused).then(|| self.lock())
+        let state = self.state().unwrap_or_default();
+        (!is_refused && state.get() == State::Open).then(|| {
+            state.set(State::Promised);
+            self.guard(true, true)
+        })
     }
 
     pub(crate) fn hold_for_fork(&self) {

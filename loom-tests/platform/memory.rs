@@ -11,7 +11,7 @@ const PAGE: usize = 64 << 10;
 const LEN: usize = 1 << 30;
 
 /// All the address space that there is. It lies in one leaf of the page map.
-static SPACE: LazyLock<Extent> = LazyLock::new(|| {
+pub(crate) static SPACE: LazyLock<Extent> = LazyLock::new(|| {
     let (access, kind) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
     // SAFETY: the kernel picks an address that nothing else uses.
     let start = unsafe {

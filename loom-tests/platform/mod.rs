@@ -11,7 +11,7 @@ mod execution;
 mod footprint;
 pub mod internals;
 mod lock;
-mod memory;
+pub(crate) mod memory;
 mod threads;
 
 pub use execution::{alone, check, expect_more_atomics, race, race3};

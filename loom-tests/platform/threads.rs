@@ -120,7 +120,12 @@ pub(crate) fn yield_now() {
     loom::thread::yield_now();
 }
 
-pub(crate) fn pause() {}
+/// In a race it lets the thread that is waited for go on.
+pub(crate) fn pause() {
+    if execution::with(|it| it.race().is_some()) {
+        yield_now();
+    }
+}
 
 pub(crate) fn sleep(_: std::time::Duration) {}
 

@@ -2,7 +2,8 @@
 
 use crate::scene::{Block, HUGE, live, tag, threads_with_heaps};
 use nmt_loom::Tag;
-use nmt_loom::model::{check, race};
+use nmt_loom::model::internals::give_endless_credit;
+use nmt_loom::model::{check, expect_more_atomics, race};
 use nmt_loom::vm::{self, Region};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,6 +43,7 @@ fn a_huge_free_against_a_huge_allocation() {
         let ([freer], [taker]) = (threads_with_heaps(&old), threads_with_heaps(&new));
         let block = freer.run(|| old.scope(|| Block::new(HUGE)));
         let start = block.address;
+        [freer, taker].iter().for_each(|thread| thread.run(give_endless_credit));
         let ((), next) =
             race(|| freer.run(|| block.free()), || taker.run(|| new.scope(|| Block::new(HUGE))));
         REUSED.fetch_or(next.address == start, Relaxed);
@@ -61,6 +63,7 @@ fn a_remap_against_a_huge_allocation() {
         let ([grower], [taker]) = (threads_with_heaps(&old), threads_with_heaps(&new));
         let block = grower.run(|| old.scope(|| Block::new(HUGE)));
         let start = block.address;
+        expect_more_atomics(384);
         let (moved, next) = race(
             || grower.run(|| block.resize(2 * HUGE)),
             || taker.run(|| new.scope(|| Block::new(HUGE))),

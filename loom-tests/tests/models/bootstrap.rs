@@ -1,8 +1,8 @@
 //! The hand-over from the bootstrap ledger to the range model, which the first use of metadata makes.
 
 use crate::scene::{Block, QUARTER, assert_heap_empties, tag, threads_with_heaps, untagged};
-use nmt_loom::model::internals::ledger_use;
-use nmt_loom::model::{Thread, check, race};
+use nmt_loom::model::internals::{give_credit, ledger_use, open_gate};
+use nmt_loom::model::{Thread, check, expect_more_atomics, race};
 use nmt_loom::{Budget, Tag, vm};
 
 fn mapped(tag: &Tag) -> (u64, u64) {
@@ -22,6 +22,7 @@ fn records_against_the_first_allocation() {
             vm::record_commit(0x1000, 200).unwrap();
             vm::record_release(0x1000, 50).unwrap();
         };
+        expect_more_atomics(384);
         let ((), block) = race(record, || Block::new(8));
         assert_eq!(mapped(&early), (250, 150));
         assert_eq!(mapped(&untagged()), (0, 0));
@@ -89,6 +90,10 @@ fn two_first_calls() {
 fn two_first_allocations() {
     check(2, || {
         let threads = threads_with_heaps::<2>(&untagged());
+        for thread in threads {
+            thread.run(open_gate);
+            thread.run(give_credit);
+        }
         let first_call = |index: usize| move || threads[index].run(|| Block::new(QUARTER));
         let (one, other) = race(first_call(0), first_call(1));
         assert_eq!(untagged().usage().reserved_bytes, 8 * QUARTER as u64);

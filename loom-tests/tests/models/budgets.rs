@@ -2,8 +2,8 @@
 
 use crate::scene::{Block, tag, threads_with_heaps};
 use nmt_loom::events::{EventKind, Filter, Topic};
-use nmt_loom::model::internals::Subscriber;
-use nmt_loom::model::{check, race};
+use nmt_loom::model::internals::{MAX_LAG, Subscriber, give_credit, published, settle};
+use nmt_loom::model::{alone, check, race};
 use nmt_loom::{Budget, Tag, fallible, vm};
 
 fn limited_to(bytes: u64) -> Tag {
@@ -79,6 +79,27 @@ fn credit_against_a_limit_that_comes_near() {
         let _first = asker.run(|| tenant.scope(|| Block::new(8)));
         let (_second, _charge) = race(ask, || tenant.charge(2 << 20));
         assert!(ask().is_none());
+    });
+}
+
+/// With too many accounts active, entering a tag publishes them. That may bring a limit near, and take
+/// the thread off the fast paths in the midst of the call.
+///
+/// Fails if `enter_slowly` does not look whether the thread was diverted.
+#[test]
+fn a_tag_is_entered_although_that_brings_a_limit_near() {
+    alone(|| {
+        let tenant = limited_to(MAX_LAG + 1000);
+        let others = Vec::from_iter((0..300).map(|number| tag(&format!("other/{number}"))));
+        others.iter().for_each(|other| drop(other.enter()));
+        settle();
+        fallible(|| {
+            give_credit();
+            let _unpublished = tenant.scope(|| Block::many::<2>(1000));
+            assert_eq!(published(&tenant), 1000, "the limit is near too soon");
+            others.iter().for_each(|other| assert_eq!(&other.scope(Tag::current), other));
+            assert_eq!(published(&tenant), 2000, "the limit has not come near");
+        });
     });
 }
 

@@ -1,6 +1,7 @@
 //! A transient tag closes into an heir while its blocks are in use.
 
 use crate::scene::{Block, live, tag, threads_with_heaps};
+use nmt_loom::model::internals::publish;
 use nmt_loom::model::{Thread, check, expect_more_atomics, race};
 use nmt_loom::{Budget, Tag};
 
@@ -31,6 +32,7 @@ fn a_handover_against_a_remote_free() {
         let (queries, cache, query, block) = scene();
         let [freer] = threads_with_heaps(&queries);
         race(|| query.close_into(&cache).unwrap(), || freer.run(|| block.free()));
+        freer.run(publish);
         assert_holds(&queries, 0, 0);
         assert_holds(&cache, 0, 0);
         assert_eq!((queries.usage().allocated_bytes, cache.usage().allocated_bytes), (100, 0));
@@ -51,6 +53,7 @@ fn a_handover_against_a_realloc() {
         assert_holds(&cache, 104, 1);
         assert_eq!(tag("db").usage().allocated_bytes, 204);
         block.free();
+        publish();
         assert_holds(&cache, 0, 0);
     });
 }
@@ -101,6 +104,7 @@ fn a_handover_against_the_close_of_its_heir() {
         assert_holds(&queries, 0, 0);
         assert_holds(&cache, 100, 1);
         block.free();
+        publish();
         assert_holds(&cache, 0, 0);
     });
 }

@@ -8,12 +8,12 @@
 mod addresses;
 mod bootstrap;
 mod budgets;
-mod commons;
+mod depots;
 mod events;
 mod handover;
+mod holes;
 mod lock;
 mod purging;
-mod remote_free;
 mod scene;
 mod seizing;
 mod shards;

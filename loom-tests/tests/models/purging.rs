@@ -1,9 +1,7 @@
 //! Idle pages go back to the system under no lock, while another thread takes pages.
 
-use crate::scene::{
-    Block, WIDE, assert_committed, assert_heap_empties, threads_with_heaps, untagged,
-};
-use nmt_loom::model::internals::purge_idle_pages;
+use crate::scene::{Block, assert_committed, assert_heap_empties, threads_with_heaps, untagged};
+use nmt_loom::model::internals::{empty_caches, purge_idle_pages};
 use nmt_loom::model::{allows_huge_pages, check, race, use_small_pages};
 use nmt_loom::{HugePages, set_huge_pages, vm};
 
@@ -20,6 +18,7 @@ fn a_purge_against_a_take() {
         let [taker] = threads_with_heaps(&untagged());
         let [kept, freed] = taker.run(|| Block::many(LARGE));
         taker.run(|| freed.free());
+        empty_caches();
         let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(LARGE)));
         assert_committed(&taken);
         assert_heap_empties([kept, taken], &[taker]);
@@ -34,6 +33,7 @@ fn releasing_an_arena_against_a_take() {
     check(2, || {
         let [taker] = threads_with_heaps(&untagged());
         taker.run(|| Block::new(LARGE).free());
+        empty_caches();
         let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(LARGE)));
         assert_eq!(vm::lookup(taken.address).expect("the block is known").tag, untagged());
         assert_committed(&taken);
@@ -43,7 +43,7 @@ fn releasing_an_arena_against_a_take() {
 
 /// A huge page would make purged pages resident again, and no figure would show it.
 ///
-/// Fails if `Arena::plan_opening` ignores the purges under way.
+/// Fails if a window opens without `Advising`.
 #[test]
 fn a_purge_against_opening_a_window() {
     check(2, || {
@@ -52,13 +52,16 @@ fn a_purge_against_opening_a_window() {
         let [taker] = threads_with_heaps(&untagged());
         let [kept, freed] = taker.run(|| Block::many(LARGE));
         assert!(allows_huge_pages(kept.address), "the window starts open");
-        purge_idle_pages();
-        assert!(!allows_huge_pages(kept.address), "a purge has closed the window");
         taker.run(|| freed.free());
-        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(WIDE)));
-        let granule = kept.address / HUGE_PAGE;
-        let is_hole = |it: &vm::RangeInfo| !it.committed && it.start / HUGE_PAGE == granule;
-        assert!(!(allows_huge_pages(kept.address) && vm::ranges().iter().any(is_hole)));
+        empty_caches();
+        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(HUGE_PAGE)));
+        // This finds the window as the race has left it, and must close it.
+        purge_idle_pages();
+        for address in [kept.address, taken.address + HUGE_PAGE - 1] {
+            let granule = address / HUGE_PAGE;
+            let is_hole = |it: &vm::RangeInfo| !it.committed && it.start / HUGE_PAGE == granule;
+            assert!(!(allows_huge_pages(address) && vm::ranges().iter().any(is_hole)));
+        }
         assert_committed(&taken);
         assert_heap_empties([kept, taken], &[taker]);
     });

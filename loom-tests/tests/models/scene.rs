@@ -1,16 +1,19 @@
 //! What the models have in common.
 
+use nmt_loom::model::internals::flush;
 use nmt_loom::model::{Thread, touch};
 use nmt_loom::vm::RangeInfo;
 use nmt_loom::{Nmt, Tag, trim};
 use std::alloc::{GlobalAlloc, Layout};
 
-/// A size of which an untagged span holds four blocks, and is due after one free.
+/// A size of which an untagged span holds four blocks.
 pub const QUARTER: usize = 16 << 10;
 /// A size of which an untagged span holds four blocks, each of whole pages that can be purged.
 pub const WIDE: usize = 128 << 10;
 /// A size that gets a mapping of its own.
 pub const HUGE: usize = 33 << 20;
+/// The atomics of the bins and the directory, which a sweep goes through.
+pub const SWEEP: usize = 768;
 
 /// A block that checks that it is its holder's alone: loom is told of each use, and the block holds
 /// its own address.
@@ -71,13 +74,24 @@ pub fn untagged() -> Tag {
     Tag::current()
 }
 
-/// Threads that each have a heap and an account for the lasting `tag`, and hold no span.
+/// Threads that each have a heap and an account for the lasting `tag`, and no bins.
 pub fn threads_with_heaps<const N: usize>(tag: &Tag) -> [Thread; N] {
     std::array::from_fn(|_| {
         let thread = Thread::start();
         thread.run(|| drop(tag.enter()));
         thread
     })
+}
+
+/// Frees `blocks`, and gives them back to their spans.
+pub fn give_back(blocks: impl IntoIterator<Item = Block>) {
+    blocks.into_iter().for_each(Block::free);
+    flush();
+}
+
+/// How many slices the untagged spans have.
+pub fn slices() -> u64 {
+    untagged().usage().reserved_bytes / (4 * QUARTER as u64)
 }
 
 /// The live bytes and blocks of `tag`.

@@ -6,12 +6,13 @@ use nmt_loom::model::{Thread, check, race};
 
 /// A reader never sees a free without its allocation.
 ///
-/// Fails if the store in `Turn::commit` or the first load in `Counter::read` is `Relaxed`.
+/// Fails if the store in `Counter::count` or the first load in `Counter::read` is `Relaxed`.
 #[test]
 fn counting_against_a_reader() {
     check(2, || {
         let (cache, worker) = (tag("cache"), Thread::start());
         let _kept = worker.run(|| cache.scope(|| Block::new(100)));
+        worker.run(give_credit);
         assert_eq!(live(&cache), (100, 1));
         let ((), (bytes, blocks)) =
             race(|| worker.run(|| cache.scope(|| Block::new(40).free())), || live(&cache));

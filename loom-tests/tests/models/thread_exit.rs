@@ -1,7 +1,9 @@
-//! A thread's exit, and what others then take: its whole heap, or single spans.
+//! A thread's exit, and the sweeper or the new thread that then gets its heap.
 
-use crate::scene::{Block, QUARTER, assert_heap_empties, live, tag, threads_with_heaps, untagged};
-use nmt_loom::model::internals::Heap;
+use crate::scene::{
+    Block, QUARTER, SWEEP, assert_heap_empties, live, slices, tag, threads_with_heaps, untagged,
+};
+use nmt_loom::model::internals::{Heap, flush, published};
 use nmt_loom::model::{Thread, check, exit_thread, expect_more_atomics, race};
 
 /// Checks that the trim which emptied the heap has not taken the thread's for idle, and dismantled it.
@@ -12,12 +14,13 @@ fn assert_still_counts(thread: Thread) {
 
 /// The newcomer gets the heap only once its last holder is done with it.
 ///
-/// Fails if `MyHeap::release` gives the heap to the roster before it lets go of the spans.
+/// Fails if `MyHeap::release` gives the heap to the roster before it moves out.
 #[test]
 fn an_exit_against_a_new_thread() {
-    check(3, || {
+    check(2, || {
         let (leaver, newcomer) = (Thread::start(), Thread::start());
         let [kept, freed] = leaver.run(|| Block::many(QUARTER));
+        expect_more_atomics(384);
         let leave = || {
             freed.free();
             exit_thread();
@@ -29,50 +32,37 @@ fn an_exit_against_a_new_thread() {
     });
 }
 
-/// Whichever comes second gives the span back, so a thread that has exited pins nothing.
+/// Whichever comes second ends the span, so a thread that has exited pins nothing.
 ///
-/// Fails if the addition in `LockedSpan::set_role` is `Relaxed`, or `Locked::new` takes no lock.
+/// Fails if `Depot::lock` takes no lock.
 #[test]
-fn an_exit_against_the_last_remote_free() {
+fn an_exit_against_the_last_flush() {
     check(3, || {
         let [leaver, freer] = threads_with_heaps(&untagged());
         let [last, freed] = leaver.run(|| Block::many(QUARTER));
-        let leave = || {
-            freed.free();
-            exit_thread();
-        };
-        race(|| leaver.run(leave), || freer.run(|| last.free()));
-        assert_eq!(untagged().usage().reserved_bytes, 0, "an empty span is kept");
+        leaver.run(|| freed.free());
+        freer.run(|| last.free());
+        expect_more_atomics(128);
+        race(|| leaver.run(exit_thread), || freer.run(flush));
+        assert_eq!(slices(), 0, "an empty span is kept");
         assert_heap_empties([], &[]);
     });
 }
 
-/// A span of an idle heap is adopted just as its last block is freed.
+/// A sweeper that finds no thread needs no barrier, and so must come after all that the last one did.
 ///
-/// Fails if `Locked::new` takes no lock.
+/// Fails if `Heap::move_out` comes before the thread's last hold.
 #[test]
-fn adopting_a_span_against_its_last_free() {
-    check(3, || {
-        let [leaver, heir, freer] = threads_with_heaps(&untagged());
-        let last = leaver.run(|| Block::new(QUARTER));
-        leaver.run(exit_thread);
-        let ((), taken) = race(|| freer.run(|| last.free()), || heir.run(|| Block::new(QUARTER)));
-        assert_heap_empties([taken], &[heir]);
-    });
-}
-
-/// One thread adopts the span while another takes its heap whole, and frees into it.
-///
-/// Fails if the swap in `OwnSpan::take_remote` is `Relaxed`.
-#[test]
-fn adopting_a_span_against_adopting_its_heap() {
-    check(3, || {
-        let ([leaver, heir], newcomer) = (threads_with_heaps(&untagged()), Thread::start());
+fn an_exit_against_a_sweep() {
+    check(2, || {
+        let leaver = Thread::start();
         let [kept, freed] = leaver.run(|| Block::many(QUARTER));
-        leaver.run(exit_thread);
-        let ((), taken) =
-            race(|| newcomer.run(|| freed.free()), || heir.run(|| Block::many::<2>(QUARTER)));
-        assert_heap_empties(taken.into_iter().chain([kept]), &[heir, newcomer]);
+        leaver.run(|| freed.free());
+        let heap = Heap::of(leaver);
+        expect_more_atomics(SWEEP);
+        race(|| heap.sweep(), || leaver.run(exit_thread));
+        assert_eq!(published(&untagged()), QUARTER as u64);
+        assert_heap_empties([kept], &[]);
     });
 }
 
@@ -85,6 +75,7 @@ fn a_call_after_the_exit_against_a_new_thread() {
         let (leaver, newcomer) = (Thread::start(), Thread::start());
         let kept = leaver.run(|| Block::new(QUARTER));
         leaver.run(exit_thread);
+        expect_more_atomics(256);
         let (late, taken) =
             race(|| leaver.run(|| Block::new(QUARTER)), || newcomer.run(|| Block::new(QUARTER)));
         assert_eq!(live(&untagged()), (3 * QUARTER as u64, 3));
@@ -95,7 +86,7 @@ fn a_call_after_the_exit_against_a_new_thread() {
 
 /// The newcomer finds the heap's accounts whole or gone, and keeps those that it uses.
 ///
-/// Fails if `MyHeap::acquire` leaves the heap marked as idle, or `Locked::new` takes no lock.
+/// Fails if `Heap::move_in` is `Relaxed`, or `Held::own` ignores the sweeper's flag.
 #[test]
 fn dismantling_an_idle_heap_against_a_new_thread() {
     check(2, || {
@@ -103,8 +94,7 @@ fn dismantling_an_idle_heap_against_a_new_thread() {
         let [leaver] = threads_with_heaps(&cache);
         let heap = Heap::of(leaver);
         leaver.run(exit_thread);
-        // Dismantling clears the whole directory.
-        expect_more_atomics(512);
+        expect_more_atomics(SWEEP);
         let (_, entered) = race(|| heap.sweep(), || newcomer.run(|| cache.enter()));
         let block = newcomer.run(|| Block::new(100));
         newcomer.run(|| drop(entered));

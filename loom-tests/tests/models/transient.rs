@@ -1,8 +1,9 @@
 //! A transient tag closes while its blocks live on.
 
-use crate::scene::{Block, live, tag, threads_with_heaps};
+use crate::scene::{Block, give_back, live, tag, threads_with_heaps};
 use nmt_loom::Tag;
-use nmt_loom::model::{Thread, check, race, touch};
+use nmt_loom::model::internals::flush;
+use nmt_loom::model::{Thread, check, expect_more_atomics, race, touch};
 
 /// A request under `parent` that has left blocks of 100 bytes behind.
 fn request_with<const N: usize>(parent: &Tag) -> (Tag, [Block; N]) {
@@ -23,7 +24,7 @@ fn assert_ids_are_clean(server: &Tag, survivor: Option<Block>) {
 
 /// The free counts for the tag or for its heir, once.
 ///
-/// Fails if `directory::close` or `directory::forward` goes without the tag's stripe.
+/// Fails if `directory::close` or `directory::follow` goes without the tag's stripe.
 #[test]
 fn a_close_against_a_late_remote_free() {
     check(3, || {
@@ -31,6 +32,7 @@ fn a_close_against_a_late_remote_free() {
         let (request, [late]) = request_with(&server);
         let [freer] = threads_with_heaps(&server);
         race(|| drop(request), || freer.run(|| late.free()));
+        freer.run(flush);
         assert_eq!(live(&server), (0, 0));
         assert_eq!(server.usage().allocated_bytes, 100);
         assert_ids_are_clean(&server, None);
@@ -47,6 +49,7 @@ fn nested_closes_against_a_late_remote_free() {
         let (request, [late, survivor]) = request_with(&server.transient("session").unwrap());
         let [freer] = threads_with_heaps(&server);
         race(|| drop(request), || freer.run(|| late.free()));
+        freer.run(flush);
         assert_eq!(live(&server), (100, 1));
         assert_ids_are_clean(&server, Some(survivor));
     });
@@ -54,7 +57,7 @@ fn nested_closes_against_a_late_remote_free() {
 
 /// Exactly one of them frees the id.
 ///
-/// Fails if `directory::forward` goes without the heir's stripe.
+/// Fails if `directory::follow` goes without the stripe.
 #[test]
 fn the_last_two_frees_of_a_closed_tag() {
     check(3, || {
@@ -62,7 +65,38 @@ fn the_last_two_frees_of_a_closed_tag() {
         let (request, [first, second]) = request_with(&server);
         drop(request);
         let [one, other] = threads_with_heaps(&server);
-        race(|| one.run(|| first.free()), || other.run(|| second.free()));
+        one.run(|| first.free());
+        expect_more_atomics(128);
+        race(|| one.run(flush), || other.run(|| give_back([second])));
+        assert_ids_are_clean(&server, None);
+    });
+}
+
+/// A thread frees a closed tag's block, and does not tell the id yet. The last block goes elsewhere,
+/// and a new request begins. Were it given that id, the thread would count its blocks for the heir.
+///
+/// Fails if `Orphans::note` tells the id at once, or `Orphans::release` does not forget the id.
+#[test]
+fn orphans_against_the_reuse_of_their_id() {
+    check(2, || {
+        let server = tag("server");
+        let (request, [first, last]) = request_with(&server);
+        drop(request);
+        let [freer, other] = threads_with_heaps(&server);
+        let reuse = || {
+            give_back([last]);
+            server.transient("next").unwrap()
+        };
+        expect_more_atomics(256);
+        let ((), next) = race(|| freer.run(|| first.free()), || other.run(reuse));
+        let assert_counts_for = |request: &Tag| {
+            let block = other.run(|| request.scope(|| Block::new(300)));
+            freer.run(|| block.free());
+            assert_eq!((live(request), live(&server)), ((0, 0), (0, 0)));
+        };
+        assert_counts_for(&next);
+        freer.run(flush);
+        assert_counts_for(&server.transient("later").unwrap());
         assert_ids_are_clean(&server, None);
     });
 }
