@@ -50,6 +50,22 @@ pub(crate) fn write_stderr(text: &str) {
 
 pub(crate) fn keep_stderr() {}
 
+pub(crate) fn now() -> std::time::Instant {
+    std::time::Instant::now()
+}
+
+pub(crate) fn incarnation() -> u32 {
+    std::process::id()
+}
+
+pub(crate) fn on_spare_stack(work: &mut dyn FnMut()) {
+    work();
+}
+
+pub(crate) fn is_deferred(_: i32) -> bool {
+    false
+}
+
 pub(crate) fn watch_abort(_: &'static fn()) {}
 
 pub(crate) fn stop_watching_abort() {}

@@ -39,7 +39,7 @@ pub(crate) use heaps::{generation, roster::slack};
 pub use pages::{HugePages, set_huge_pages};
 pub(crate) use spans::Live;
 pub(crate) use survey::{holding_at, survey};
-pub(crate) use threads::{Meter, Restore, enter, set_fallible, thread};
+pub(crate) use threads::{Fallible, Meter, Restore, Witness, enter, set_fallible, thread};
 pub use upkeep::trim;
 pub(crate) use upkeep::{catch_up, decay};
 

@@ -23,8 +23,18 @@ thread_local! {
 
 impl Holder {
     #[inline(always)]
+    #[allow(unsafe_code)]
     pub(super) fn with<R>(f: impl FnOnce(&Holder) -> R) -> R {
-        HOLDER.with(f)
+        // SAFETY: a constant thread-local without a destructor lasts as long as its thread.
+        f(unsafe { &*Holder::own() })
+    }
+
+    /// A lock may be inlined into a coroutine, whose next call may be on another thread. So the compiler
+    /// must not see that this gives the same address each time.
+    #[inline(never)]
+    fn own() -> *const Holder {
+        compiler_fence(SeqCst);
+        HOLDER.with(std::ptr::from_ref)
     }
 
     /// A number that is not zero, and that no other thread has.
@@ -45,7 +55,7 @@ impl Holder {
 /// Whether the caller, which has taken no lock itself, runs in a handler that has interrupted a holder.
 #[inline(always)]
 pub(crate) fn is_interrupted() -> bool {
-    !cfg!(loom) && Holder::with(|holder| holder.locks.get() != 0)
+    !cfg!(loom) && HOLDER.with(|holder| holder.locks.get() != 0)
 }
 
 /// While it exists, the thread counts as holding a lock.

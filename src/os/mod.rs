@@ -19,8 +19,10 @@
 //! | `use_huge_pages`, `split_huge_page`, `holds` | Advice and hints. They may fail or do nothing, and never change contents. |
 //! | `wait`, `wait_for`, `wake_one`, `sleep`, `pause` | A futex and a sleep that may wake early, and a sleep long enough for a woken thread to run. |
 //! | `light_barrier`, `heavy_barrier`, `prepare_heavy_barrier` | Together they act as two sequentially consistent fences. The heavy one may fail, and a parked thread then keeps its free blocks. |
-//! | `coarse_time`, `precise_time` | The first is read on slow paths, so it must be cheap. |
+//! | `coarse_time`, `precise_time`, `now` | The first is read on slow paths, so it must be cheap. |
 //! | `thread_id`, `write_stderr`, `keep_stderr` | The first two work at any time in a thread's life. The third may do nothing. |
+//! | `incarnation` | It is not zero, and changes in a forked child. |
+//! | `on_spare_stack`, `is_deferred` | The first may run its work on the caller's stack, and the second is then false. |
 //! | `on_thread_exit` | The hook runs once, on the exiting thread, whose constant thread-locals are still there. |
 //! | `watch_abort`, `stop_watching_abort` | They come in pairs, and may do nothing. |
 //! | `start_up`, `AT_FORK` | A constructor calls the first, and the second holds the back end's own locks across a `fork`. Both may do nothing. |
@@ -52,15 +54,19 @@ pub mod model;
 #[cfg(loom)]
 pub(crate) use model::{self as backend, Guard, Lock, atomic, thread_local};
 
+#[cfg(target_os = "linux")]
+pub(crate) use backend::is_deferred;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
 pub use backend::replace_clock;
 pub(crate) use backend::{
     AT_FORK, NATIVE, coarse_time, discard, discard_lazily, discard_zeroes, heavy_barrier, holds,
-    keep_stderr, light_barrier, map, on_thread_exit, page_size, pause, precise_time,
-    prepare_heavy_barrier, protect, relocate, resize, revoke, sleep, split_huge_page, start_up,
-    stop_watching_abort, thread_id, unmap, use_huge_pages, wait, wait_for, wake_one, watch_abort,
-    write_stderr,
+    incarnation, keep_stderr, light_barrier, map, now, on_spare_stack, on_thread_exit, page_size,
+    pause, precise_time, prepare_heavy_barrier, protect, relocate, resize, revoke, sleep,
+    split_huge_page, start_up, stop_watching_abort, thread_id, unmap, use_huge_pages, wait,
+    wait_for, wake_one, watch_abort, write_stderr,
 };
+#[cfg(all(feature = "sampling", target_os = "linux", not(nmt_portable), not(loom)))]
+pub(crate) use backend::{thread_name, top_of_own_stack};
 pub(crate) use cell::{Link, Solo};
 pub(crate) use extent::Extent;
 pub(crate) use fork::{ForkHandler, ForkLock, holding};

@@ -42,7 +42,7 @@ pub(crate) fn system_refusals() -> u64 {
 
 /// Lets one thread of a process write a summary, and keeps the others from aborting in the middle of it.
 ///
-/// It holds process ids, so a forked child writes its own summary and waits for no thread of its
+/// It holds incarnations, so a forked child writes its own summary and waits for no thread of its
 /// parent. They guard no other data, so their accesses are relaxed.
 struct Once {
     begun_in: AtomicU32,
@@ -61,7 +61,7 @@ impl Once {
 
     /// Runs `write` and returns true if this is the first call. Later ones wait for it.
     fn call(&self, write: impl FnOnce()) -> bool {
-        let process = std::process::id();
+        let process = os::incarnation();
         let is_first = self.begun_in.swap(process, Relaxed) != process;
         if is_first {
             write();
@@ -92,7 +92,7 @@ fn proclaim(cause: Cause, summary: &Summary, within: &'static Node) {
 #[inline(never)]
 pub(super) fn fatal(asker: &'static Node, bytes: u64, limited: &'static Node, why: &Overrun) -> ! {
     static FIRST: Once = Once::new();
-    FIRST.call(|| {
+    let mut write = || {
         let mut summary = Summary::new();
         summary.add(format_args!("nmt: aborting: {why}"));
         if bytes > 0 {
@@ -104,7 +104,8 @@ pub(super) fn fatal(asker: &'static Node, bytes: u64, limited: &'static Node, wh
         }
         holders::list(&mut summary, limited, false);
         proclaim(Cause::FatalLimit, &summary, limited);
-    });
+    };
+    FIRST.call(|| os::on_spare_stack(&mut write));
     std::process::abort()
 }
 
@@ -117,16 +118,19 @@ pub(crate) fn refused(asker: &'static Node, size: usize, errno: Errno) {
     Refusal::set_latest(None);
     notices::emit(Notice::Failure { node: asker, size, over_budget: false });
     let report = |tell: &dyn Fn(&Summary)| {
-        let mut summary = Summary::new();
-        let why = if errno == Errno::NO_MEMORY { "out of memory or address space, " } else { "" };
-        summary.add(format_args!(
-            "nmt: `{}` asked for {}, and the operating system refused ({why}errno {})",
-            Tag::of(asker.id()),
-            Bytes(size as u64),
-            errno.0
-        ));
-        holders::list(&mut summary, &builtin::PROCESS, true);
-        tell(&summary);
+        os::on_spare_stack(&mut || {
+            let mut summary = Summary::new();
+            let why =
+                if errno == Errno::NO_MEMORY { "out of memory or address space, " } else { "" };
+            summary.add(format_args!(
+                "nmt: `{}` asked for {}, and the operating system refused ({why}errno {})",
+                Tag::of(asker.id()),
+                Bytes(size as u64),
+                errno.0
+            ));
+            holders::list(&mut summary, &builtin::PROCESS, true);
+            tell(&summary);
+        })
     };
     let is_told = QUIET.load(Relaxed) == 0
         && FIRST.call(|| report(&|it| proclaim(Cause::SystemRefusal, it, &builtin::PROCESS)));

@@ -9,6 +9,8 @@ use std::{fmt, io};
 thread_local!(static FORMATTING: Cell<bool> = const { Cell::new(false) });
 
 /// Whether this thread is making an error's message, which cannot take a refusal.
+// Not inlined, since a coroutine's next call may be on another thread.
+#[inline(never)]
 pub(super) fn is_formatting() -> bool {
     FORMATTING.get()
 }
@@ -73,6 +75,7 @@ impl Error {
     }
 
     /// No hard limit refuses the memory for the message. Formatting it must run no user code.
+    #[inline(never)]
     pub(crate) fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Error {
         FORMATTING.set(true);
         let message = fmt::format(message);

@@ -63,12 +63,13 @@ impl Refusal {
     }
 
     /// The calling thread's. It is `None` if the system has refused a call since.
-    #[inline]
+    // Not inlined, since a coroutine's next call may be on another thread.
+    #[inline(never)]
     pub(crate) fn latest() -> Option<Refusal> {
         LATEST.with(Cell::get)
     }
 
-    #[inline]
+    #[inline(never)]
     pub(crate) fn set_latest(refusal: Option<Refusal>) {
         LATEST.with(|latest| latest.set(refusal));
     }

@@ -69,12 +69,12 @@ mod hardened {
         CULPRIT.scope(|| free(block, size));
     }
 
-    fn overwrite_link(link: fn(*mut u8) -> usize) {
-        let (live, block) = (allocate(64), blame(allocate(64)));
-        free(block, 64);
+    fn write_after_free(size: usize, word: fn(*mut u8) -> usize) {
+        let (live, block) = (allocate(size), blame(allocate(size)));
+        free(block, size);
         // SAFETY: none: it is a write after free, on purpose.
-        unsafe { block.cast::<usize>().write_volatile(link(live)) };
-        (0..5000).for_each(|_| assert!(!allocate(64).is_null()));
+        unsafe { block.cast::<usize>().write_volatile(word(live)) };
+        (0..2 * MIB / size).for_each(|_| assert!(!allocate(size).is_null()));
     }
 
     /// Gives the thread credit and a bin of blocks, so that what follows meets the fast paths.
@@ -94,7 +94,8 @@ mod hardened {
         a_large_block_freed_twice: "freed already", free_twice(MIB);
         a_huge_block_freed_twice: "freed already", free_twice(70 * MIB);
         a_block_freed_again_by_another_thread: "double free", {
-            let block = blame(allocate(24)).expose_provenance();
+            // The neighbour keeps the span, which a thread that ends would otherwise give back.
+            let (_neighbour, block) = (allocate(24), blame(allocate(24)).expose_provenance());
             let free = || CULPRIT.scope(|| free(block as *mut u8, 24));
             scenario::on_bare_thread(free);
             scenario::on_bare_thread(free);
@@ -119,24 +120,15 @@ mod hardened {
         a_large_block_with_another_size: "wrong layout", free(blame(allocate(MIB)), 2 * MIB);
         a_huge_block_with_a_small_size: "wrong layout", free(blame(allocate(70 * MIB)), 8);
 
-        a_link_to_nowhere: "corrupted free list", overwrite_link(|_| 0x4141_4141_4141_4141);
-        a_link_to_a_live_block: "corrupted free list", overwrite_link(|live| live.addr());
-        a_link_into_a_free_block: "corrupted free list", overwrite_link(|live| live.addr() + 136);
-        a_link_to_itself: "corrupted free list", overwrite_link(|live| live.addr() + 64);
-        a_link_to_an_unused_place: "corrupted free list", overwrite_link(|it| unused_place(it).addr());
-
-        a_medium_blocks_link: "corrupted free list", {
-            let (_live, block) = (allocate(40 * KIB), blame(allocate(40 * KIB)));
-            free(block, 40 * KIB);
-            // SAFETY: none: it is a write after free, on purpose.
-            unsafe { block.cast::<usize>().write_volatile(block.addr() + 8) };
-            (0..50).for_each(|_| assert!(!allocate(40 * KIB).is_null()));
-        };
+        text_in_a_free_block: "was written to", write_after_free(64, |_| 0x4141_4141_4141_4141);
+        a_pointer_in_a_free_block: "was written to", write_after_free(64, |live| live.addr());
+        a_free_blocks_own_address_in_it: "was written to", write_after_free(64, |live| live.addr() + 64);
+        a_write_to_a_free_medium_block: "was written to", write_after_free(40 * KIB, |live| live.addr());
 
         a_busy_threads_double_free: "double free", busy(|| free_twice(64));
         a_busy_threads_inner_pointer: "middle", busy(|| free(blame(allocate(64).wrapping_add(8)), 64));
         a_busy_threads_wrong_size: "wrong layout", busy(|| free(blame(allocate(64)), 56));
-        a_busy_threads_bad_link: "corrupted free list", busy(|| overwrite_link(|live| live.addr()));
+        a_busy_threads_write_after_free: "was written to", busy(|| write_after_free(64, |live| live.addr()));
         a_busy_threads_unused_place: "never allocated", {
             busy(|| CULPRIT.scope(|| free(blame(unused_place(allocate(64))), 64)));
         };

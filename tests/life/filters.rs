@@ -6,10 +6,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-macro_rules! calls {
-    ($($name:ident)*) => { &[$((stringify!($name), libc::$name)),*] };
-}
-
 /// What the loader, the C library's threads, the heap and this test's own code call.
 const BASIC: &[(&str, libc::c_long)] = calls!(
     SYS_execve SYS_brk SYS_arch_prctl SYS_access SYS_set_tid_address SYS_set_robust_list SYS_rseq SYS_getrandom
@@ -109,5 +105,13 @@ fn systemd_lets_them_all_through() {
     let mut names = HashSet::new();
     expand("@system-service", &mut names);
     assert!(!names.contains("mincore"));
-    READERS.iter().for_each(|(name, _)| assert!(names.contains(&name[4..]), "{name}"));
+    let all = [
+        READERS,
+        crate::calls::HEAP,
+        crate::calls::WITH_THREADS,
+        crate::calls::TO_TELL,
+        crate::calls::TO_SAMPLE,
+    ]
+    .concat();
+    all.iter().for_each(|(name, _)| assert!(names.contains(&name[4..]), "{name}"));
 }

@@ -28,6 +28,12 @@ macro_rules! program {
     }};
 }
 
+/// System calls, each with its name.
+#[allow(unused_macros, reason = "the lists are those of x86-64 and glibc")]
+macro_rules! calls {
+    ($($name:ident)*) => { &[$((stringify!($name), libc::$name)),*] };
+}
+
 pub fn command(name: &str) -> Command {
     let mut command = child::this_binary();
     // If no program took over, the harness fails.
@@ -130,6 +136,10 @@ pub fn allow_only(allowed: Option<&[libc::c_long]>) {
         }
         steps[1 + 2 * allowed.len()] = step(BPF_RET, libc::SECCOMP_RET_KILL_PROCESS, 0);
     }
+    add_filter(&mut steps);
+}
+
+pub fn add_filter(steps: &mut [libc::sock_filter]) {
     let filter = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
     rustix::thread::set_no_new_privs(true).unwrap();
     // SAFETY: the kernel copies the filter.

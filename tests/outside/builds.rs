@@ -139,6 +139,7 @@ fn a_process_in_other_namespaces_is_read_by_its_pid_here() {
 fn static_builds_and_earlier_releases_are_read_alive_and_dumped() {
     for program in env::split_paths(&env::var_os("TEST_PROGRAMS").unwrap()) {
         println!("{}", program.display());
+        let has_other_spans = program.ends_with("0.2.0");
         let mut child = Served::start(&mut Command::new(program));
         let folder = tempfile::tempdir().unwrap();
         let (summary, core) = (child.summary(), child.gcore(folder.path()));
@@ -148,6 +149,19 @@ fn static_builds_and_earlier_releases_are_read_alive_and_dumped() {
         assert_eq!(list(&summary["budgets"]).len(), 2);
         assert_eq!(mapped(&json(&["map", &child.pid]), "pool"), [64 * MIB, 2 * MIB, MIB]);
         let resident = resident(&summary);
+        let (_, notes) = json_and_notes(&["summary", &child.pid]);
+        assert_eq!(
+            notes.contains("cannot split the heap's pages among tags"),
+            has_other_spans,
+            "{notes}"
+        );
+        if has_other_spans {
+            assert!(
+                resident["nmt/heap"] > 3 * MIB + 8_000_000 && resident["pool"] == MIB,
+                "{resident:?}"
+            );
+            continue;
+        }
         for (name, least) in
             [("db/log", 3 * MIB), ("db/rows", 8_000_000), ("odd \"name\"/é", 120_000)]
         {

@@ -14,13 +14,3 @@ pub(super) fn fail(code: c_int) -> *mut u8 {
     errno().set(code);
     std::ptr::null_mut()
 }
-
-/// Undoes what `f` does to it. Some of the heap's system calls go through the C library.
-#[inline(always)]
-pub(super) fn keep<R>(f: impl FnOnce() -> R) -> R {
-    let errno = errno();
-    let before = errno.get();
-    let result = f();
-    errno.set(before);
-    result
-}

@@ -78,12 +78,12 @@ unsafe fn release(pointer: *mut u8) {
 #[inline(never)]
 unsafe extern "C" fn release_slowly(pointer: *mut u8) {
     // SAFETY: a block of this family is a whole one of nmt's, or else is outside nmt's heap.
-    errno::keep(|| unsafe {
+    unsafe {
         match whole::find(pointer) {
             Some(block) => whole::free(block),
             None => foreign::free(pointer),
         }
-    });
+    }
 }
 
 /// # Safety
@@ -166,7 +166,7 @@ extern "C" fn posix_memalign(
     if !align.is_power_of_two() || align < size_of::<usize>() {
         return libc::EINVAL;
     }
-    let pointer = errno::keep(|| whole::allocate(size, align, false));
+    let pointer = whole::allocate(size, align, false);
     if pointer.is_null() {
         return libc::ENOMEM;
     }

@@ -1,6 +1,5 @@
 //! glibc's calls that concern the whole heap. Rust's blocks are a part of it.
 
-use super::errno;
 use crate::heap;
 use crate::tracker::tags::builtin;
 use crate::tracker::{Usage, census, space};
@@ -126,6 +125,6 @@ unsafe extern "C" fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_i
 #[inline(never)]
 extern "C" fn malloc_trim(_padding: usize) -> c_int {
     let before = usage().committed_bytes;
-    errno::keep(heap::trim);
+    heap::trim();
     c_int::from(usage().committed_bytes < before)
 }

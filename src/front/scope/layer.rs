@@ -145,6 +145,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Switch {
         }
     }
 
+    // Not inlined, since a coroutine's next call may be on another thread.
+    #[inline(never)]
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let tagging = |id: &Id| context.span(id)?.extensions().get::<Tagging>().cloned();
         let lineage = std::iter::successors(tagging(id), |it| tagging(it.ancestor.as_ref()?));
@@ -166,6 +168,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Switch {
         });
     }
 
+    #[inline(never)]
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let _ = ENTERED.try_with(|entered| {
             let mut entered = entered.borrow_mut();

@@ -1,6 +1,7 @@
 //! What one closure allocates, for tests.
 
 use crate::heap::{Meter, thread};
+use crate::os;
 
 /// What [`measure`] found. Every figure is exact, in the sizes that were asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,18 +33,23 @@ pub struct Measurement {
 /// If [`Nmt`](crate::Nmt) is not the global allocator: zeroes would pass for a result.
 pub fn measure<R>(f: impl FnOnce() -> R) -> (R, Measurement) {
     struct Running<'a> {
+        thread: u64,
         outer: Option<Meter>,
         result: &'a mut Meter,
     }
     impl Drop for Running<'_> {
         fn drop(&mut self) {
-            *self.result = thread().swap_meter(None).unwrap_or_default();
-            thread().swap_meter(self.outer.map(|outer| outer.followed_by(*self.result)));
+            // A coroutine may have come to a thread that has a measurement of its own.
+            if self.thread == os::thread_id() {
+                *self.result = swap_meter(None).unwrap_or_default();
+                swap_meter(self.outer.map(|outer| outer.followed_by(*self.result)));
+            }
         }
     }
     assert!(super::is_global(), "nmt::measure needs nmt::Nmt as the #[global_allocator]");
     let mut meter = Meter::default();
-    let running = Running { outer: thread().swap_meter(Some(meter)), result: &mut meter };
+    let running =
+        Running { thread: os::thread_id(), outer: swap_meter(Some(meter)), result: &mut meter };
     let fence = super::Fence::new();
     let value = f();
     drop((fence, running));
@@ -55,4 +61,10 @@ pub fn measure<R>(f: impl FnOnce() -> R) -> (R, Measurement) {
         net_blocks: meter.live_blocks,
     };
     (value, measurement)
+}
+
+// Not inlined, since a coroutine's next call may be on another thread.
+#[inline(never)]
+fn swap_meter(meter: Option<Meter>) -> Option<Meter> {
+    thread().swap_meter(meter)
 }

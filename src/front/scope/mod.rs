@@ -16,7 +16,7 @@ pub use future::Tagged;
 pub use layer::TagLayer;
 pub use measure::{Measurement, measure};
 
-use crate::heap::{self, Restore, thread};
+use crate::heap::{self, Fallible, Restore, Witness, thread};
 use crate::tracker::budget::{Refusal, last_words};
 use crate::{Overrun, Tag};
 use std::fmt;
@@ -66,6 +66,8 @@ impl fmt::Debug for Entered {
 
 impl Tag {
     /// The tag that this thread's allocations count for: `untagged`, outside any scope.
+    // Not inlined, since a coroutine's next call may be on another thread.
+    #[inline(never)]
     pub fn current() -> Tag {
         thread().current_tag()
     }
@@ -124,7 +126,7 @@ pub fn in_current_tag<R>(f: impl FnOnce() -> R) -> impl FnOnce() -> R {
 /// ```
 #[inline]
 pub fn fallible<R>(f: impl FnOnce() -> R) -> R {
-    struct Reset(bool);
+    struct Reset(Fallible);
     impl Drop for Reset {
         #[inline(always)]
         fn drop(&mut self) {
@@ -132,7 +134,8 @@ pub fn fallible<R>(f: impl FnOnce() -> R) -> R {
             heap::set_fallible(self.0);
         }
     }
-    let _reset = Reset(heap::set_fallible(true));
+    let witness = Witness::new();
+    let _reset = Reset(heap::set_fallible(witness.call()));
     let _fence = Fence::new();
     f()
 }
@@ -158,6 +161,7 @@ pub fn last_refusal() -> Option<Overrun> {
 
 /// Until the guard is dropped, this thread allocates under `nmt/readers`, which no budget refuses and
 /// no profile samples. User code must not run meanwhile.
+#[inline(never)]
 pub(crate) fn enter_readers() -> Entered {
     Entered { _restore: thread().enter_readers(), _fence: Fence::new() }
 }
@@ -170,6 +174,7 @@ pub(crate) fn as_reader<R>(f: impl FnOnce() -> R) -> R {
 
 /// Whether Rust's allocations are nmt's: [`Nmt`](crate::Nmt) is the global allocator, or the default
 /// one calls nmt's `malloc`.
+#[inline(never)]
 pub(crate) fn is_global() -> bool {
     as_reader(|| {
         let before = thread().allocated_bytes();

@@ -56,11 +56,13 @@ impl Call {
             // The thread's other tags may be under the same limit.
             heap.publish();
         }
-        budget::claim(node, growth as u64, lag()).map(Some).map_err(|why| {
-            events::emit(Notice::Failure { node, size, over_budget: true });
-            budget::last_words::prepare(why);
-            Refused
-        })
+        budget::claim_if(node, growth as u64, lag(), || thread().can_take_refusal())
+            .map(Some)
+            .map_err(|why| {
+                events::emit(Notice::Failure { node, size, over_budget: true });
+                budget::last_words::prepare(why);
+                Refused
+            })
     }
 
     /// The label of the next block, and the profiler's mean.

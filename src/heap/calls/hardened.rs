@@ -50,6 +50,8 @@ fn check_fully(block: &Live, align: usize) {
     let layout = Layout::from_size_align(block.size(), align).ok();
     if start != address {
         fail("free of a pointer into the middle of a block", address, label);
+    } else if label == Label::FREE {
+        fail("free of a pointer that was never allocated, or was freed already", address, label);
     } else if !label.is_in_use() {
         fail("double free", address, label);
     } else if !layout.is_some_and(|layout| suits(block, content, layout)) {

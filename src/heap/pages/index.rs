@@ -54,6 +54,14 @@ impl<T: Item> Node<T> {
         (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
     }
 
+    /// It is out of line, so that each level of a search takes little stack.
+    #[inline(never)]
+    fn change<R>(&mut self, change: impl FnOnce(&mut T) -> R) -> R {
+        let result = change(&mut self.item);
+        self.own = self.item.offers();
+        result
+    }
+
     fn sum_up(&mut self) {
         let [low, high] = [self.children[0].best(), self.children[1].best()];
         self.best = std::array::from_fn(|at| self.own[at].max(low[at]).max(high[at]));
@@ -101,11 +109,7 @@ impl<T: Item> Index<T> {
         }
         let node = self.0.as_mut()?;
         let result = match node.direction(pick) {
-            Ordering::Equal => {
-                let result = change(&mut node.item);
-                node.own = node.item.offers();
-                result
-            }
+            Ordering::Equal => node.change(change),
             side => node.children[usize::from(side.is_gt())].update(pick, change)?,
         };
         node.sum_up();

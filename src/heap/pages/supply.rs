@@ -167,6 +167,7 @@ pub(crate) fn take(need: Need) -> Result<Taken, Errno> {
     Ok(Taken { run, stale })
 }
 
+#[inline(never)]
 fn map_arena(len: usize, zone: Zone) -> Result<Fresh, Errno> {
     let huge_pages = zone == Zone::Dense;
     let align = if huge_pages { HUGE_PAGE } else { SLICE };

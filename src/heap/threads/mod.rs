@@ -11,7 +11,7 @@ mod lease;
 mod meter;
 mod scope;
 
-pub(crate) use fallible::set_fallible;
+pub(crate) use fallible::{Fallible, Witness, set_fallible};
 pub(crate) use meter::Meter;
 pub(crate) use scope::{Restore, enter};
 
@@ -46,7 +46,7 @@ pub(crate) struct Thread {
     /// The tag that [`MyAccount::STARVED`] stands for, with a reference to it.
     wanted: Cell<TagId>,
     exited: Cell<bool>,
-    fallible: Cell<bool>,
+    fallible: Cell<Fallible>,
     /// How often it could have been vetted and was not. It wraps.
     times_asked: Cell<u8>,
     /// When the thread was vetted.
@@ -72,7 +72,7 @@ os::thread_local! {
             hidden: Cell::new(MyAccount::NONE),
             wanted: Cell::new(TagId::UNTAGGED),
             exited: Cell::new(false),
-            fallible: Cell::new(false),
+            fallible: Cell::new(Fallible::NO),
             times_asked: Cell::new(0),
             vetted: Cell::new(Nearings::NEVER),
             meter: Cell::new(None),

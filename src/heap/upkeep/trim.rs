@@ -21,6 +21,8 @@ pub fn trim() {
     trim_for(ResetReason::Trim);
 }
 
+// Not inlined, since a coroutine's next call may be on another thread.
+#[inline(never)]
 fn trim_for(reason: ResetReason) {
     thread().reset_cache(reason);
     roster::all().for_each(sweep_heap);
@@ -52,7 +54,7 @@ fn sweep_heap(heap: &'static Heap) {
 pub(crate) fn relieve(size: usize) -> bool {
     let may_help = size / 4 <= pages::reserved();
     if may_help {
-        trim_for(ResetReason::OutOfMemory);
+        os::on_spare_stack(&mut || trim_for(ResetReason::OutOfMemory));
     }
     may_help
 }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use super::direct;
 use crate::os::{Link, Lock};
 use libc::{SIGABRT, sigaction};
 use std::cell::UnsafeCell;
@@ -23,7 +24,7 @@ extern "C" fn handle(_: libc::c_int) {
     // SAFETY: `EARLIER` is what the kernel gave for this signal, and both calls may be made in a
     // handler. The signal is blocked here, so it reaches the earlier action after the return.
     unsafe {
-        sigaction(SIGABRT, EARLIER.0.get(), ptr::null_mut());
+        direct::sigaction(SIGABRT, EARLIER.0.get(), ptr::null_mut());
         libc::raise(SIGABRT);
     }
 }
@@ -32,7 +33,7 @@ fn is_installed() -> bool {
     // SAFETY: zeroes are a valid `sigaction`, which the call may write to.
     let now = unsafe {
         let mut now: sigaction = mem::zeroed();
-        sigaction(SIGABRT, ptr::null(), &mut now);
+        direct::sigaction(SIGABRT, ptr::null(), &mut now);
         now
     };
     now.sa_sigaction == handle as *const () as usize
@@ -50,7 +51,7 @@ pub(crate) fn watch_abort(hook: &'static fn()) {
             let mut action: sigaction = mem::zeroed();
             (action.sa_sigaction, action.sa_flags) =
                 (handle as *const () as usize, libc::SA_RESTART);
-            sigaction(SIGABRT, &action, EARLIER.0.get());
+            direct::sigaction(SIGABRT, &action, EARLIER.0.get());
         }
     }
 }
@@ -61,6 +62,6 @@ pub(crate) fn stop_watching_abort() {
     *stretches -= 1;
     if *stretches == 0 && is_installed() {
         // SAFETY: `EARLIER` is what the kernel gave for this signal.
-        unsafe { sigaction(SIGABRT, EARLIER.0.get(), ptr::null_mut()) };
+        unsafe { direct::sigaction(SIGABRT, EARLIER.0.get(), ptr::null_mut()) };
     }
 }

@@ -7,8 +7,8 @@ use super::direct::{self, keeping_errno};
 use crate::os::{Errno, Extent, Protection};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 use std::ptr;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 const ANONYMOUS: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 
@@ -26,13 +26,21 @@ fn flags(protection: Protection) -> ProtFlags {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 #[inline]
 pub(crate) fn page_size() -> usize {
+    4096
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline]
+pub(crate) fn page_size() -> usize {
+    use std::sync::atomic::AtomicUsize;
     /// Every thread that finds zero here writes the same number, so nothing needs ordering.
     static SIZE: AtomicUsize = AtomicUsize::new(0);
     if SIZE.load(Relaxed) == 0 {
         // SAFETY: `getauxval` has no preconditions. rustix's own `page_size` may allocate.
-        SIZE.store(unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }, Relaxed);
+        SIZE.store(unsafe { direct::getauxval(libc::AT_PAGESZ) as usize }, Relaxed);
     }
     SIZE.load(Relaxed)
 }

@@ -3,7 +3,9 @@
 mod abort;
 mod advice;
 mod direct;
+mod exports;
 mod memory;
+mod spare_stack;
 mod stderr;
 mod thread;
 
@@ -11,6 +13,7 @@ pub(crate) use abort::*;
 pub(crate) use advice::*;
 pub use direct::replace_clock;
 pub(crate) use memory::*;
+pub(crate) use spare_stack::*;
 pub(crate) use stderr::*;
 pub(crate) use thread::*;
 

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+use super::direct::{self, keeping_errno, mask_signals};
 use crate::os::Line;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -27,7 +28,7 @@ fn stat(fd: RawFd) -> Option<libc::stat> {
     // SAFETY: zeroes are a valid `stat`, which the call may write to. It takes any number.
     unsafe {
         let mut stat = std::mem::zeroed();
-        (libc::fstat(fd, &mut stat) == 0).then_some(stat)
+        (direct::fstat(fd, &mut stat) == 0).then_some(stat)
     }
 }
 
@@ -50,11 +51,8 @@ pub(crate) fn write_stderr(text: &str) {
         Err(Errno::BADF) => write_all(reopen(fd)?, text),
         outcome => outcome,
     };
-    _ = if matches!(kind, libc::S_IFIFO | libc::S_IFSOCK) {
-        without_sigpipe(write)
-    } else {
-        write()
-    };
+    let may_break = matches!(kind, libc::S_IFIFO | libc::S_IFSOCK);
+    _ = keeping_errno(|| if may_break { without_sigpipe(write) } else { write() });
 }
 
 fn write_all(fd: impl AsFd, text: &str) -> Result<(), Errno> {
@@ -70,17 +68,17 @@ fn write_all(fd: impl AsFd, text: &str) -> Result<(), Errno> {
 
 /// A message that nobody reads must not end the process.
 fn without_sigpipe(write: impl FnOnce() -> Result<(), Errno>) -> Result<(), Errno> {
-    let (pipe, mut before, at_once) = (1u64 << (libc::SIGPIPE - 1), 0u64, [0u64; 2]);
-    // SAFETY: the kernel's signal sets are one word, and its time is two. Null asks for nothing back.
-    unsafe {
-        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_BLOCK, &pipe, &raw mut before, 8usize);
-        let outcome = write();
-        if outcome == Err(Errno::PIPE) {
-            libc::syscall(libc::SYS_rt_sigtimedwait, &pipe, 0usize, &at_once, 8usize);
-        }
-        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &before, 0usize, 8usize);
-        outcome
+    let (pipe, at_once) = (direct::signal(libc::SIGPIPE), [0u64; 2]);
+    let before = mask_signals(libc::SIG_BLOCK, pipe);
+    let outcome = write();
+    if outcome == Err(Errno::PIPE) {
+        let (pipe, at_once) =
+            ((&raw const pipe).expose_provenance(), at_once.as_ptr().expose_provenance());
+        // SAFETY: the kernel's signal sets are one word, and its time is two. Null asks for nothing back.
+        _ = unsafe { direct::syscall(libc::SYS_rt_sigtimedwait, [pipe, 0, at_once, 8, 0, 0]) };
     }
+    before.and_then(|before| mask_signals(libc::SIG_SETMASK, before));
+    outcome
 }
 
 fn open_again(fd: BorrowedFd, flags: OFlags) -> Result<OwnedFd, Errno> {

@@ -7,9 +7,9 @@ use super::direct::{self, keeping_errno, time};
 use crate::os::{ForkHandler, Lock};
 use rustix::thread::{MembarrierCommand, futex, membarrier};
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, compiler_fence};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Sleeps while `word` holds `expected`. It may return early.
 pub(crate) fn wait(word: &AtomicU32, expected: u32) {
@@ -66,6 +66,59 @@ pub(crate) fn precise_time() -> Duration {
     time(libc::CLOCK_MONOTONIC)
 }
 
+/// What `Instant::now` gives, which would call whichever `clock_gettime` comes first.
+pub(crate) fn now() -> Instant {
+    // SAFETY: on Linux an `Instant` is seconds and nanoseconds on this clock, and zeroes are its origin.
+    let origin: Instant = unsafe { std::mem::zeroed() };
+    origin + precise_time()
+}
+
+/// Only the one thread of a new child changes it, so its accesses are relaxed.
+static INCARNATION: AtomicU32 = AtomicU32::new(1);
+
+/// A number that is not zero, and differs from that of each process which this one was forked from.
+pub(crate) fn incarnation() -> u32 {
+    INCARNATION.load(Relaxed)
+}
+
+/// The calling thread's name: at most 15 bytes, followed by zeroes.
+#[cfg(feature = "sampling")]
+pub(crate) fn thread_name() -> [u8; 16] {
+    let mut name = [0; 16];
+    let arguments = [libc::PR_GET_NAME as usize, name.as_mut_ptr().expose_provenance(), 0, 0, 0, 0];
+    // SAFETY: the kernel writes at most 16 bytes.
+    _ = unsafe { direct::syscall(libc::SYS_prctl, arguments) };
+    name
+}
+
+/// The main thread's descriptor, or zero if the constructor ran on another thread. Only that writes
+/// it, so its accesses are relaxed.
+#[cfg(feature = "sampling")]
+static MAIN_THREAD: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+
+/// The C library puts the descriptor of any other thread right above its stack.
+#[cfg(feature = "sampling")]
+fn note_main_thread() {
+    // SAFETY: it has no preconditions.
+    let descriptor = unsafe { direct::pthread_self() } as usize;
+    if std::hint::black_box(&raw const descriptor).addr() > descriptor {
+        MAIN_THREAD.store(descriptor, Relaxed);
+    }
+}
+
+/// An address just above the calling thread's own stack: its descriptor, or the kernel's auxiliary data.
+#[cfg(feature = "sampling")]
+pub(crate) fn top_of_own_stack() -> usize {
+    // SAFETY: neither has preconditions.
+    let (own, auxiliary) =
+        unsafe { (direct::pthread_self() as usize, direct::getauxval(libc::AT_RANDOM)) };
+    let is_main = match MAIN_THREAD.load(Relaxed) {
+        0 => rustix::thread::gettid() == rustix::process::getpid(),
+        main => main == own,
+    };
+    if is_main { auxiliary as usize } else { own }
+}
+
 /// The kernel's id of the calling thread.
 pub(crate) fn thread_id() -> u64 {
     rustix::thread::gettid().as_raw_nonzero().get() as u64
@@ -78,7 +131,7 @@ pub(crate) fn thread_id() -> u64 {
 pub(crate) fn on_thread_exit(hook: extern "C" fn(*mut c_void)) -> bool {
     let Some(key) = exit_key(hook) else { return false };
     // SAFETY: the key is never deleted. Any value but null arms the destructor.
-    unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) == 0 }
+    unsafe { direct::pthread_setspecific(key, std::ptr::dangling()) == 0 }
 }
 
 fn exit_key(hook: extern "C" fn(*mut c_void)) -> Option<libc::pthread_key_t> {
@@ -101,7 +154,8 @@ pub(crate) const AT_FORK: ForkHandler = ForkHandler {
         STRETCHES.hold_for_fork();
     },
     // SAFETY: `prepare` took both on this thread.
-    resume: |_| unsafe {
+    resume: |in_child| unsafe {
+        INCARNATION.fetch_add(in_child.into(), Relaxed);
         STRETCHES.release_after_fork();
         EXIT_KEY.release_after_fork();
     },
@@ -110,6 +164,8 @@ pub(crate) const AT_FORK: ForkHandler = ForkHandler {
 /// What must happen once, outside the allocator.
 pub(crate) fn start_up() {
     direct::look_up();
+    #[cfg(feature = "sampling")]
+    note_main_thread();
     stay_loaded();
     super::stderr::note_stderr();
 }

@@ -19,7 +19,15 @@ pub(crate) const MOMENT: Duration = Duration::from_millis(500);
 /// A process that has grown by this much may fall idle, and must be looked after even so.
 const GROWTH: u64 = 2 << 20;
 
-static TASK: Link<fn()> = Link::none();
+/// What is to run once the process lasts.
+pub(crate) struct Task {
+    /// Whether the allocation that is about to begin is the wrong one, so that a later one must do.
+    pub must_wait: fn() -> bool,
+    /// It starts a thread, and no more.
+    pub run: fn(),
+}
+
+static TASK: Link<Task> = Link::none();
 static MOMENT_MS: AtomicU64 = AtomicU64::new(0);
 /// The filters that the process was started under, which let any threaded program run.
 static FILTERS: AtomicU64 = AtomicU64::new(0);
@@ -31,13 +39,18 @@ static AWAITED_IN: AtomicU32 = AtomicU32::new(0);
 
 thread_local!(static IS_FIRST_THREAD: Cell<bool> = const { Cell::new(false) });
 
+/// The C library's `getpid` may be another library's, which allocates.
+fn process_id() -> u32 {
+    rustix::process::getpid().as_raw_pid() as u32
+}
+
 fn now_ms() -> u64 {
     os::coarse_time().as_millis() as u64
 }
 
 /// Has `task` run once in this process and in each forked child, before the first slow allocation
-/// after it has lived for `moment`, has grown, or has a second thread. `task` starts a thread, and no more.
-pub(crate) fn once_it_lasts(moment: Duration, task: &'static fn()) {
+/// after it has lived for `moment`, has grown, or has a second thread.
+pub(crate) fn once_it_lasts(moment: Duration, task: &'static Task) {
     MOMENT_MS.store(moment.as_millis() as u64, Relaxed);
     FILTERS.store(system::filters().unwrap_or(0), Relaxed);
     TASK.set(Some(task));
@@ -58,7 +71,7 @@ fn begin() {
     BORN_MS.store(now_ms(), Relaxed);
     if TASK.get().is_some() {
         CHARGED.store(PROCESS.gauges.charged(), Relaxed);
-        AWAITED_IN.store(std::process::id(), Relaxed);
+        AWAITED_IN.store(process_id(), Relaxed);
         IS_FIRST_THREAD.set(true);
         BEFORE_SLOW_CALL.set(Some(&LOOK));
     }
@@ -85,21 +98,15 @@ fn look() {
         || age() >= Duration::from_millis(MOMENT_MS.load(Relaxed))
         || PROCESS.gauges.charged() >= CHARGED.load(Relaxed) + GROWTH;
     // The child of a `vfork` or a bare `clone` has another id, and is left alone.
-    if lasts && AWAITED_IN.compare_exchange(std::process::id(), 0, Relaxed, Relaxed).is_ok() {
-        BEFORE_SLOW_CALL.set(None);
-        run();
+    if lasts && AWAITED_IN.load(Relaxed) == process_id() {
+        os::on_spare_stack(&mut run);
     }
 }
 
-#[cold]
-#[allow(unsafe_code)]
 fn run() {
-    // SAFETY: it is this thread's `errno`, which the code that is allocating may be about to read.
-    let errno = unsafe { *libc::__errno_location() };
-    match TASK.get() {
-        Some(task) if !is_confined() => task(),
-        _ => system::warn_of_sandbox(),
+    let Some(task) = TASK.get().filter(|task| !(task.must_wait)()) else { return };
+    if AWAITED_IN.swap(0, Relaxed) != 0 {
+        BEFORE_SLOW_CALL.set(None);
+        if is_confined() { system::warn_of_sandbox() } else { (task.run)() }
     }
-    // SAFETY: as above.
-    unsafe { *libc::__errno_location() = errno };
 }

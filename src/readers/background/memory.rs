@@ -77,6 +77,8 @@ pub(super) fn enrol(refusals: Arc<Refusals>) {
 /// Runs `f` under `nmt/readers`. On one of nmt's threads, its allocations wait instead of failing.
 ///
 /// `f` must not allocate under a lock that the program's threads would wait for without a limit.
+// Not inlined, since a coroutine's next call may be on another thread.
+#[inline(never)]
 pub(crate) fn patiently<R>(f: impl FnOnce() -> R) -> R {
     struct Restore(Role);
     impl Drop for Restore {

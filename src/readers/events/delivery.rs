@@ -14,6 +14,7 @@ use std::time::Duration;
 thread_local!(static DELIVERING: Cell<bool> = const { Cell::new(false) });
 
 /// Whether this is the thread of any subscription.
+#[inline(never)]
 pub(super) fn in_handler() -> bool {
     DELIVERING.get()
 }

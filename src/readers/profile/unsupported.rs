@@ -54,3 +54,8 @@ pub(crate) fn reservation_names(
 pub(crate) fn reservation_edges() -> Vec<usize> {
     Vec::new()
 }
+
+#[cfg(target_os = "linux")]
+pub(crate) fn is_called_by_loader() -> bool {
+    false
+}

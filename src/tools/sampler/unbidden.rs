@@ -55,12 +55,22 @@ fn moment(config: &Config) -> Duration {
 }
 
 pub(crate) fn start(config: Config) -> Result<(), Error> {
-    static START_THREAD: fn() = start_thread;
+    static START_THREAD: later::Task = later::Task { must_wait: is_in_loader, run: start_thread };
     config.check()?;
     let run = Run::begin(Box::leak(Box::new(config)));
     *lock(&run.waiting) = Some(run.worker(Helpers::Later)?);
     later::once_it_lasts(moment(run.config), &START_THREAD);
     Ok(())
+}
+
+/// The loader calls `malloc` while its list of thread-local blocks is half extended. Its lock lets the
+/// same thread in again, so `pthread_create` would walk that list, and abort.
+fn is_in_loader() -> bool {
+    #[cfg(feature = "sampling")]
+    if cfg!(feature = "malloc") {
+        return crate::readers::profile::collect::is_called_by_loader();
+    }
+    false
 }
 
 /// It runs just before one of the program's allocations, so the new thread does all else.

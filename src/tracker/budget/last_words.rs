@@ -36,7 +36,9 @@ pub(crate) fn dismiss() {
     }
 }
 
+// Not inlined, since a coroutine's next call may be on another thread.
 #[cold]
+#[inline(never)]
 fn dismiss_any() {
     if let Some(kept) = KEPT.with(Cell::take) {
         KEEPERS.fetch_sub(1, Relaxed);

@@ -88,14 +88,22 @@ fn replace(node: &'static Node, budget: Budget) {
 pub(crate) fn enforce_fatal(asker: &'static Node, bytes: u64, lag: i64) {
     for node in asker.lineage().filter(|node| node.limits.any()) {
         let passes = |charged: u64| charged.saturating_add(bytes) > node.limits.of(Limit::Fatal);
-        if passes(charged(node).saturating_add_signed(lag)) && passes(exactly_charged(node)) {
+        if passes(charged(node).saturating_add_signed(lag)) && passes(deeply(exactly_charged, node))
+        {
             // Nothing undoes an abort, so it waits for the reading that other threads disturb least.
-            let exact = by_census(node);
+            let exact = deeply(by_census, node);
             if passes(exact) {
                 alarm::fatal(asker, bytes, node, &overrun(node, Limit::Fatal, exact));
             }
         }
     }
+}
+
+/// Reads a figure on the spare stack, since a census takes a large frame for each level of tags.
+fn deeply(read: fn(&'static Node) -> u64, node: &'static Node) -> u64 {
+    let mut figure = 0;
+    os::on_spare_stack(&mut || figure = read(node));
+    figure
 }
 
 /// Room under the hard limits. Drop it once the bytes are counted, while the tag is still open.
@@ -132,6 +140,16 @@ fn has_hard_limit(node: &Node) -> bool {
 /// Room is claimed under all limits in one step, or under none. So a request that is refused never
 /// stands in another's way, and of those that each fit alone, one is admitted.
 pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim, Overrun> {
+    claim_if(asker, bytes, lag, || true)
+}
+
+/// As [`claim`], but it admits what does not fit if `can_take_refusal` then says no.
+pub(crate) fn claim_if(
+    asker: &'static Node,
+    bytes: u64,
+    lag: i64,
+    can_take_refusal: fn() -> bool,
+) -> Result<Claim, Overrun> {
     let mut claim = Claim { asker, bytes: bytes.min(MAX_CLAIM), levels: 0 };
     if bytes > 0 && asker.lineage().any(has_hard_limit) && !error::is_formatting() {
         let mut exact = [None; name::MAX_PARTS + 1];
@@ -142,6 +160,9 @@ pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim,
                 // because their bytes have arrived and they have not ended yet.
                 let is_doubtful = charged.saturating_add(bytes) <= node.limits.of(Limit::Hard);
                 if !is_doubtful || rereadings == REREADINGS {
+                    if !can_take_refusal() {
+                        break;
+                    }
                     // A transient tag's refusals outlive it, in the counter of its lasting ancestor.
                     let lasting = node.lineage().find(|node| !node.id().is_transient());
                     lasting.unwrap_or(node).limits.refusals.fetch_add(1, Relaxed);
@@ -152,7 +173,7 @@ pub(crate) fn claim(asker: &'static Node, bytes: u64, lag: i64) -> Result<Claim,
                 rereadings += 1;
                 os::pause();
             }
-            exact[level] = Some(Reading::take(node, || exactly_charged(node)));
+            exact[level] = Some(Reading::take(node, || deeply(exactly_charged, node)));
         }
     }
     enforce_fatal(asker, bytes, lag);

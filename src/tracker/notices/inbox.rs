@@ -106,11 +106,16 @@ static TAKEN: AtomicU64 = AtomicU64::new(0);
 static BELLS: [AtomicU32; MAX_SUBSCRIPTIONS] = [const { AtomicU32::new(0) }; MAX_SUBSCRIPTIONS];
 
 pub(super) fn offer(notice: &Notice, also: Audience) {
-    if TAKEN.load(Relaxed) == 0 {
-        return;
+    if TAKEN.load(Relaxed) != 0 {
+        offer_to_each(notice, also);
     }
+}
+
+// Out of line, so that a program without subscribers needs no stack for it.
+#[inline(never)]
+fn offer_to_each(notice: &Notice, also: Audience) {
     let mut inboxes = INBOXES.lock();
-    let time = Instant::now();
+    let time = os::now();
     for (place, inbox) in inboxes.iter_mut().enumerate() {
         let Some(inbox) = inbox else { continue };
         if inbox.closing || !inbox.interest.passes(notice, also.0 >> place & 1 == 1) {

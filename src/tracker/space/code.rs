@@ -1,11 +1,10 @@
 //! The map of generated code.
 
 use super::model::{EVERYWHERE, Space, evict};
-use crate::os::{Errno, Extent};
+use crate::os::{self, Errno, Extent};
 use crate::tracker::notices::placement::{Arrival, HeldListing, Listing, Placement};
 use crate::tracker::notices::{self, Code, Kind, Notice};
 use std::sync::Arc;
-use std::time::Instant;
 
 impl Space {
     /// It takes `listing` only if it succeeds, since nothing can be freed under the lock.
@@ -36,7 +35,7 @@ impl Space {
 
     fn arrive(&mut self) -> Arrival {
         self.arrivals += 1;
-        Arrival { number: self.arrivals, first: self.arrivals, time: Instant::now() }
+        Arrival { number: self.arrivals, first: self.arrivals, time: os::now() }
     }
 
     pub(crate) fn remove_code(&mut self, extent: Extent) {

@@ -107,6 +107,8 @@ impl Space {
 /// Every address.
 pub(crate) const EVERYWHERE: Extent = Extent { start: 0, end: usize::MAX };
 
+// These two are out of line, so that their frames lie side by side at the bottom of an allocation.
+#[inline(never)]
 fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
     let emit = |effect, tag| notices::emit_for(tag, |node| Notice::Range { effect, extent, node });
     match (before, after) {
@@ -129,6 +131,7 @@ fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
     }
 }
 
+#[inline(never)]
 fn account(extent: Extent, before: Option<State>, after: Option<State>) {
     let counts = |state: Option<State>| state.map_or(Counts::ZERO, |it| it.counts(extent.len()));
     let (lost, mut gained) = (-counts(before), counts(after));

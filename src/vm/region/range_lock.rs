@@ -36,6 +36,8 @@ thread_local! {
 pub(super) struct RangeLock(Extent);
 
 impl RangeLock {
+    // Not inlined, since a coroutine's next call may be on another thread.
+    #[inline(never)]
     pub(super) fn take(extent: Extent) -> RangeLock {
         TAKEN_HERE.set(TAKEN_HERE.get() + 1);
         let mut ranges = wait_until(|ranges| {
@@ -56,6 +58,7 @@ impl RangeLock {
 }
 
 impl Drop for RangeLock {
+    #[inline(never)]
     fn drop(&mut self) {
         let ranges = &mut *RANGES.lock();
         if let Some(place) = ranges.taken[..ranges.count].iter().position(|it| *it == self.0) {

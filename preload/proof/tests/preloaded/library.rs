@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-fn scratch(name: &str) -> PathBuf {
+pub fn scratch(name: &str) -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
 }
 
 /// Compiles a fixture. The first word is the compiler.
-fn compile(words: &str, source: &str, name: &str) -> PathBuf {
+pub fn compile(words: &str, source: &str, name: &str) -> PathBuf {
     let (compiler, flags) = words.split_once(' ').unwrap();
     let source = in_repository("preload/proof/tests/preloaded/fixtures").join(source);
     let mut command = Command::new(compiler);

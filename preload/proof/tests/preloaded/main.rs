@@ -1,5 +1,6 @@
 //! Programs under `libnmt_preload.so`. `.ci/steps/75-c-memory.sh` builds what these tests need.
 
+mod harm;
 mod library;
 mod programs;
 

@@ -46,6 +46,15 @@ impl Mask {
         }
     }
 
+    /// What the program itself had blocked.
+    fn without_deferred(mut self) -> Mask {
+        for signal in (1..=64).filter(|signal| crate::os::is_deferred(*signal)) {
+            // SAFETY: the call only changes the set.
+            unsafe { libc::sigdelset(&mut self.0, signal) };
+        }
+        self
+    }
+
     pub(super) fn restore(&self) {
         // SAFETY: the call only reads the set, and the null pointer asks for no old one.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
@@ -59,7 +68,8 @@ impl Native {
     ) -> io::Result<Native> {
         // A new thread inherits its creator's mask. If it set its own, a signal could come first.
         let mask = Mask::block_all();
-        let body = move || body(&mask);
+        let programs = mask.without_deferred();
+        let body = move || body(&programs);
         // The body stays within reach, so that after a failure it is not dropped under `nmt/readers`.
         let slot = as_reader(|| Arc::new(Mutex::new(Some(body))));
         let shared = Arc::clone(&slot);

@@ -28,6 +28,13 @@ pub(super) struct Entry {
 
 thread_local!(static IS_RECLAIMING: Cell<bool> = const { Cell::new(false) });
 
+/// Returns what it was.
+// Not inlined, since a coroutine's next call may be on another thread.
+#[inline(never)]
+fn set_reclaiming(is_so: bool) -> bool {
+    IS_RECLAIMING.replace(is_so)
+}
+
 impl Entry {
     pub(super) fn new(serial: Serial, tag: &Tag, reclaim: Reclaim) -> Entry {
         Entry {
@@ -45,6 +52,7 @@ impl Entry {
 
     /// Waits for a call on another thread, unless that might never end: two reclaimers could wait for
     /// each other, or one for itself.
+    #[inline(never)]
     pub(super) fn turn(&self) -> Option<MutexGuard<'_, Reclaim>> {
         let may_wait = !IS_RECLAIMING.get() && self.locked_in.load(Relaxed) == heap::generation();
         let turn = if may_wait { lock(&self.reclaim) } else { self.reclaim.try_lock().ok()? };
@@ -59,10 +67,10 @@ impl Entry {
         }
         // The limit is passed just now, and the reclaimer may need memory in order to free some.
         let (was_fallible, was_reclaiming) =
-            (heap::set_fallible(false), IS_RECLAIMING.replace(true));
+            (heap::set_fallible(heap::Fallible::NO), set_reclaiming(true));
         let outcome = catch_unwind(AssertUnwindSafe(|| self.tag.scope(|| reclaim(bytes))));
         heap::set_fallible(was_fallible);
-        IS_RECLAIMING.set(was_reclaiming);
+        set_reclaiming(was_reclaiming);
         // A panic has been printed, and its message would count as the tag's.
         drop(outcome);
         before.saturating_sub(Holder::of(&self.tag).exactly_charged())

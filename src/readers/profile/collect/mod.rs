@@ -29,6 +29,7 @@ pub(crate) use heaviest::{brief, progress};
 pub(crate) use reservations::{reservation_edges, reservation_names};
 pub(crate) use snapshot::samples;
 pub(crate) use store::LAYOUT;
+pub(crate) use unwind::is_called_by_loader;
 
 use crate::front::scope::is_global;
 use crate::os::{ForkHandler, holding};

@@ -1,7 +1,5 @@
 //! One copy of each name that a sampling thread has had.
 
-#![allow(unsafe_code)]
-
 use super::table::{self, Table};
 use crate::readers::profile::stored::ThreadRef;
 
@@ -19,15 +17,7 @@ impl ThreadName {
 
     /// A thread can be renamed at any time, so it is asked each time.
     pub(in crate::readers::profile) fn own() -> ThreadName {
-        let mut name = ThreadName::UNKNOWN;
-        // SAFETY: the kernel writes at most 16 bytes. `errno` is this thread's, and the code that is
-        // allocating may be about to read it.
-        unsafe {
-            let errno = *libc::__errno_location();
-            libc::prctl(libc::PR_GET_NAME, name.0.as_mut_ptr());
-            *libc::__errno_location() = errno;
-        }
-        name
+        ThreadName(crate::os::thread_name())
     }
 
     /// The kernel may have cut the name within a character, which is left out.

@@ -11,6 +11,7 @@
 mod certain;
 pub(super) mod objects;
 mod registers;
+mod row;
 mod rules;
 mod stack;
 mod tables;
@@ -58,6 +59,14 @@ pub(super) fn trace(buffer: &mut [Pc; MAX_DEPTH]) -> &mut [Pc] {
         callee = caller;
     }
     &mut buffer[..depth]
+}
+
+/// Whether the first caller outside the object that nmt is linked into is the dynamic loader.
+pub(crate) fn is_called_by_loader() -> bool {
+    let mut buffer = [Pc::default(); MAX_DEPTH];
+    let mut callers = trace(&mut buffer).iter().map(|pc| objects::lasting_at(pc.0));
+    let outside = callers.find(|object| !object.is_some_and(|it| it.is_ours()));
+    outside.flatten().is_some_and(|it| it.is_loader)
 }
 
 /// On both architectures the frame pointer leads to the caller's, followed by the return address.

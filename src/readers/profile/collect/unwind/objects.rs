@@ -75,6 +75,7 @@ type FindObject = unsafe extern "C" fn(usize, *mut Found) -> c_int;
 pub(in crate::readers::profile::collect) struct Lasting {
     pub addresses: Range<usize>,
     pub bias: usize,
+    pub is_loader: bool,
     headers: &'static [Elf64_Phdr],
 }
 
@@ -174,7 +175,12 @@ pub(in crate::readers::profile::collect) fn discover() {
         {
             // SAFETY: the headers last as long as their object, which outlasts this code.
             let headers = unsafe { slice::from_raw_parts(headers.as_ptr(), headers.len()) };
-            _ = place.set(Lasting { addresses, bias, headers });
+            _ = place.set(Lasting {
+                addresses,
+                bias,
+                is_loader: loader != 0 && bias == loader,
+                headers,
+            });
         }
     });
 }

@@ -12,6 +12,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::registers;
+use crate::os;
 
 /// No supported system has smaller pages.
 const PAGE: usize = 4096;
@@ -90,7 +91,7 @@ impl Stack {
 
 fn known() -> Known {
     if KNOWN.get().top == 0 {
-        let top = top_of_own_stack();
+        let top = os::top_of_own_stack();
         KNOWN.set(Known { top, readable_from: top, floor: top.saturating_sub(DEEPEST) });
     }
     KNOWN.get()
@@ -101,31 +102,10 @@ pub(in crate::readers::profile::collect) fn before_fork() {
     known();
 }
 
-fn top_of_own_stack() -> usize {
-    if rustix::thread::gettid() == rustix::process::getpid() {
-        // SAFETY: no preconditions. The entry is always there, so `errno` is left alone.
-        unsafe { libc::getauxval(libc::AT_RANDOM) as usize }
-    } else {
-        // SAFETY: no preconditions.
-        unsafe { libc::pthread_self() as usize }
-    }
-}
-
-/// Has the kernel read a word, so that a bad address is an error and not a fault. A futex call
-/// serves because no sandbox that allows threads forbids it.
+/// Has the kernel read a word, so that a bad address is an error and not a fault.
 #[cold]
 fn is_readable(page: usize) -> bool {
-    let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: asked to wake and to move no waiters, the kernel only compares the word with zero.
-    // `errno` is this thread's, and the code that is allocating may be about to read it.
-    unsafe {
-        let errno = libc::__errno_location();
-        let before = *errno;
-        let result = libc::syscall(libc::SYS_futex, page, operation, 0usize, 0usize, page, 0usize);
-        let readable = result == 0 || *errno == libc::EAGAIN;
-        *errno = before;
-        readable
-    }
+    os::holds(page, 0).is_some()
 }
 
 #[cfg(test)]

@@ -2,15 +2,16 @@
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, NativeEndian, Operation,
-    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+    Register, RegisterRule, UnwindExpression, UnwindSection,
 };
 
 use super::objects::{self, Object};
 use super::registers::Registers;
+use super::row::Row;
 use super::rules::{self, Rule};
 use super::stack::Stack;
 
-type Bytes<'m> = EndianSlice<'m, NativeEndian>;
+pub(super) type Bytes<'m> = EndianSlice<'m, NativeEndian>;
 
 /// What lies beyond a frame.
 pub(super) enum Step {
@@ -19,14 +20,6 @@ pub(super) enum Step {
     Root,
     /// This way of stepping cannot tell.
     Unknown,
-}
-
-/// Room for gimli on the stack: enough for every register that a function may save.
-struct Fixed;
-
-impl gimli::UnwindContextStorage<usize> for Fixed {
-    type Rules = [(Register, RegisterRule<usize>); 32];
-    type Stack = [gimli::UnwindTableRow<usize, Self>; 4];
 }
 
 /// For an object that may be unloaded, whose rules would go stale.
@@ -69,22 +62,21 @@ fn read(
     eh_frame.set_vendor(Registers::VENDOR);
     let index = EhFrameHdr::new(object.eh_frame_hdr, NativeEndian).parse(&bases, 8).ok()?;
     let function = index.table()?.fde_for_address(&eh_frame, &bases, pc, EhFrame::cie_from_offset);
-    let function = function.ok()?;
-    let mut context = UnwindContext::<usize, Fixed>::new_in();
-    let row = function.unwind_info_for_address(&eh_frame, &bases, &mut context, pc).ok()?;
+    let function = function.as_ref().ok()?;
+    let row = Row::at(pc, function, &eh_frame, &bases)?;
 
-    let return_address = match row.register(function.cie().return_address_register()) {
+    let return_address = match row.return_address {
         None | Some(RegisterRule::Undefined) => return Some(Step::Root),
         Some(rule) => rule,
     };
-    let fp = row.register(Registers::FP);
-    let fp = fp.filter(|rule| !matches!(rule, RegisterRule::Undefined | RegisterRule::SameValue));
-    if let Some(rule) = Rule::new(row.cfa(), &return_address, fp.as_ref()) {
+    let fp =
+        row.fp.filter(|rule| !matches!(rule, RegisterRule::Undefined | RegisterRule::SameValue));
+    if let Some(rule) = Rule::new(&row.cfa, &return_address, fp.as_ref()) {
         learn(rule);
     }
     let mut frame = Frame { eh_frame, encoding: function.cie().encoding(), callee, stack };
     // The canonical frame address: the caller's stack pointer just before the call.
-    let cfa = match row.cfa() {
+    let cfa = match &row.cfa {
         CfaRule::RegisterAndOffset { register, offset } => {
             frame.register(*register)?.checked_add_signed(*offset as isize)?
         }
