@@ -54,14 +54,6 @@ impl<T: Item> Node<T> {
         (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
     }
 
-    /// It is out of line, so that each level of a search takes little stack.
-    #[inline(never)]
-    fn change<R>(&mut self, change: impl FnOnce(&mut T) -> R) -> R {
-        let result = change(&mut self.item);
-        self.own = self.item.offers();
-        result
-    }
-
     fn sum_up(&mut self) {
         let [low, high] = [self.children[0].best(), self.children[1].best()];
         self.best = std::array::from_fn(|at| self.own[at].max(low[at]).max(high[at]));
@@ -104,16 +96,25 @@ impl<T: Item> Index<T> {
 
     /// Lets `change` work on the item for `pick`, if there is one.
     pub(super) fn update<R>(&mut self, pick: Pick, change: impl FnOnce(&mut T) -> R) -> Option<R> {
-        if matches!(pick, Pick::Highest(want) | Pick::Lowest(want) if !self.offers(want)) {
-            return None;
+        let (mut change, mut result) = (Some(change), None);
+        self.descend(&pick, &mut |item| result = change.take().map(|change| change(item)));
+        result
+    }
+
+    /// Neither the closure nor its result is in this frame, so a deep tree takes little stack.
+    fn descend(&mut self, pick: &Pick, change: &mut dyn FnMut(&mut T)) {
+        if matches!(*pick, Pick::Highest(want) | Pick::Lowest(want) if !self.offers(want)) {
+            return;
         }
-        let node = self.0.as_mut()?;
-        let result = match node.direction(pick) {
-            Ordering::Equal => node.change(change),
-            side => node.children[usize::from(side.is_gt())].update(pick, change)?,
-        };
+        let Some(node) = &mut self.0 else { return };
+        match node.direction(*pick) {
+            Ordering::Equal => {
+                change(&mut node.item);
+                node.own = node.item.offers();
+            }
+            side => node.children[usize::from(side.is_gt())].descend(pick, change),
+        }
         node.sum_up();
-        Some(result)
     }
 
     /// The lowest item that ends after `address`.
