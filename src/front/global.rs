@@ -27,18 +27,18 @@ impl Nmt {
 unsafe impl GlobalAlloc for Nmt {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        heap::allocate(layout)
+        heap::allocate::<Self>(layout)
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        heap::allocate_zeroed(layout)
+        heap::allocate_zeroed::<Self>(layout)
     }
 
     #[inline]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         // SAFETY: `GlobalAlloc` has its caller give up a block of this allocator's, with its size.
-        heap::free(unsafe { Live::from_raw(pointer, layout.size()) }, layout.align());
+        heap::free::<Self>(unsafe { Live::from_raw(pointer, layout.size()) }, layout.align());
     }
 
     #[inline]

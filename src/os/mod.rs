@@ -71,7 +71,7 @@ pub(crate) use cell::{Link, Solo};
 pub(crate) use extent::Extent;
 pub(crate) use fork::{ForkHandler, ForkLock, holding};
 pub(crate) use interruption::{Critical, allowing_allocation, is_interrupted, set_impatient};
-pub(crate) use processor::{add_scaled_and_one, prefetch, prefetch_last, shifted};
+pub(crate) use processor::{prefetch, prefetch_last, scaled_and_one, shifted};
 pub(crate) use text::{Line, die};
 
 /// The kernel maps nothing at higher addresses unless it is asked to.

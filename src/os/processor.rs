@@ -28,26 +28,18 @@ pub(crate) fn prefetch_last(_start: usize, _len: usize) {
     }
 }
 
-/// `sum + value × FACTOR + 1`, which must not overflow.
+/// `value × FACTOR + 1`, which must not overflow.
 #[inline(always)]
-pub(crate) fn add_scaled_and_one<const FACTOR: i32>(sum: u64, value: u64) -> u64 {
+pub(crate) fn scaled_and_one<const FACTOR: i32>(value: u64) -> u64 {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: it only computes.
     unsafe {
         let result;
-        std::arch::asm!(
-            "imul {result}, {value}, {factor}",
-            "lea {result}, [{sum} + {result} + 1]",
-            result = out(reg) result,
-            value = in(reg) value,
-            sum = in(reg) sum,
-            factor = const FACTOR,
-            options(nostack, nomem, pure),
-        );
+        std::arch::asm!("imul {0}, {1}, {2}", "inc {0}", lateout(reg) result, in(reg) value, const FACTOR, options(nostack, nomem, pure));
         result
     }
     #[cfg(not(target_arch = "x86_64"))]
-    (sum + value * FACTOR as u64 + 1)
+    (value * FACTOR as u64 + 1)
 }
 
 /// `value >> SHIFT`, which the compiler cannot merge with a later scaling into a longer sequence.

@@ -1,20 +1,23 @@
 //! The fast paths. They take no lock, use no locked instruction, and need no stack frame.
 //!
 //! Every path that is not inlined here is `extern "C"`, so that none unwinds.
+//!
+//! The type parameter has them compiled into the program, as `Caller` explains. The program would share
+//! a copy that this crate has made, so each entrance passes a type of its own.
 
 #![expect(clippy::extra_unused_type_parameters, reason = "see `Caller`")]
 
 use super::request::Request;
 use super::{SHORTCUTS, general, hardened, medium};
 use crate::heap::spans::{Live, Mark, Small};
-use crate::heap::threads::{Caller, Thread, thread};
+use crate::heap::threads::{Thread, thread};
 use crate::os::Extent;
 use std::alloc::Layout;
 
 /// Returns null if there is no memory.
 #[inline(always)]
-pub(crate) fn allocate(layout: Layout) -> *mut u8 {
-    allocate_for::<Caller>(layout.into())
+pub(crate) fn allocate<C>(layout: Layout) -> *mut u8 {
+    allocate_for::<C>(layout.into())
 }
 
 #[inline(never)]
@@ -41,8 +44,8 @@ pub(super) fn pop(thread: &Thread, size: Option<Small>) -> Option<Live> {
 }
 
 #[inline(always)]
-pub(crate) fn allocate_zeroed(layout: Layout) -> *mut u8 {
-    allocate_zeroed_for::<Caller>(layout.into())
+pub(crate) fn allocate_zeroed<C>(layout: Layout) -> *mut u8 {
+    allocate_zeroed_for::<C>(layout.into())
 }
 
 #[inline(never)]
@@ -57,21 +60,21 @@ extern "C" fn allocate_zeroed_for<C>(request: Request) -> *mut u8 {
 }
 
 #[inline(always)]
-pub(crate) fn free(block: Live, align: usize) {
+pub(crate) fn free<C>(block: Live, align: usize) {
     if !SHORTCUTS {
         general::free(block);
     } else if hardened::passes_at_once(&block, align) {
-        free_for::<Caller>(block);
+        free_for::<C>(block);
     } else {
-        check_and_free(block, align);
+        check_and_free::<C>(block, align);
     }
 }
 
 #[cold]
 #[inline(never)]
-extern "C" fn check_and_free(block: Live, align: usize) {
+extern "C" fn check_and_free<C>(block: Live, align: usize) {
     hardened::check(&block, align);
-    free_for::<Caller>(block);
+    free_for::<C>(block);
 }
 
 /// The current account is tried first, since its counters are then found without waiting for the mark.
@@ -88,7 +91,8 @@ extern "C" fn free_for<C>(block: Live) {
 /// It is out of line so that the case above needs no stack frame.
 #[inline(never)]
 extern "C" fn free_anothers<C>(block: Live, mark: Mark) {
-    if let Err(block) = thread().heap.get().free_at_hand(block, mark, &thread().may_free) {
+    let thread = thread();
+    if let Err(block) = thread.heap.get().free_at_hand(block, mark, &thread.may_free) {
         medium::free(block);
     }
 }

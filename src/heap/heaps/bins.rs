@@ -4,8 +4,8 @@
 //! a depot when it is empty, and flushed to the blocks' spans when it is full.
 //!
 //! Another thread can take the blocks from under a parked one, as from a work-stealing deque. The blocks
-//! lie between `floor` and `top`. The owner first lowers `top`, and then looks at `floor`. The taker
-//! first raises `floor` out of reach, and after a heavy barrier looks at `top`. So for each block,
+//! lie between a bin's floor and its top. The owner first lowers the top, and then looks at the floor. The
+//! taker first raises the floor out of reach, and after a heavy barrier looks at the top. So for each block,
 //! either the taker sees that it is gone or the owner sees that it must not have it. A push needs no
 //! such care, since it writes above all that the taker has seen.
 
@@ -25,10 +25,10 @@ const LEAST: usize = 2;
 const MOST: usize = 128;
 
 /// The slots of each class's bin.
-static PLACES: PerClass<Range<u32>> = PerClass(places());
-const SLOTS: usize = places()[Class::COUNT - 1].end as usize;
+static PLACES: PerClass<Range<usize>> = PerClass(places());
+const SLOTS: usize = places()[Class::COUNT - 1].end;
 
-const fn places() -> [Range<u32>; Class::COUNT] {
+const fn places() -> [Range<usize>; Class::COUNT] {
     // The first slot is left out, so that no top wraps if a signal handler pops within a pop.
     let (mut places, mut number, mut end) = ([const { 0..0 }; Class::COUNT], 0, 1);
     while number < Class::COUNT {
@@ -41,33 +41,28 @@ const fn places() -> [Range<u32>; Class::COUNT] {
             wanted
         };
         // A pop looks one slot ahead, and a signal may leave one half done. Both reach below the bin.
-        places[number] = end + 1..end + 1 + capacity as u32;
+        places[number] = end + 1..end + 1 + capacity;
         (end, number) = (places[number].end, number + 1);
     }
     places
 }
 
-/// Added to `floor` while another thread takes the blocks.
-const RAISED: u32 = 1 << 31;
+/// Added to a floor while another thread takes the blocks.
+const RAISED: usize = 1 << 31;
 /// A bin's trend rises to this with each refill, which then takes twice as many blocks as the last.
-const GROWING: u32 = 4;
+const GROWING: u8 = 4;
 /// The trend after a flush.
-const DRAINING: u32 = GROWING + 1;
+const DRAINING: u8 = GROWING + 1;
 
-/// The first three are indices of slots.
-#[repr(C, align(16))]
-struct Bin {
-    /// Only the heap's thread writes these two.
-    top: Solo<u32>,
-    ceiling: Solo<u32>,
-    /// Whoever holds the heap writes these two.
-    floor: Solo<u32>,
-    trend: Solo<u32>,
-}
-
+/// The first three tables hold indices of slots. They are apart so that a class indexes each directly.
 #[repr(C, align(64))]
 pub(super) struct Bins {
-    bins: PerClass<Bin>,
+    /// Only the heap's thread writes these two.
+    tops: PerClass<Solo<usize>>,
+    ceilings: PerClass<Solo<usize>>,
+    /// Whoever holds the heap writes these two.
+    floors: PerClass<Solo<usize>>,
+    trends: PerClass<Solo<u8>>,
     tenant: Solo<u16>,
     /// Plain memory, so that a batch can be moved with vector instructions.
     slots: UnsafeCell<[usize; SLOTS]>,
@@ -84,11 +79,11 @@ impl Bins {
         let bins = BINS.take()?;
         bins.tenant.set(tenant.bits());
         for class in Class::all() {
-            let (bin, place) = (&bins.bins[class], &PLACES[class]);
-            bin.top.set(place.start);
-            bin.floor.set(place.start);
-            bin.ceiling.set(place.end);
-            bin.trend.set(0);
+            let place = &PLACES[class];
+            bins.tops[class].set(place.start);
+            bins.floors[class].set(place.start);
+            bins.ceilings[class].set(place.end);
+            bins.trends[class].set(0);
         }
         Some(bins)
     }
@@ -99,12 +94,12 @@ impl Bins {
 
     /// For a thread that does not hold the heap, it is a hint.
     pub(super) fn has_blocks(&self) -> bool {
-        self.bins.0.iter().any(|bin| bin.top.get() > bin.floor.get())
+        Class::all().any(|class| !self.is_empty(class))
     }
 
     #[inline(always)]
-    fn slot(&self, index: u32) -> *mut usize {
-        self.slots.get().cast::<usize>().wrapping_add(index as usize)
+    fn slot(&self, index: usize) -> *mut usize {
+        self.slots.get().cast::<usize>().wrapping_add(index)
     }
 
     /// Takes the latest block if there is one and `admit` agrees. The next is likely to have `size` too.
@@ -118,15 +113,14 @@ impl Bins {
         size: usize,
         admit: impl FnOnce() -> bool,
     ) -> Option<usize> {
-        let bin = &self.bins[class];
-        let top = bin.top.get().wrapping_sub(1);
-        // Every store of `top` pairs with the load in `drain`, which may see any of them.
-        bin.top.release(top);
+        let top = self.tops[class].get().wrapping_sub(1);
+        // Every store of a top pairs with the load in `drain`, which may see any of them.
+        self.tops[class].release(top);
         // Pairs with the heavy barrier between `raise_floors` and `drain`.
         os::light_barrier();
-        if top < bin.floor.get() || !admit() {
+        if top < self.floors[class].get() || !admit() {
             os::rarely();
-            bin.top.release(bin.top.get().wrapping_add(1));
+            self.tops[class].release(self.tops[class].get().wrapping_add(1));
             return None;
         }
         // SAFETY: the slot is within the bin and the one before it within the slots. Only this thread
@@ -150,23 +144,22 @@ impl Bins {
         block: usize,
         admit: impl FnOnce() -> bool,
     ) -> bool {
-        let bin = &self.bins[class];
-        let top = bin.top.get();
+        let top = self.tops[class].get();
         // SAFETY: only the heap's thread writes the ceiling.
-        if top == unsafe { bin.ceiling.undisturbed() } || !admit() {
+        if top == unsafe { self.ceilings[class].undisturbed() } || !admit() {
             os::rarely();
             return false;
         }
         // SAFETY: the slot is within the bin, and above all that another thread may read.
         unsafe { self.slot(top).write(block) };
         // Pairs with `drain`, which so comes after the block's last use.
-        bin.top.release(top + 1);
+        self.tops[class].release(top + 1);
         true
     }
 
     #[inline(always)]
     pub(super) fn is_empty(&self, class: Class) -> bool {
-        self.bins[class].top.get() <= self.bins[class].floor.get()
+        self.tops[class].get() <= self.floors[class].get()
     }
 
     /// Lets `fill` write addresses to the start of some slots of an empty bin, and say how many.
@@ -181,16 +174,20 @@ impl Bins {
         class: Class,
         fill: impl FnOnce(&mut [usize], bool) -> usize,
     ) {
-        let (bin, place) = (&self.bins[class], &PLACES[class]);
-        let trend = if bin.trend.get() == DRAINING { GROWING - 1 } else { bin.trend.get() };
+        let place = &PLACES[class];
+        let trend = if self.trends[class].get() == DRAINING {
+            GROWING - 1
+        } else {
+            self.trends[class].get()
+        };
         let len = (place.len() >> (GROWING - trend)).max(1);
         // SAFETY: the slots are within the bin, and no other thread reads them while the heap is held.
         let room = unsafe { std::slice::from_raw_parts_mut(self.slot(place.start), len) };
         let count = fill(room, trend >= GROWING - 1).min(len);
-        bin.trend.set(GROWING.min(trend + 1));
-        bin.ceiling.set(place.end);
-        bin.floor.set(place.start);
-        bin.top.set(place.start + count as u32);
+        self.trends[class].set(GROWING.min(trend + 1));
+        self.ceilings[class].set(place.end);
+        self.floors[class].set(place.start);
+        self.tops[class].set(place.start + count);
     }
 
     /// Makes room in a full bin. `give` gets the older half of its blocks, or all after a flush.
@@ -199,20 +196,23 @@ impl Bins {
     /// The bins are this thread's heap's, which it holds.
     #[inline(always)]
     pub(super) unsafe fn flush<R>(&self, class: Class, give: impl FnOnce(FreeBlocks) -> R) -> R {
-        let (bin, place) = (&self.bins[class], &PLACES[class]);
-        let (floor, top) = (bin.floor.get(), bin.top.get());
-        let kept =
-            if bin.trend.get() == DRAINING { 0 } else { (top - floor).min(place.len() as u32 / 2) };
+        let place = &PLACES[class];
+        let (floor, top) = (self.floors[class].get(), self.tops[class].get());
+        let kept = if self.trends[class].get() == DRAINING {
+            0
+        } else {
+            (top - floor).min(place.len() / 2)
+        };
         // SAFETY: the slots from the floor to the top have the bin's blocks, and no other thread reads
         // them while the heap is held. Those that are given away are forgotten below.
         let result = unsafe {
             let result = give(self.blocks(floor..top - kept));
-            self.slot(top - kept).copy_to(self.slot(place.start), kept as usize);
+            self.slot(top - kept).copy_to(self.slot(place.start), kept);
             result
         };
-        bin.trend.set(DRAINING);
-        bin.floor.set(place.start);
-        bin.top.set(place.start + kept);
+        self.trends[class].set(DRAINING);
+        self.floors[class].set(place.start);
+        self.tops[class].set(place.start + kept);
         result
     }
 
@@ -226,23 +226,23 @@ impl Bins {
         picks: impl FnOnce(&FreeBlocks) -> bool,
         give: impl FnOnce(FreeBlocks) -> R,
     ) -> Option<R> {
-        let top = self.bins[class].top.get();
+        let top = self.tops[class].get();
         // SAFETY: as in `flush`. The block is only looked at, unless it is forgotten below.
         let block =
             (!self.is_empty(class)).then(|| unsafe { self.blocks(top - 1..top) }).filter(picks)?;
-        self.bins[class].top.set(top - 1);
+        self.tops[class].set(top - 1);
         Some(give(block))
     }
 
     /// Leaves a bin that was just flushed room for only one more block, until it is next refilled.
     pub(super) fn narrow(&self, class: Class) {
-        self.bins[class].ceiling.set(self.bins[class].top.get() + 1);
+        self.ceilings[class].set(self.tops[class].get() + 1);
     }
 
     /// # Safety
     /// These slots have blocks that nothing else leads to from now on, and nobody writes them meanwhile.
     #[inline(always)]
-    unsafe fn blocks(&self, slots: Range<u32>) -> FreeBlocks<'_> {
+    unsafe fn blocks(&self, slots: Range<usize>) -> FreeBlocks<'_> {
         // SAFETY: the conditions are the same.
         unsafe { FreeBlocks::new(std::slice::from_raw_parts(self.slot(slots.start), slots.len())) }
     }
@@ -250,7 +250,7 @@ impl Bins {
     /// Makes every pop fail, or undoes that. The caller holds the heap.
     pub(super) fn raise_floors(&self, raised: bool) {
         let flag = if raised { RAISED } else { 0 };
-        self.bins.0.iter().for_each(|bin| bin.floor.set(bin.floor.get() & !RAISED | flag));
+        self.floors.0.iter().for_each(|floor| floor.set(floor.get() & !RAISED | flag));
     }
 
     /// Hands `give` the blocks of each bin that has some, and lowers the floors.
@@ -260,15 +260,14 @@ impl Bins {
     /// `raise_floors`.
     pub(super) unsafe fn drain(&self, mut give: impl FnMut(Class, FreeBlocks)) {
         for class in Class::all() {
-            let bin = &self.bins[class];
             // Pairs with the stores in `push` and `pop`.
-            let (floor, top) = (bin.floor.get() & !RAISED, bin.top.acquire());
+            let (floor, top) = (self.floors[class].get() & !RAISED, self.tops[class].acquire());
             if top > floor {
                 // SAFETY: the owner gets none of these from now on, and writes only above them.
                 give(class, unsafe { self.blocks(floor..top) });
             }
-            bin.trend.set(0);
-            bin.floor.set(floor.max(top));
+            self.trends[class].set(0);
+            self.floors[class].set(floor.max(top));
         }
     }
 }

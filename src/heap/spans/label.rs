@@ -75,7 +75,12 @@ impl Stride {
     /// Where the row of the span at `address` begins.
     #[inline(always)]
     pub(super) fn row_end(self, address: usize) -> usize {
-        (address | (SLICE - 1)) + 1 - (address >> COLOUR_SHIFT & self.colours as usize)
+        self.row_last(address) + 1
+    }
+
+    #[inline(always)]
+    fn row_last(self, address: usize) -> usize {
+        (address | (SLICE - 1)) - (address >> COLOUR_SHIFT & self.colours as usize)
     }
 
     /// Minus the index of the block at `address`.
@@ -114,9 +119,11 @@ impl LabelCell {
     /// span does not end while the label is used.
     #[inline(always)]
     pub(crate) unsafe fn in_slice<'a>(address: usize, stride: Stride) -> &'a LabelCell {
-        let end = std::ptr::with_exposed_provenance::<LabelCell>(stride.row_end(address));
+        let last = std::ptr::with_exposed_provenance::<u8>(stride.row_last(address));
         // SAFETY: the span hands out no block where the row is, and its cells are aligned.
-        unsafe { &*end.offset(stride.minus_index(address) - 1) }
+        unsafe {
+            &*last.sub(LabelCell::SIZE - 1).cast::<LabelCell>().offset(stride.minus_index(address))
+        }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 //! packed into one word, `bytes × BYTE + blocks`, and folded into plain totals long before either
 //! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
 
-use crate::os::{Solo, add_scaled_and_one};
+use crate::os::{Solo, scaled_and_one};
 use crate::tracker::cells::zeroable;
 
 const BYTE: u64 = 1 << 30;
@@ -50,8 +50,9 @@ impl Counter {
     /// Counts a block that is within the thread's credit.
     #[inline(always)]
     pub(in crate::tracker) fn count(&self, size: usize) {
+        let block = scaled_and_one::<{ BYTE as i32 }>(size as u64);
         // Pairs with `read`, so that whoever sees a free sees the allocation before it.
-        self.recent.release(add_scaled_and_one::<{ BYTE as i32 }>(self.recent.get(), size as u64));
+        self.recent.release(self.recent.get().wrapping_add(block));
     }
 
     /// Counts any amount.

@@ -56,7 +56,7 @@ fn filled(size: usize, align: usize) -> Option<Layout> {
 pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> *mut u8 {
     anchor::set();
     let Some(layout) = filled(size, align) else { return null_mut() };
-    let pointer = if zeroed { fast::allocate_zeroed(layout) } else { fast::allocate(layout) };
+    let pointer = if zeroed { fast::allocate_zeroed::<Live>(layout) } else { fast::allocate::<Live>(layout) };
     if Class::of(layout).is_some() {
         pointer
     } else {
@@ -174,7 +174,7 @@ pub(crate) fn free(block: Live) {
         hardened::check(&block, align);
         return general::free_in(thread().home(), block);
     }
-    fast::free(block, align);
+    fast::free::<Live>(block, align);
 }
 
 /// The block that a reallocation of `block` gives, if that is a small one at hand under the current

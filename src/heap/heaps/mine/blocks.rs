@@ -184,7 +184,8 @@ impl MyAccount {
         let block =
             unsafe { Live::from_free(self.gate()?.pop(class, size, || credit.spend(size))?, size) };
         self.shard.count_allocation(size);
-        let label = self.label.get();
+        // SAFETY: only the heap's thread writes it.
+        let label = unsafe { self.label.undisturbed() };
         if label != 0 {
             self.shard.borrow(size);
             // SAFETY: such bins have blocks of shared spans, which for a small class are one slice.
