@@ -2,8 +2,9 @@
 //!
 //! The shipped lock has a model of its own; see [`internals`](super::internals).
 
+use super::atomic::{AtomicU8, Ordering};
 use super::execution::{self, ByAddress};
-use super::footprint;
+use super::{footprint, internals};
 use std::cell::{Cell, UnsafeCell};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
@@ -40,12 +41,18 @@ pub(super) enum State {
 }
 
 /// Opens the lock's state when it is dropped.
-struct Holding(Rc<Cell<State>>);
+struct Holding(Rc<Cell<State>>, Option<&'static AtomicU8>);
 
 impl Drop for Holding {
     fn drop(&mut self) {
+        step(self.1);
         self.0.set(State::Open);
     }
+}
+
+/// Lets loom try a lock's uses in each order, its tries and its openings too. It orders no memory.
+fn step(word: Option<&AtomicU8>) {
+    word.inspect(|word| _ = word.fetch_add(0, Ordering::Relaxed));
 }
 
 pub(crate) struct Lock<T> {
@@ -75,12 +82,20 @@ impl<T> Lock<T> {
 
     pub(crate) fn lock(&self) -> Guard<'_, T> {
         footprint::note(|it| &mut it.locked, self.address());
+        step(self.word());
         self.guard(true, false)
     }
 
     /// For weakenings: a guard that keeps nobody out.
     pub(crate) fn skip(&self) -> Guard<'_, T> {
         self.guard(false, false)
+    }
+
+    /// In a race, a lock that is tried out of order has a word for `step`.
+    fn word(&self) -> Option<&'static AtomicU8> {
+        static WORDS: [AtomicU8; 32] = [const { AtomicU8::new(0) }; 32];
+        execution::with(|it| it.race().map(drop))?;
+        Some(&WORDS[internals::number_if_tried_out_of_order(ptr::from_ref(self).addr())?])
     }
 
     fn state(&self) -> Option<Rc<Cell<State>>> {
@@ -104,7 +119,7 @@ impl<T> Lock<T> {
                 let guard = unsafe { &*Rc::as_ptr(&mutex) }.lock().expect("a panic ends the model");
                 if is_promised || state.get() == State::Open {
                     state.set(State::Held);
-                    break (guard, mutex, Holding(state));
+                    break (guard, mutex, Holding(state, self.word()));
                 }
                 drop(guard);
                 loom::thread::yield_now();
@@ -114,10 +129,16 @@ impl<T> Lock<T> {
         Guard { value: unsafe { &mut *self.value.get() }, held }
     }
 
+    /// It waits, since a caller that is turned away only puts its work off. But that could deadlock
+    /// with a lock that is tried out of order, so there it does not.
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
-        let is_refused = footprint::note(|it| &mut it.tried, self.address());
+        if footprint::note(|it| &mut it.tried, self.address()) {
+            return None;
+        }
+        let Some(word) = self.word() else { return Some(self.lock()) };
+        step(Some(word));
         let state = self.state().unwrap_or_default();
-        (!is_refused && state.get() == State::Open).then(|| {
+        (state.get() == State::Open).then(|| {
             state.set(State::Promised);
             self.guard(true, true)
         })

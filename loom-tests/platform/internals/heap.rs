@@ -4,7 +4,7 @@
 
 #![allow(unsafe_code)]
 
-use super::depots::{Depot, Reach};
+use super::depots::{self, Depot, Reach};
 use super::heaps::sweep::{self, Progress};
 use super::heaps::{self, MyHeap, Sweeper};
 use super::pages::page_map::Place;
@@ -12,8 +12,8 @@ use super::pages::{Advising, SLICE, purge};
 use super::spans::Content;
 use super::threads::thread;
 use crate::Tag;
-use crate::os::Lock;
 use crate::os::model::{Thread, memory};
+use crate::os::{ForkLock, Lock};
 use std::ops::Range;
 
 /// The most that a thread leaves unpublished.
@@ -39,6 +39,18 @@ impl Heap {
         static BROOM: Lock<Broom> = Lock::new(Broom);
         sweep::step(self.0, None, Reach::Everything, &*BROOM.lock()) != Progress::Refused
     }
+}
+
+/// Numbers the locks that a thread may try while it holds one that comes later in the order.
+pub(crate) fn number_if_tried_out_of_order(address: usize) -> Option<usize> {
+    let (mut count, mut found) = (0, None);
+    let mut visit = |lock: &dyn ForkLock| {
+        found = found.or((std::ptr::from_ref(lock).addr() == address).then_some(count));
+        count += 1;
+    };
+    visit(Advising::lock());
+    depots::locks(&mut visit);
+    found
 }
 
 fn mine() -> MyHeap {

@@ -81,6 +81,11 @@ pub fn ledger_use() -> (usize, usize) {
     (ledger.used, ledger.capacity)
 }
 
+/// The number that the tag's blocks carry.
+pub fn id_of(tag: &Tag) -> u32 {
+    tag.id().bits()
+}
+
 /// The addresses of the gauges that an allocation under `tag` may move.
 pub fn gauges_of(tag: &Tag) -> Vec<Range<usize>> {
     let nodes = tag.node().lineage().chain([&builtin::HEAP, &builtin::NMT]);

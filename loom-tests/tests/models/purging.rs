@@ -54,10 +54,10 @@ fn a_purge_against_opening_a_window() {
         assert!(allows_huge_pages(kept.address), "the window starts open");
         taker.run(|| freed.free());
         empty_caches();
-        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(HUGE_PAGE)));
+        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(HUGE_PAGE / 2)));
         // This finds the window as the race has left it, and must close it.
         purge_idle_pages();
-        for address in [kept.address, taken.address + HUGE_PAGE - 1] {
+        for address in [kept.address, taken.address] {
             let granule = address / HUGE_PAGE;
             let is_hole = |it: &vm::RangeInfo| !it.committed && it.start / HUGE_PAGE == granule;
             assert!(!(allows_huge_pages(address) && vm::ranges().iter().any(is_hole)));

@@ -2,7 +2,7 @@
 
 use crate::scene::{Block, give_back, live, tag, threads_with_heaps};
 use nmt_loom::Tag;
-use nmt_loom::model::internals::flush;
+use nmt_loom::model::internals::{flush, id_of};
 use nmt_loom::model::{Thread, check, expect_more_atomics, race, touch};
 
 /// A request under `parent` that has left blocks of 100 bytes behind.
@@ -63,11 +63,13 @@ fn the_last_two_frees_of_a_closed_tag() {
     check(3, || {
         let server = tag("server");
         let (request, [first, second]) = request_with(&server);
+        let id = id_of(&request);
         drop(request);
         let [one, other] = threads_with_heaps(&server);
         one.run(|| first.free());
         expect_more_atomics(128);
         race(|| one.run(flush), || other.run(|| give_back([second])));
+        assert_eq!(id_of(&server.transient("next").unwrap()), id, "the id is lost");
         assert_ids_are_clean(&server, None);
     });
 }
