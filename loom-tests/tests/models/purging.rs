@@ -50,19 +50,23 @@ fn a_purge_against_opening_a_window() {
         use_small_pages();
         set_huge_pages(HugePages::Always);
         let [taker] = threads_with_heaps(&untagged());
-        let [kept, freed] = taker.run(|| Block::many(LARGE));
-        assert!(allows_huge_pages(kept.address), "the window starts open");
-        taker.run(|| freed.free());
-        empty_caches();
-        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(HUGE_PAGE / 2)));
+        // The arena has four granules, and this takes one and a half.
+        let first = taker.run(|| Block::new(3 * HUGE_PAGE / 2));
+        purge_idle_pages();
+        assert!(!allows_huge_pages(first.address), "a purge has closed the window");
+        let kept = taker.run(|| Block::new(3 * HUGE_PAGE / 4));
+        let granules = [2, 3].map(|number| first.address + number * HUGE_PAGE);
+        assert_eq!(granules.map(allows_huge_pages), [true, false], "the window is at the third");
+        let ((), taken) = race(purge_idle_pages, || taker.run(|| Block::new(5 * HUGE_PAGE / 8)));
         // This finds the window as the race has left it, and must close it.
         purge_idle_pages();
-        for address in [kept.address, taken.address] {
-            let granule = address / HUGE_PAGE;
-            let is_hole = |it: &vm::RangeInfo| !it.committed && it.start / HUGE_PAGE == granule;
-            assert!(!(allows_huge_pages(address) && vm::ranges().iter().any(is_hole)));
+        for granule in granules {
+            let is_hole = |it: &vm::RangeInfo| {
+                !it.committed && it.start < granule + HUGE_PAGE && granule < it.start + it.len
+            };
+            assert!(!(allows_huge_pages(granule) && vm::ranges().iter().any(is_hole)));
         }
         assert_committed(&taken);
-        assert_heap_empties([kept, taken], &[taker]);
+        assert_heap_empties([first, kept, taken], &[taker]);
     });
 }

@@ -56,7 +56,8 @@ fn filled(size: usize, align: usize) -> Option<Layout> {
 pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> *mut u8 {
     anchor::set();
     let Some(layout) = filled(size, align) else { return null_mut() };
-    let pointer = if zeroed { fast::allocate_zeroed::<Live>(layout) } else { fast::allocate::<Live>(layout) };
+    let pointer =
+        if zeroed { fast::allocate_zeroed::<Live>(layout) } else { fast::allocate::<Live>(layout) };
     if Class::of(layout).is_some() {
         pointer
     } else {
