@@ -115,7 +115,8 @@ impl Read for Held {
 #[cfg(target_os = "linux")]
 impl std::os::unix::fs::FileExt for Held {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.get()?.read_at(buffer, offset)
+        // An allocation may be reading, so the call must not reach another library.
+        Ok(rustix::io::pread(self.get()?, buffer, offset)?)
     }
 
     fn write_at(&self, buffer: &[u8], offset: u64) -> io::Result<usize> {
@@ -126,7 +127,18 @@ impl std::os::unix::fs::FileExt for Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if self.get().is_ok() {
-            *self.file = None;
+            self.file.take().into_iter().for_each(close);
         }
     }
 }
+
+/// An allocation may be closing it, so the call must not reach another library.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn close(file: File) {
+    // SAFETY: the file is open, and gives its descriptor up.
+    unsafe { rustix::io::close(std::os::fd::IntoRawFd::into_raw_fd(file)) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn close(_: File) {}

@@ -1,6 +1,6 @@
 //! `Tag::on_pressure` and `reclaiming`.
 
-use crate::{KIB, MIB, NONE, block, child, eventually, limited, tag, try_block};
+use crate::{KIB, MIB, NONE, block, eventually, limited, tag, try_block};
 use nmt::{Reclaimer, Tag};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -173,7 +173,7 @@ fn concurrent_requests_all_get_their_room() {
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 #[test]
 fn no_thread_exists_before_the_first_reclaimer_and_a_forked_child_gets_its_own() {
-    child::alone(|| {
+    crate::child::alone(|| {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let (before, db) = (threads(), limited("db", NONE.soft(MIB)));
         drop(block(&db, 2 * MIB));

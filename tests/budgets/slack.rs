@@ -1,10 +1,8 @@
 //! What threads have not published is bounded for each thread, however many tags there are.
 
-use crate::child::alone;
 use crate::{KIB, MIB, NONE, block, limited, tag, try_block};
 use nmt::Tag;
 use std::sync::Barrier;
-use std::time::{Duration, Instant};
 
 const THREADS: u64 = 16;
 const SLACK: u64 = THREADS * crate::SLACK;
@@ -53,9 +51,13 @@ fn a_peak_is_good_to_the_slack_over_a_thousand_tenants() {
 }
 
 /// Nothing allocates meanwhile, so the question itself has to get the figure right.
+/// The portable back end has no barrier with which to take an idle thread's counts.
 #[test]
+#[cfg(all(target_os = "linux", not(nmt_portable)))]
 fn a_soft_limit_is_judged_exactly_once_the_threads_are_idle() {
-    alone(|| {
+    use std::time::{Duration, Instant};
+
+    crate::child::alone(|| {
         let parent = tag("slack/soft");
         let tenants = tenants(&parent, 1000);
         let serve = |seed| {

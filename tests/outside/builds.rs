@@ -142,19 +142,21 @@ fn static_builds_and_earlier_releases_are_read_alive_and_dumped() {
         let has_other_spans = program.ends_with("0.2.0");
         let mut child = Served::start(&mut Command::new(program));
         let folder = tempfile::tempdir().unwrap();
-        let (summary, core) = (child.summary(), child.gcore(folder.path()));
+        child.wait_until_in("STZ");
+        let (summary, notes) = json_and_notes(&["summary", &child.pid]);
+        let core = child.gcore(folder.path());
         child.assert_reports(&summary);
         let dumped = json(&["summary", path(&core)]);
         assert_eq!((&dumped["tags"], &dumped["budgets"]), (&summary["tags"], &summary["budgets"]));
         assert_eq!(list(&summary["budgets"]).len(), 2);
         assert_eq!(mapped(&json(&["map", &child.pid]), "pool"), [64 * MIB, 2 * MIB, MIB]);
         let resident = resident(&summary);
-        let (_, notes) = json_and_notes(&["summary", &child.pid]);
         assert_eq!(
             notes.contains("cannot split the heap's pages among tags"),
             has_other_spans,
             "{notes}"
         );
+        assert_eq!(notes.lines().count(), usize::from(has_other_spans), "{notes}");
         if has_other_spans {
             assert!(
                 resident["nmt/heap"] > 3 * MIB + 8_000_000 && resident["pool"] == MIB,

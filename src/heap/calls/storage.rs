@@ -123,6 +123,13 @@ pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
     if !resized {
         return Err(block);
     }
+    // The system may have refused to cut a mapping.
+    if super::hardened::IS_ON
+        && matches!(block.content(), Content::Huge(_))
+        && block.capacity() >= layout.size() + pages::SLICE
+    {
+        super::hardened::note_oversized();
+    }
     block.set_size(layout.size());
     Ok(block)
 }

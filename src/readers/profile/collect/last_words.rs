@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use rustix::fs::{Mode, OFlags};
+
 use super::heaviest::{self, CHOSEN, Ranking};
 use super::store::has_started;
 use super::symbol_table::{MAX_NAME, NameRef, SymbolTable};
@@ -26,7 +28,9 @@ pub(super) fn write(within: &'static Node) {
     if !has_started() {
         return;
     }
-    let program = File::open("/proc/thread-self/exe").ok().and_then(SymbolTable::of);
+    let program =
+        rustix::fs::open(c"/proc/thread-self/exe", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    let program = program.ok().map(File::from).and_then(SymbolTable::of);
     let each_name = |site, visit: &mut dyn FnMut(&str)| {
         heaviest::view(site, &mut |site| each_name(site, program.as_ref(), visit));
     };
