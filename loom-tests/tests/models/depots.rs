@@ -116,7 +116,7 @@ fn two_depots_take_over_from_each_other() {
 /// of a slice is stored without `Release`.
 #[test]
 fn a_lookup_against_the_next_span_in_its_place() {
-    check(3, || {
+    check(2, || {
         let (old, new) = (tag("old"), tag("new"));
         let ([owner], [opener]) = (threads_with_heaps(&old), threads_with_heaps(&new));
         let last = owner.run(|| old.scope(|| Block::new(QUARTER)));

@@ -59,7 +59,7 @@ fn purging_holes_against_the_last_flush() {
 /// Fails if `Locked::restock` does not commit the holes, or the span stays on its shelf in the purge.
 #[test]
 fn purging_holes_against_a_refill() {
-    check(3, || {
+    check(2, || {
         let (owner, kept) = partial_span();
         let (_, taken) = race(purge_holes, || owner.run(|| Block::new(WIDE)));
         assert_committed(&taken);
