@@ -45,31 +45,31 @@ fn tag_switch(times: usize) {
 }
 
 #[library_benchmark]
-#[bench::times_100000(counts::warmed(counts::guarded::budgeted, 100_000))]
+#[bench::times_400000(counts::warmed(counts::guarded::budgeted, 400_000))]
 fn budgeted(times: usize) {
     counts::guarded::budgeted(times);
 }
 
 #[library_benchmark]
-#[bench::times_100000(counts::warmed(counts::guarded::fallible, 100_000))]
+#[bench::times_400000(counts::warmed(counts::guarded::fallible, 400_000))]
 fn fallible(times: usize) {
     counts::guarded::fallible(times);
 }
 
 #[library_benchmark]
-#[bench::times_100000(counts::warmed(counts::guarded::reclaiming, 100_000))]
+#[bench::times_400000(counts::warmed(counts::guarded::reclaiming, 400_000))]
 fn reclaiming(times: usize) {
     counts::guarded::reclaiming(times);
 }
 
 #[library_benchmark]
-#[bench::times_100000(counts::warmed(counts::guarded::limited, 100_000))]
+#[bench::times_400000(counts::warmed(counts::guarded::limited, 400_000))]
 fn limited(times: usize) {
     counts::guarded::limited(times);
 }
 
 #[library_benchmark]
-#[bench::times_100000(counts::warmed(counts::guarded::fallible_each, 100_000))]
+#[bench::times_400000(counts::warmed(counts::guarded::fallible_each, 400_000))]
 fn fallible_each(times: usize) {
     counts::guarded::fallible_each(times);
 }

@@ -25,13 +25,15 @@ pub(crate) struct Account {
     pub(super) place: Solo<u32>,
     /// The shard's traffic when the heap last settled.
     pub(super) traffic: Solo<u32>,
+    /// How often in a row the heap has settled with no other active account.
+    pub(super) streak: Solo<u8>,
     /// For a transient tag: the guards that will restore it, plus one if it is current.
     pub(super) holds: Solo<u32>,
     /// The next in the heap's list of transient or spare accounts.
     pub(super) next: Link<Account>,
 }
 
-zeroable!(Account { mark, label, own, shard, entry, place, traffic, holds, next });
+zeroable!(Account { mark, label, own, shard, entry, place, traffic, streak, holds, next });
 
 const NO_ENTRY: u32 = u32::MAX;
 
@@ -45,6 +47,7 @@ impl Account {
             entry: Solo::<u32>::new(NO_ENTRY),
             place: Solo::<u32>::new(0),
             traffic: Solo::<u32>::new(0),
+            streak: Solo::<u8>::new(0),
             holds: Solo::<u32>::new(0),
             next: Link::none(),
         }

@@ -22,7 +22,7 @@ pub(super) static BINS: Slab<Bins> = Slab::new();
 /// A bin holds about this many bytes, within the bounds below. Models fill one with two blocks.
 const BYTES: usize = if cfg!(loom) { 0 } else { 64 << 10 };
 const LEAST: usize = 2;
-const MOST: usize = 128;
+const MOST: usize = 256;
 
 /// The slots of each class's bin.
 static PLACES: PerClass<Range<usize>> = PerClass(places());

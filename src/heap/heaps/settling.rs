@@ -47,6 +47,7 @@ impl Held {
         self.active[place as usize % MAX_ACTIVE].set(last);
         last.inspect(|last| last.place.set(place + 1));
         account.place.set(0);
+        account.streak.set(0);
         let hand = self.hand_for(account.shard.tag());
         if hand.get().is_some_and(|it| std::ptr::eq(it, account)) {
             hand.set(None);
@@ -92,6 +93,10 @@ impl Held {
             account.traffic.set(account.shard.traffic());
             account.traffic.get() != before || std::ptr::eq(account, current)
         });
+        if current.is_active() {
+            let is_alone = self.active_count.get() == 1;
+            current.streak.set(if is_alone { current.streak.get().saturating_add(1) } else { 0 });
+        }
         MAX_LAG - if owed > TOLERATED { 0 } else { owed }
     }
 }

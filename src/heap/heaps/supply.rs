@@ -9,16 +9,21 @@ use super::held::{Held, Holder};
 use crate::heap::depots::{self, Batch, Depot, Order, epoch};
 use crate::heap::spans::{Class, FreeBlocks, Lifetime, Mark, Tenant};
 use crate::os::{self, Errno};
-use crate::tracker::{Counts, TagId, tags};
+use crate::tracker::{Counts, MAX_LAG, TagId, tags};
 
 /// A lasting tag that holds this much gets dedicated spans. Their spare room is then small beside it,
 /// and its pages go back when its blocks do, whatever other tags keep.
 const LARGE_TAG: u64 = 16 << 20;
+/// So does one under which alone a thread has allocated about as much, which then saves the labels.
+const LONG_STREAK: u8 = (LARGE_TAG / MAX_LAG) as u8;
 
 /// Whether the account's new blocks belong in dedicated spans.
 fn deserves_spans(account: &Account) -> bool {
     let tag = account.shard.tag();
-    let is_large = || account.shard.node().is_some_and(|node| node.gauges.charged() >= LARGE_TAG);
+    let is_large = || {
+        account.streak.get() >= LONG_STREAK
+            || account.shard.node().is_some_and(|node| node.gauges.charged() >= LARGE_TAG)
+    };
     // A transient tag's account ends whenever a thread leaves it. A hardened build needs labels.
     !cfg!(feature = "hardened")
         && (tag == TagId::UNTAGGED || !tag.is_transient() && !tag.is_nmt() && is_large())
