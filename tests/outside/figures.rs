@@ -135,6 +135,7 @@ fn a_process_that_has_never_named_a_tag_has_its_rows() {
     });
     let summary = child.summary();
     assert!(number(&tag(&summary, "untagged")["own"]["live_bytes"]) >= 9 * MIB);
+    let summary = child.summary_after_a_report();
     child.assert_reports(&summary);
 }
 
@@ -197,7 +198,7 @@ fn memory_that_was_handed_over_counts_for_its_heir() {
         let _open = queries.transient("query").unwrap().charge(1000);
         serve(|| {});
     });
-    let summary = child.summary();
+    let summary = child.summary_after_a_report();
     child.assert_reports(&summary);
     let cache = &tag(&summary, "cache")["total"];
     assert_eq!((number(&cache["live_bytes"]), number(&cache["live_blocks"])), (4 * MIB, 1));

@@ -115,6 +115,12 @@ impl Served {
         assert_eq!(read, names);
     }
 
+    /// A thread's first report publishes its counts, which may raise a peak within its slack.
+    pub fn summary_after_a_report(&mut self) -> Value {
+        self.ask(b'r');
+        self.summary()
+    }
+
     pub fn gcore(&self, folder: &Path) -> PathBuf {
         self.wait_until_in("S");
         let output =
