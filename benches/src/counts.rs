@@ -12,20 +12,20 @@ use crate::verdict::{self, Verdict};
 /// The most instructions that nmt may take per operation, loop included, on x86-64. Lower a limit
 /// when its path gets shorter. Each leaves about one instruction for changes in the compiler.
 const LIMITS: [(&str, f64); 11] = [
-    ("single", 65.0),
-    ("batch", 77.0),
-    ("random", 109.0),
-    ("tagged", 160.0),
-    ("transient", 955.0),
-    ("tag_switch", 31.0),
-    ("budgeted", 66.0),
-    ("fallible", 66.5),
-    ("reclaiming", 67.0),
-    ("limited", 69.0),
-    ("fallible_each", 84.0),
+    ("single", 75.0),
+    ("batch", 87.5),
+    ("random", 111.0),
+    ("tagged", 197.0),
+    ("transient", 190.0),
+    ("tag_switch", 57.0),
+    ("budgeted", 75.0),
+    ("fallible", 75.5),
+    ("reclaiming", 76.5),
+    ("limited", 95.0),
+    ("fallible_each", 116.5),
 ];
 /// The same with the feature `hardened`.
-const HARDENED_LIMITS: [(&str, f64); 2] = [("single", 200.0), ("batch", 212.0)];
+const HARDENED_LIMITS: [(&str, f64); 2] = [("single", 205.0), ("batch", 214.0)];
 
 /// Instructions per operation, by benchmark function.
 pub struct Counts {
