@@ -99,6 +99,30 @@ fn forked(body: impl FnOnce()) {
 }
 
 #[test]
+fn the_child_of_a_fork_purges_although_another_thread_was_purging() {
+    static STOP: AtomicBool = AtomicBool::new(false);
+    alone(|| {
+        let purger = std::thread::spawn(|| {
+            while !STOP.load(Relaxed) {
+                let filled = |mut block: Block| block.fill(0..block.size(), 1);
+                crate::reuse::blocks(1 << 20, 12 << 20).into_iter().for_each(filled);
+                nmt::trim();
+            }
+        });
+        for _ in 0..100 {
+            forked(|| {
+                drop(crate::reuse::blocks(1 << 20, 48 << 20));
+                nmt::trim();
+                // The other thread may have had one block in hand.
+                assert!(crate::reuse::committed("nmt/heap") < 2 << 20, "{}", nmt::report());
+            });
+        }
+        STOP.store(true, Relaxed);
+        purger.join().unwrap();
+    });
+}
+
+#[test]
 fn the_child_of_a_fork_allocates_whatever_other_threads_were_doing() {
     static STOP: AtomicBool = AtomicBool::new(false);
     let churn = |seed, gifts: std::sync::mpsc::Sender<Vec<Block>>| {

@@ -27,6 +27,23 @@ fn a_tag_gets_spans_of_its_own_once_it_is_large() {
 }
 
 #[test]
+fn a_tag_gets_spans_of_its_own_while_a_thread_works_under_it_alone() {
+    alone(|| {
+        clock::stop();
+        let (worker, other) = (tag("worker"), tag("other"));
+        let churn = |bytes| (0..bytes / 100).for_each(|_| drop(Block::untouched(100, 1, false)));
+        worker.scope(|| churn(24 * MIB));
+        assert!(committed("worker") >= 64 * KIB, "{}", nmt::report());
+        for _ in 0..200 {
+            [&worker, &other].iter().for_each(|tag| tag.scope(|| churn(50 * KIB)));
+        }
+        nmt::trim();
+        let _held = [&worker, &other].map(|tag| tag.scope(|| Block::new(1000)));
+        assert_eq!((committed("worker"), committed("other")), (1000, 1000));
+    });
+}
+
+#[test]
 fn a_thread_has_bins_for_only_so_many_large_tags() {
     alone(|| {
         clock::stop();

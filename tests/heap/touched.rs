@@ -71,6 +71,20 @@ fn sparse_tables_cost_little_in_fresh_pages_and_in_used_ones() {
 }
 
 #[test]
+fn tables_that_are_read_all_over_earn_no_huge_pages() {
+    alone(|| {
+        let table = |_| {
+            let mut table = Block::untouched(16 * MIB, 8, true).unwrap();
+            (0..16).for_each(|at| table.fill(at * MIB + 500_000..at * MIB + 500_001, 1));
+            let mut pages = (16..4080).map(|page| page * 4 * KIB + 8);
+            assert!(pages.all(|at| table.holds(at..at + 1, 0)));
+            table
+        };
+        assert_eq!(advised(&(0..20).map(table).collect::<Vec<_>>()), 0);
+    });
+}
+
+#[test]
 fn a_large_block_takes_whole_pages_and_no_more() {
     alone(|| {
         let size = 128 * KIB + 16;
@@ -97,6 +111,10 @@ fn filled_memory_earns_huge_pages_also_after_a_trim() {
         survivors.retain(|it| it.address() % MIB < 2048);
         nmt::trim();
         assert_eq!(advised(&survivors), 0);
+        assert!(heap_committed() <= survivors.len() * 8 * KIB, "{}", nmt::report());
+        // Only 2 MiB without a survivor can have a huge page again, since nmt collapses no pages.
+        drop(survivors);
+        nmt::trim();
         let faults = || {
             let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
             stat.rsplit(')').next().unwrap().split(' ').nth(8).unwrap().parse::<usize>().unwrap()
@@ -104,9 +122,6 @@ fn filled_memory_earns_huge_pages_also_after_a_trim() {
         let (mut refill, before) = (Vec::with_capacity(60_000), faults());
         refill.extend((0..50_000).map(|_| Block::new(2000)));
         assert!(faults() - before < 100 * MIB / 4096 / 5, "{}", faults() - before);
-        drop(refill);
-        nmt::trim();
-        assert!(heap_committed() <= survivors.len() * 8 * KIB, "{}", nmt::report());
     });
 }
 

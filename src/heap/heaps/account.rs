@@ -25,7 +25,7 @@ pub(crate) struct Account {
     pub(super) place: Solo<u32>,
     /// The shard's traffic when the heap last settled.
     pub(super) traffic: Solo<u32>,
-    /// How often in a row the heap has settled with no other active account.
+    /// How often the heap has settled after many calls, since it last had another active account.
     pub(super) streak: Solo<u8>,
     /// For a transient tag: the guards that will restore it, plus one if it is current.
     pub(super) holds: Solo<u32>,

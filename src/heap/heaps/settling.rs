@@ -12,6 +12,8 @@ use crate::tracker::{Batch, MAX_LAG, budget};
 
 /// Less than this stays unpublished. A thread in a steady state then writes no gauge, which all share.
 const TOLERATED: u64 = MAX_LAG / 4;
+/// So many calls on one credit mean tiny blocks, whose labels take a good part of their time.
+const BUSY: u32 = 1024;
 
 /// Makes the next allocation for a tag that is near a limit ask the budgets.
 #[inline]
@@ -87,6 +89,7 @@ impl Held {
     /// For the heap's thread. Returns how much it may allocate from here on, and how much it may free.
     pub(super) fn settle(&self, current: &Account) -> u64 {
         let owed = self.active().fold(0, |sum: u64, it| sum.saturating_add(it.shard.error()));
+        let calls = current.shard.traffic().wrapping_sub(current.traffic.get());
         self.review(owed > TOLERATED, |account| {
             account.shard.fold_if_due();
             let before = account.traffic.get();
@@ -94,8 +97,8 @@ impl Held {
             account.traffic.get() != before || std::ptr::eq(account, current)
         });
         if current.is_active() {
-            let is_alone = self.active_count.get() == 1;
-            current.streak.set(if is_alone { current.streak.get().saturating_add(1) } else { 0 });
+            let longer = current.streak.get().saturating_add((calls >= BUSY).into());
+            current.streak.set(if self.active_count.get() == 1 { longer } else { 0 });
         }
         MAX_LAG - if owed > TOLERATED { 0 } else { owed }
     }

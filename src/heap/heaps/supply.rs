@@ -14,7 +14,7 @@ use crate::tracker::{Counts, MAX_LAG, TagId, tags};
 /// A lasting tag that holds this much gets dedicated spans. Their spare room is then small beside it,
 /// and its pages go back when its blocks do, whatever other tags keep.
 const LARGE_TAG: u64 = 16 << 20;
-/// So does one under which alone a thread has allocated about as much, which then saves the labels.
+/// So does one under which alone a thread has allocated about as much in tiny blocks. That saves the labels.
 const LONG_STREAK: u8 = (LARGE_TAG / MAX_LAG) as u8;
 
 /// Whether the account's new blocks belong in dedicated spans.

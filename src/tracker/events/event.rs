@@ -125,14 +125,14 @@ pub enum EventKind {
         /// How many events were dropped.
         count: u64,
     },
-    /// A thread let go of the spans that it was allocating from.
+    /// A thread gave back the free blocks that it had kept.
     #[non_exhaustive]
     CacheReset {
         /// The thread's id; on Linux, the kernel's.
         thread: u64,
         /// Why.
         reason: ResetReason,
-        /// The size of those spans.
+        /// The size of those blocks.
         bytes: u64,
     },
     /// Charged bytes went past a limit, or came back under it.
