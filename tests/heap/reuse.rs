@@ -94,6 +94,8 @@ fn short_lived_threads_leave_metadata_and_the_heap_flat() {
     alone(|| {
         let generation =
             || on_a_thread(|| tag("brief").scope(|| (blocks(64, 20 * KIB), Block::new(48)).1));
+        // A thread's first report takes a heap, which must not be the one that the others pass on.
+        drop(nmt::report());
         let mut survivors: Vec<_> = (0..20).map(|_| generation()).collect();
         let (metadata, heap) = (committed("nmt/metadata"), heap_committed());
         survivors.extend((0..1000).map(|_| generation()));
