@@ -9,9 +9,9 @@
 
 use super::request::Request;
 use super::{SHORTCUTS, general, hardened, medium};
-use crate::heap::spans::{Live, Mark, Small};
+use crate::heap::spans::{Class, Home, Live, Small};
 use crate::heap::threads::{Thread, thread};
-use crate::os::Extent;
+use crate::os::{self, Extent};
 use std::alloc::Layout;
 
 /// Returns null if there is no memory.
@@ -81,18 +81,23 @@ extern "C" fn check_and_free<C>(block: Live, align: usize) {
 #[inline(never)]
 extern "C" fn free_for<C>(block: Live) {
     let (thread, mark) = (thread(), block.mark());
-    if !thread.account.get().owns(mark) {
-        free_anothers::<C>(block, mark);
-    } else if let Err(block) = thread.account.get().free_own(block, mark, &thread.may_free) {
+    let Some(class) = Class::likely_for(block.size()) else {
+        os::rarely();
+        return free_anothers::<C>(block, mark.split());
+    };
+    let home = mark.assuming(class);
+    if !thread.account.get().owns(home) {
+        free_anothers::<C>(block, home);
+    } else if let Err(block) = thread.account.get().free_own(block, home, &thread.may_free) {
         medium::free(block);
     }
 }
 
 /// It is out of line so that the case above needs no stack frame.
 #[inline(never)]
-extern "C" fn free_anothers<C>(block: Live, mark: Mark) {
+extern "C" fn free_anothers<C>(block: Live, home: Home) {
     let thread = thread();
-    if let Err(block) = thread.heap.get().free_at_hand(block, mark, &thread.may_free) {
+    if let Err(block) = thread.heap.get().free_at_hand(block, home, &thread.may_free) {
         medium::free(block);
     }
 }

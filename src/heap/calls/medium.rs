@@ -131,8 +131,8 @@ fn reallocate_at_hand(mut block: Live, layout: Layout) -> Result<Live, Live> {
             |it| account.pop(it, &thread.may_allocate).or_else(|| take(thread, account, layout));
         let Some(mut moved) = small.and_then(pop) else { return Err(block) };
         moved.copy_from(&block);
-        let mark = block.mark();
-        if let Err(block) = heap.free_at_hand(block, mark, &thread.may_free) {
+        let home = block.mark().split();
+        if let Err(block) = heap.free_at_hand(block, home, &thread.may_free) {
             free(block);
         }
         return Ok(moved);

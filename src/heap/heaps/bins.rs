@@ -54,12 +54,14 @@ const GROWING: u8 = 4;
 /// The trend after a flush.
 const DRAINING: u8 = GROWING + 1;
 
-/// The first three tables hold indices of slots. They are apart so that a class indexes each directly.
+/// Tops, ceilings and floors are indices of slots. The tables are apart so that a class indexes each directly.
 #[repr(C, align(64))]
 pub(super) struct Bins {
-    /// Only the heap's thread writes these two.
+    /// Only the heap's thread writes these three.
     tops: PerClass<Solo<usize>>,
     ceilings: PerClass<Solo<usize>>,
+    /// A copy of the address below the top, which a pop so has one load sooner.
+    latest: PerClass<Solo<usize>>,
     /// Whoever holds the heap writes these two.
     floors: PerClass<Solo<usize>>,
     trends: PerClass<Solo<u8>>,
@@ -102,6 +104,18 @@ impl Bins {
         self.slots.get().cast::<usize>().wrapping_add(index)
     }
 
+    /// Copies and returns the address below `top`.
+    ///
+    /// # Safety
+    /// The bins are this thread's heap's, and `top` is within the bin of `class` or at its end.
+    #[inline(always)]
+    unsafe fn note_latest(&self, class: Class, top: usize) -> usize {
+        // SAFETY: each bin has a slot before it, and only this thread writes slots.
+        let address = unsafe { self.slot(top).sub(1).read() };
+        self.latest[class].set(address);
+        address
+    }
+
     /// Takes the latest block if there is one and `admit` agrees. The next is likely to have `size` too.
     ///
     /// # Safety
@@ -123,9 +137,9 @@ impl Bins {
             self.tops[class].release(self.tops[class].get().wrapping_add(1));
             return None;
         }
-        // SAFETY: the slot is within the bin and the one before it within the slots. Only this thread
-        // writes either.
-        let (block, next) = unsafe { (self.slot(top).read(), self.slot(top).sub(1).read()) };
+        let block = self.latest[class].get();
+        // SAFETY: the top is within the bin, and the bins are this thread's heap's.
+        let next = unsafe { self.note_latest(class, top) };
         // The next block is often cold, or in another core's cache.
         os::prefetch(next);
         os::prefetch_last(next, size);
@@ -152,6 +166,7 @@ impl Bins {
         }
         // SAFETY: the slot is within the bin, and above all that another thread may read.
         unsafe { self.slot(top).write(block) };
+        self.latest[class].set(block);
         // Pairs with `drain`, which so comes after the block's last use.
         self.tops[class].release(top + 1);
         true
@@ -188,6 +203,8 @@ impl Bins {
         self.ceilings[class].set(place.end);
         self.floors[class].set(place.start);
         self.tops[class].set(place.start + count);
+        // SAFETY: the bins are this thread's heap's, and `count` is at most the bin's length.
+        unsafe { self.note_latest(class, place.start + count) };
     }
 
     /// Makes room in a full bin. `give` gets the older half of its blocks, or all after a flush.
@@ -231,6 +248,8 @@ impl Bins {
         let block =
             (!self.is_empty(class)).then(|| unsafe { self.blocks(top - 1..top) }).filter(picks)?;
         self.tops[class].set(top - 1);
+        // SAFETY: the bins are this thread's heap's, and the bin had a block there.
+        unsafe { self.note_latest(class, top - 1) };
         Some(give(block))
     }
 

@@ -197,6 +197,12 @@ impl Class {
         AnyClass::of(layout).map(AnyClass::class)
     }
 
+    /// The class that a block of `size` bytes most likely has, if that is a small one.
+    #[inline(always)]
+    pub(crate) fn likely_for(size: usize) -> Option<Class> {
+        TABLES.small.get(size).map(|index| Class((*index).into()))
+    }
+
     pub(crate) fn all() -> impl Iterator<Item = Class> + Clone {
         (0..COUNT).map(Class)
     }
@@ -204,16 +210,6 @@ impl Class {
     #[inline(always)]
     pub(super) fn from_bits(bits: u8) -> Class {
         Class(usize::from(bits).min(COUNT - 1))
-    }
-
-    #[inline(always)]
-    pub(crate) const fn numbered(number: u32) -> Option<Class> {
-        if number < COUNT as u32 { Some(Class(number as usize)) } else { None }
-    }
-
-    #[inline(always)]
-    pub(super) fn small_numbered(number: u32) -> Option<Class> {
-        (number < SMALL_COUNT as u32).then_some(Class(number as usize))
     }
 
     #[inline(always)]

@@ -167,7 +167,7 @@ impl Live {
     #[inline(always)]
     pub(crate) fn is_in_use_as(&self, class: Class) -> bool {
         let mark = Place::find(self.address()).map_or(0, |place| place.mark().get());
-        Mark(mark).small_shared().is_some_and(|it| it.0 == class)
+        Mark(mark).assuming(class).small_shared().is_some()
             && class.has_shared_block_at(self.address())
             // SAFETY: a block starts there. Whether the span can end is as in `look_up`.
             && unsafe { LabelCell::in_slice(self.address(), class.stride()) }.get().is_in_use()

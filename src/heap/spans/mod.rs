@@ -20,7 +20,7 @@ pub(super) use list::{ByAge, ByClass};
 pub(crate) use live::Live;
 pub(super) use live::{FreeBlock, Released};
 pub(super) use locked::{FreeBlocks, LockedSpan};
-pub(super) use tenant::{Lifetime, Mark, Tenant};
+pub(super) use tenant::{Home, Lifetime, Mark, Tenant};
 
 crate::tracker::layout! {
     .and(class::LAYOUT)

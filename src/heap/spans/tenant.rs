@@ -75,36 +75,53 @@ impl Mark {
         Mark(Mark::of(tenant).0 + u32::from(class.bits()))
     }
 
-    /// The mark and the class of the span at any address, if there is one.
+    /// The mark of the slice at any address, if it is in a span.
     #[cfg(feature = "malloc")]
     #[inline(always)]
-    pub(crate) fn at(address: usize) -> Option<(Mark, Class)> {
+    pub(crate) fn at(address: usize) -> Option<Mark> {
         let mark = crate::heap::pages::page_map::Place::find(address)?.mark().get();
-        Class::numbered(mark % CLASSES).filter(|_| mark != 0).map(|class| (Mark(mark), class))
+        (mark != 0).then_some(Mark(mark))
     }
 
-    /// The class, if the span has the same tenant as `first`.
     #[inline(always)]
-    pub(crate) fn class_under(self, first: Mark) -> Option<Class> {
-        Class::numbered(self.0.wrapping_sub(first.0))
+    pub(crate) fn split(self) -> Home {
+        self.assuming(Class::from_bits(self.0 as u8))
     }
 
-    /// The class and the tags' lifetime, if the span is shared and one slice long.
+    /// Like `split`, for a caller that knows the likely class. The processor then finds the bin
+    /// without waiting for the mark. If the span has another class, the result has no tenant.
     #[inline(always)]
-    pub(crate) fn small_shared(self) -> Option<(Class, Lifetime)> {
+    pub(crate) fn assuming(self, class: Class) -> Home {
+        Home { class, tenant: Mark(self.0.wrapping_sub(class.bits().into())) }
+    }
+}
+
+/// The bin that a block belongs in.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Home {
+    pub class: Class,
+    /// It is [`Mark::of`] a tenant only if the span has that tenant and `class`.
+    pub tenant: Mark,
+}
+
+impl Home {
+    /// The tags' lifetime, if the span is shared and one slice long.
+    #[inline(always)]
+    pub(crate) fn small_shared(self) -> Option<Lifetime> {
         // The two numbers for shared spans differ only in their lowest bit.
         static_assertions::const_assert!(
             TagId::HEAP.bits() ^ TagId::METADATA.bits() == 1 && TagId::HEAP.bits() & 1 == 0
         );
-        let class =
-            Class::small_numbered((self.0 & !CLASSES).wrapping_sub(TagId::HEAP.bits() * CLASSES))?;
-        Some((class, if self.0 & CLASSES == 0 { Lifetime::Lasting } else { Lifetime::Transient }))
+        let bits = self.tenant.0;
+        (bits & !CLASSES == TagId::HEAP.bits() * CLASSES && self.class.is_small())
+            .then_some(if bits & CLASSES == 0 { Lifetime::Lasting } else { Lifetime::Transient })
     }
 
     /// The tag of a dedicated span. For any other slice it is one that never allocates.
     #[inline(always)]
     pub(crate) fn tag(self) -> TagId {
-        TagId::from_bits(self.0 / CLASSES)
+        TagId::from_bits(self.tenant.0 / CLASSES)
     }
 }
 

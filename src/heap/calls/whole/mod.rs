@@ -8,7 +8,7 @@ mod anchor;
 use super::placement::{self, Placement};
 use super::{fast, general, hardened, lifeboat};
 use crate::heap::pages::{self, SLICE};
-use crate::heap::spans::{Class, Content, Label, Live, Mark, Small};
+use crate::heap::spans::{Class, Content, Home, Label, Live, Mark, Small};
 use crate::heap::threads::{Thread, thread};
 use crate::os;
 use std::alloc::Layout;
@@ -87,16 +87,16 @@ unsafe fn count_for_capacity(pointer: *mut u8, size: usize) -> *mut u8 {
 /// As for [`find`], and the caller gives the block up. It may pass the pointer to `rest`.
 #[inline(always)]
 pub(crate) unsafe fn free_or(pointer: *mut u8, rest: unsafe extern "C" fn(*mut u8)) {
-    if let (Some(thread), Some((mark, class))) = (anchor::get(), Mark::at(pointer.addr())) {
+    if let (Some(thread), Some(home)) = (anchor::get(), Mark::at(pointer.addr()).map(Mark::split)) {
         // SAFETY: the pointer is in a span, so it is a whole block, which counts for the size of its class.
         let (block, account) =
-            (unsafe { Live::from_raw(pointer, class.size()) }, thread.account.get());
+            (unsafe { Live::from_raw(pointer, home.class.size()) }, thread.account.get());
         if hardened::passes_at_once(&block, ALIGN) {
-            if !account.owns(mark) {
+            if !account.owns(home) {
                 // SAFETY: the conditions are the same.
-                return unsafe { free_anothers_or(block, mark, thread, rest) };
+                return unsafe { free_anothers_or(block, home, thread, rest) };
             }
-            if account.free_own(block, mark, &thread.may_free).is_ok() {
+            if account.free_own(block, home, &thread.may_free).is_ok() {
                 return;
             }
         }
@@ -115,11 +115,11 @@ pub(crate) unsafe fn free_or(pointer: *mut u8, rest: unsafe extern "C" fn(*mut u
 #[allow(improper_ctypes_definitions, reason = "only Rust calls it, and it must not unwind")]
 unsafe extern "C" fn free_anothers_or(
     block: Live,
-    mark: Mark,
+    home: Home,
     thread: &Thread,
     rest: unsafe extern "C" fn(*mut u8),
 ) {
-    if let Err(block) = thread.heap.get().free_at_hand(block, mark, &thread.may_free) {
+    if let Err(block) = thread.heap.get().free_at_hand(block, home, &thread.may_free) {
         // SAFETY: that is this function's condition.
         unsafe { rest(block.into_ptr()) }
     }

@@ -8,9 +8,9 @@ use crate::heap::heaps::bins::Bins;
 use crate::heap::heaps::credit::Credit;
 use crate::heap::heaps::supply;
 use crate::heap::spans::{
-    AnyClass, Class, FreeBlock, Label, LabelCell, Lifetime, Live, Mark, Small, Tenant,
+    AnyClass, Class, FreeBlock, Home, Label, LabelCell, Lifetime, Live, Mark, Small, Tenant,
 };
-use crate::os::Errno;
+use crate::os::{self, Errno};
 use crate::tracker::TagId;
 
 /// A block from a span, which is labelled and not counted yet.
@@ -94,10 +94,10 @@ impl MyHeap {
 
     /// Counts and keeps a block, if its account is at hand, its bin has room, and the credit covers it.
     #[inline(always)]
-    pub(crate) fn free_at_hand(self, block: Live, mark: Mark, credit: &Credit) -> Result<(), Live> {
-        let Some((class, lifetime)) = mark.small_shared() else {
-            let account = self.hand_for(mark.tag()).get().map(MyAccount::new);
-            return account.unwrap_or(MyAccount::NONE).free_own(block, mark, credit);
+    pub(crate) fn free_at_hand(self, block: Live, home: Home, credit: &Credit) -> Result<(), Live> {
+        let (class, Some(lifetime)) = (home.class, home.small_shared()) else {
+            let account = self.hand_for(home.tag()).get().map(MyAccount::new);
+            return account.unwrap_or(MyAccount::NONE).free_own(block, home, credit);
         };
         // The label often misses the cache. The bin is found without it, so the next call need not wait.
         let Some(bins) = self.shared[lifetime as usize].get() else { return Err(block) };
@@ -187,6 +187,8 @@ impl MyAccount {
         // SAFETY: only the heap's thread writes it.
         let label = unsafe { self.label.undisturbed() };
         if label != 0 {
+            // Writing the label takes long enough to hide a jump.
+            os::rarely();
             self.shard.borrow(size);
             // SAFETY: such bins have blocks of shared spans, which for a small class are one slice.
             let cell = unsafe { LabelCell::in_slice(block.address(), class.stride()) };
@@ -195,17 +197,19 @@ impl MyAccount {
         Some(block)
     }
 
-    /// Whether a block with `mark` is in one of the tag's dedicated spans, and the account has bins for those.
+    /// Whether `home` is one of the account's bins for the tag's dedicated spans.
     #[inline(always)]
-    pub(crate) fn owns(self, mark: Mark) -> bool {
-        mark.class_under(self.mark()).is_some()
+    pub(crate) fn owns(self, home: Home) -> bool {
+        home.tenant == self.mark()
     }
 
     /// Counts and keeps a block that it `owns`, if the bin has room and the credit covers it.
     #[inline(always)]
-    pub(crate) fn free_own(self, block: Live, mark: Mark, credit: &Credit) -> Result<(), Live> {
-        let Some(class) = mark.class_under(self.mark()) else { return Err(block) };
-        let size = block.size();
+    pub(crate) fn free_own(self, block: Live, home: Home, credit: &Credit) -> Result<(), Live> {
+        if !self.owns(home) {
+            return Err(block);
+        }
+        let (class, size) = (home.class, block.size());
         let admit = || credit.spend(size).then(|| self.shard.count_free(size)).is_some();
         // SAFETY: an account has a span's mark only while it has bins for such spans.
         match unsafe { self.own.get().unwrap_unchecked().push(class, block.address(), admit) } {
