@@ -31,12 +31,13 @@
 //! | Give memory back | [`trim`], [`set_huge_pages`] |
 //! | Tag mappings | [`vm`] |
 //! | Tell profilers and debuggers | [`events`], [`code`] |
-//! | Keep a history | [`sampler`] |
+//! | Keep a history | the module `sampler` |
 //!
 //! # Features
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `monitor` (default) | the `NMT_*` variables, and the module `sampler` with its flight recorder |
 //! | `usdt` (default) | static probes for gdb, perf and bpftrace |
 //! | `sampling` (default) | the module `profile`: heap samples with stacks, which the `nmt` command can switch on and read |
 //! | `profile` | names, pprof output and leaks within the program |
@@ -49,8 +50,8 @@
 
 #![deny(unsafe_code)]
 #![cfg_attr(
-    any(not(target_os = "linux"), nmt_portable),
-    allow(dead_code, unused_imports, reason = "the readers that use these hooks need Linux")
+    any(not(target_os = "linux"), nmt_portable, not(feature = "monitor")),
+    allow(dead_code, unused_imports, reason = "their users need Linux, or the feature `monitor`")
 )]
 
 #[cfg(not(target_pointer_width = "64"))]
@@ -112,6 +113,7 @@ pub use readers::{code, events, resident};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use tools::cli;
+#[cfg(feature = "monitor")]
 pub use tools::sampler;
 pub use tracker::alarm::set_oom_summary;
 pub use tracker::budget::set_budget;

@@ -8,4 +8,4 @@ cargo test --workspace
 cargo test --all-features -- --skip syscalls:: --skip forks::
 # `malloc` leaves these out of the run above.
 cargo test --features hardened --test heap
-cargo test --no-default-features --test sampler profiling_says
+cargo test --no-default-features --features monitor --test sampler profiling_says

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 pub mod cli;
+#[cfg(feature = "monitor")]
 mod env;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
 mod fork;
@@ -10,7 +11,9 @@ mod fork;
 mod ids;
 #[cfg(feature = "cli")]
 mod outside;
+#[cfg(feature = "monitor")]
 mod recording;
 #[cfg(not(loom))]
 mod root;
+#[cfg(feature = "monitor")]
 pub mod sampler;

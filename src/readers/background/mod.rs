@@ -4,7 +4,7 @@
 //! the program has given up, and it leaves if it cannot, or if the program's threads have all ended.
 //! A job can also move to a new thread, for the calls that need nmt's threads out of the way.
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "monitor"))]
 pub(crate) mod later;
 mod memory;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]

@@ -5,7 +5,6 @@
 #[cfg(all(feature = "malloc", target_env = "gnu", not(target_feature = "crt-static")))]
 mod oldest;
 
-use super::recording;
 use crate::heap;
 use crate::os::{self, ForkHandler, Solo};
 use crate::readers::{background, govern, resident};
@@ -13,8 +12,10 @@ use crate::vm::region::range_lock;
 
 /// They prepare in this order, which is that of the locks in ARCHITECTURE.md, and resume in the reverse.
 const HANDLERS: &[ForkHandler] = &[
+    #[cfg(feature = "monitor")]
     background::later::AT_FORK,
-    recording::file::AT_FORK,
+    #[cfg(feature = "monitor")]
+    super::recording::file::AT_FORK,
     range_lock::AT_FORK,
     govern::AT_FORK,
     resident::AT_FORK,
