@@ -34,8 +34,7 @@ mod naming;
 pub(crate) mod observer;
 mod overrun;
 
-pub(crate) use cells::zeroable;
-pub(crate) use cells::{Branch, Key, Layout, Zeroable, layout};
+pub(crate) use cells::{Branch, Key, Layout, Zeroable, avl, layout, zeroable};
 pub use charge::Charge;
 pub(crate) use counting::{Batch, MAX_LAG, shard};
 pub use error::{Error, ErrorKind};

@@ -1,8 +1,7 @@
 //! The arenas by address, in a tree that finds one with a given offer in O(log n).
-//!
-//! It is a treap: each node's priority is a hash of its address, which keeps it balanced.
 
 use crate::os::Extent;
+use crate::tracker::avl::{self, Stock, Subtree, Summary};
 use std::cmp::Ordering;
 
 const COLUMNS: usize = 12;
@@ -18,6 +17,7 @@ pub(super) struct Want {
 }
 
 pub(super) trait Item: 'static {
+    /// It does not change while the item is in an index.
     fn extent(&self) -> Extent;
     fn offers(&self) -> Offers;
 }
@@ -30,164 +30,104 @@ pub(super) enum Pick {
     Lowest(Want),
 }
 
-pub(super) struct Node<T: Item> {
-    pub item: T,
+pub(super) struct OfferSummary {
     own: Offers,
     /// The best offers of this item and of all below it.
     best: Offers,
-    /// The lower addresses and the higher ones.
-    children: [Index<T>; 2],
 }
+
+impl Summary for OfferSummary {
+    fn sum_up(&mut self, children: [Option<&OfferSummary>; 2]) {
+        let [low, high] = children.map(|child| child.map_or([0; COLUMNS], |it| it.best));
+        self.best = std::array::from_fn(|at| self.own[at].max(low[at]).max(high[at]));
+    }
+}
+
+pub(super) type Node<T> = avl::Node<T, OfferSummary>;
+/// Nodes that are in no index, and wait to be used again.
+pub(super) type Vacancies<T> = Stock<T, OfferSummary>;
 
 impl<T: Item> Node<T> {
     pub(super) const fn new(item: T) -> Node<T> {
-        let children = [Index::new(), Index::new()];
-        Node { item, own: [0; COLUMNS], best: [0; COLUMNS], children }
-    }
-
-    fn start(&self) -> usize {
-        self.item.extent().start
-    }
-
-    fn priority(&self) -> u64 {
-        let mixed = (self.start() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93)
-    }
-
-    fn sum_up(&mut self) {
-        let [low, high] = [self.children[0].best(), self.children[1].best()];
-        self.best = std::array::from_fn(|at| self.own[at].max(low[at]).max(high[at]));
+        Node::with(item, OfferSummary { own: [0; COLUMNS], best: [0; COLUMNS] })
     }
 
     /// Where the item for `pick` is, as seen from this one.
     fn direction(&self, pick: Pick) -> Ordering {
         let prefer = |want: Want, first: Ordering| {
-            if self.children[usize::from(first.is_gt())].offers(want) {
+            if offers(&self.children[usize::from(first.is_gt())], want) {
                 first
-            } else if usize::from(self.own[want.column]) >= want.amount {
+            } else if usize::from(self.summary.own[want.column]) >= want.amount {
                 Ordering::Equal
             } else {
                 first.reverse()
             }
         };
         match pick {
-            Pick::Holding(address) if address >= self.item.extent().end => Ordering::Greater,
-            Pick::Holding(address) => address.cmp(&self.start()).min(Ordering::Equal),
+            Pick::Holding(address) if address >= self.extent.end => Ordering::Greater,
+            Pick::Holding(address) => address.cmp(&self.extent.start).min(Ordering::Equal),
             Pick::Highest(want) => prefer(want, Ordering::Greater),
             Pick::Lowest(want) => prefer(want, Ordering::Less),
         }
     }
 }
 
-pub(super) struct Index<T: Item>(Option<&'static mut Node<T>>);
+pub(super) struct Index<T: Item>(Subtree<T, OfferSummary>);
 
 impl<T: Item> Index<T> {
     pub(super) const fn new() -> Index<T> {
         Index(None)
     }
 
-    fn best(&self) -> Offers {
-        self.0.as_ref().map_or([0; COLUMNS], |node| node.best)
-    }
-
     pub(super) fn offers(&self, want: Want) -> bool {
-        self.0.as_ref().is_some_and(|node| usize::from(node.best[want.column]) >= want.amount)
+        offers(&self.0, want)
     }
 
     /// Lets `change` work on the item for `pick`, if there is one.
     pub(super) fn update<R>(&mut self, pick: Pick, change: impl FnOnce(&mut T) -> R) -> Option<R> {
         let (mut change, mut result) = (Some(change), None);
-        self.descend(&pick, &mut |item| result = change.take().map(|change| change(item)));
+        descend(&mut self.0, &pick, &mut |item| result = change.take().map(|change| change(item)));
         result
-    }
-
-    /// Neither the closure nor its result is in this frame, so a deep tree takes little stack.
-    fn descend(&mut self, pick: &Pick, change: &mut dyn FnMut(&mut T)) {
-        if matches!(*pick, Pick::Highest(want) | Pick::Lowest(want) if !self.offers(want)) {
-            return;
-        }
-        let Some(node) = &mut self.0 else { return };
-        match node.direction(*pick) {
-            Ordering::Equal => {
-                change(&mut node.item);
-                node.own = node.item.offers();
-            }
-            side => node.children[usize::from(side.is_gt())].descend(pick, change),
-        }
-        node.sum_up();
     }
 
     /// The lowest item that ends after `address`.
     pub(super) fn first_after(&self, address: usize) -> Option<&T> {
-        let node = self.0.as_ref()?;
-        if node.item.extent().end <= address {
-            return node.children[1].first_after(address);
-        }
-        node.children[0].first_after(address).or(Some(&node.item))
+        avl::next(&self.0, address).map(|node| &node.item)
     }
 
     pub(super) fn insert(&mut self, node: &'static mut Node<T>) {
-        node.own = node.item.offers();
-        node.sum_up();
-        let [low, high] = self.split(node.start());
-        *self = low.join(Index(Some(node))).join(high);
+        (node.extent, node.summary.own) = (node.item.extent(), node.item.offers());
+        avl::insert(&mut self.0, node);
     }
 
     pub(super) fn remove(&mut self, pick: Pick) -> Option<&'static mut Node<T>> {
-        let extent = self.update(pick, |item| item.extent())?;
-        let [low, mut rest] = self.split(extent.start);
-        let [found, high] = rest.split(extent.end);
-        *self = low.join(high);
-        found.0
-    }
-
-    /// Takes out the items that start before `address`, and the others.
-    fn split(&mut self, address: usize) -> [Index<T>; 2] {
-        let Some(node) = self.0.take() else { return [Index::new(), Index::new()] };
-        let side = usize::from(node.start() >= address);
-        let mut parts = node.children[1 - side].split(address);
-        node.children[1 - side] = Index(parts[side].0.take());
-        node.sum_up();
-        parts[side] = Index(Some(node));
-        parts
-    }
-
-    /// Every address in `high` must be above those in `self`.
-    fn join(self, high: Index<T>) -> Index<T> {
-        let root = match (self.0, high.0) {
-            (None, only) | (only, None) => return Index(only),
-            (Some(low), Some(high)) if low.priority() > high.priority() => {
-                low.children[1] = Index(low.children[1].0.take()).join(Index(Some(high)));
-                low
-            }
-            (low, Some(high)) => {
-                high.children[0] = Index(low).join(Index(high.children[0].0.take()));
-                high
-            }
-        };
-        root.sum_up();
-        Index(Some(root))
+        let start = self.update(pick, |item| item.extent().start)?;
+        avl::remove(&mut self.0, start)
     }
 }
 
-/// Nodes that are in no index, and wait to be used again.
-pub(super) struct Vacancies<T: Item>(Index<T>);
+fn offers<T>(tree: &Subtree<T, OfferSummary>, want: Want) -> bool {
+    tree.as_ref().is_some_and(|node| usize::from(node.summary.best[want.column]) >= want.amount)
+}
 
-impl<T: Item> Vacancies<T> {
-    pub(super) const fn new() -> Vacancies<T> {
-        Vacancies(Index::new())
+/// Neither the closure nor its result is in this frame, so a deep tree takes little stack.
+fn descend<T: Item>(
+    tree: &mut Subtree<T, OfferSummary>,
+    pick: &Pick,
+    change: &mut dyn FnMut(&mut T),
+) {
+    if matches!(*pick, Pick::Highest(want) | Pick::Lowest(want) if !offers(tree, want)) {
+        return;
     }
-
-    pub(super) fn push(&mut self, node: &'static mut Node<T>) {
-        node.children[0] = Index(self.0.0.take());
-        self.0 = Index(Some(node));
+    let Some(node) = tree else { return };
+    match node.direction(*pick) {
+        Ordering::Equal => {
+            change(&mut node.item);
+            node.summary.own = node.item.offers();
+        }
+        side => descend(&mut node.children[usize::from(side.is_gt())], pick, change),
     }
-
-    pub(super) fn pop(&mut self) -> Option<&'static mut Node<T>> {
-        let node = self.0.0.take()?;
-        self.0 = Index(node.children[0].0.take());
-        Some(node)
-    }
+    node.measure();
 }
 
 #[cfg(test)]
@@ -207,8 +147,8 @@ mod tests {
         }
     }
 
-    fn depth(index: &Index<Stall>) -> usize {
-        index.0.as_ref().map_or(0, |node| 1 + node.children.iter().map(depth).max().unwrap())
+    fn depth(tree: &Subtree<Stall, OfferSummary>) -> usize {
+        tree.as_ref().map_or(0, |node| 1 + node.children.iter().map(depth).max().unwrap())
     }
 
     #[test]
@@ -242,6 +182,6 @@ mod tests {
         for arena in 0..16_384 {
             index.insert(Box::leak(Box::new(Node::new(Stall((1 << 46) - (arena << 26), 1)))));
         }
-        assert!(depth(&index) <= 45, "{}", depth(&index));
+        assert!(depth(&index.0) <= 45, "{}", depth(&index.0));
     }
 }

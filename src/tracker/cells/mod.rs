@@ -1,5 +1,6 @@
-//! What metadata is made of: records of atomics, and the lists, tables and strings among them.
+//! What metadata is made of: records of atomics, and the lists, trees, tables and strings among them.
 
+pub(crate) mod avl;
 mod branch;
 mod layout;
 mod list;
