@@ -46,10 +46,9 @@ pub enum ResetReason {
     ThreadExit,
     /// The thread called [`trim`](crate::trim).
     Trim,
-    /// No event has this reason, since spans that go unused make way by decay.
-    Crowded,
     /// The operating system refused memory.
-    OutOfMemory,
+    // Tracers know the reasons by number, from the probe `cache_reset`.
+    OutOfMemory = 3,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
