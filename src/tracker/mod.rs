@@ -9,6 +9,9 @@ mod cells;
 // The record of each tag, the locks over it, and the way to it from an id.
 mod nodes;
 
+// What is known of a piece of generated code.
+mod code;
+
 // Telling probes and subscribers' inboxes what has happened.
 mod notices;
 

@@ -1,8 +1,8 @@
 //! Events as subscribers get them.
 
+use crate::tracker::code::{Kind, Placement};
 use crate::tracker::nodes::Limit;
-use crate::tracker::notices::placement::Placement;
-use crate::tracker::notices::{Kind, ResetReason};
+use crate::tracker::notices::ResetReason;
 use crate::tracker::tags::Tag;
 use std::sync::Arc;
 use std::time::Instant;

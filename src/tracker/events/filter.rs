@@ -1,7 +1,8 @@
 //! Which events a subscriber wants.
 
+use crate::tracker::code::Kind;
 use crate::tracker::nodes::Node;
-use crate::tracker::notices::{Interest, Kind, Topic};
+use crate::tracker::notices::{Interest, Topic};
 use crate::tracker::tags::Tag;
 
 /// Which events a subscription gets.

@@ -7,11 +7,11 @@
 
 use super::interest::Interest;
 use super::notice::Notice;
-use super::placement::Placement;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU32, AtomicU64};
 use crate::os::{self, Lock};
 use crate::tracker::cells::text::SharedText;
+use crate::tracker::code::Placement;
 use crate::tracker::nodes::Node;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

@@ -1,6 +1,7 @@
 //! Which notices a subscriber wants.
 
-use super::notice::{Kind, Notice, RangeEffect};
+use super::notice::{Notice, RangeEffect};
+use crate::tracker::code::Kind;
 use crate::tracker::nodes::Node;
 
 /// A kind of event, without its data. `Lost` is always delivered.

@@ -6,7 +6,6 @@ mod emit;
 pub(super) mod inbox;
 mod interest;
 mod notice;
-pub(crate) mod placement;
 #[cfg(all(feature = "usdt", target_os = "linux", not(loom)))]
 mod probes;
 
@@ -14,5 +13,5 @@ pub(crate) use emit::emit;
 pub(super) use emit::{emit_for, emit_retag};
 pub(super) use interest::Interest;
 pub use interest::Topic;
-pub(crate) use notice::{Code, Notice, RangeEffect};
-pub use notice::{Kind, ResetReason};
+pub use notice::ResetReason;
+pub(crate) use notice::{Notice, RangeEffect};

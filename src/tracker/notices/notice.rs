@@ -1,42 +1,8 @@
 //! Events as the allocator knows them.
 
-use super::placement::{Arrival, HeldListing, Placement};
 use crate::os::Extent;
-use crate::tracker::cells::text::Text;
+use crate::tracker::code::Code;
 use crate::tracker::nodes::{Limit, Node};
-
-/// What a piece of generated code is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Kind {
-    /// A compiled function of the program being run.
-    Function,
-    /// A trampoline, inline cache or other glue.
-    Stub,
-    /// A part of the runtime.
-    Builtin,
-    /// Instructions for an interpreter.
-    Bytecode,
-}
-
-/// An entry of the code map, which holds one reference to its name and one to its listing.
-#[derive(Clone, Copy)]
-pub(crate) struct Code {
-    pub name: &'static Text,
-    pub kind: Kind,
-    pub arrival: Arrival,
-    pub(in crate::tracker) listing: Option<HeldListing>,
-}
-
-impl Code {
-    /// # Safety
-    /// The entry is in the code map, and the space lock is held.
-    #[allow(unsafe_code)]
-    pub(in crate::tracker) unsafe fn placement(&self) -> Placement {
-        // SAFETY: a listing is retired only after its entry has left the map.
-        Placement { arrival: self.arrival, listing: self.listing.map(|it| unsafe { it.share() }) }
-    }
-}
 
 /// Why a thread's cache was reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -2,8 +2,9 @@
 
 use super::model::{EVERYWHERE, Space, evict};
 use crate::os::{self, Errno, Extent};
-use crate::tracker::notices::placement::{Arrival, HeldListing, Listing, Placement};
-use crate::tracker::notices::{self, Code, Kind, Notice};
+use crate::tracker::code::listing::{HeldListing, Listing};
+use crate::tracker::code::{Arrival, Code, Kind, Placement};
+use crate::tracker::notices::{self, Notice};
 use std::sync::Arc;
 
 impl Space {

@@ -10,8 +10,8 @@ use super::tree::TreeNode;
 use crate::os::{Errno, Extent, Link, Solo};
 use crate::tracker::cells::Zeroable;
 use crate::tracker::cells::text::{SharedText, Text};
+use crate::tracker::code::Code;
 use crate::tracker::nodes::TagId;
-use crate::tracker::notices::Code;
 use std::alloc::Layout;
 
 const RANGE_NODE: Layout = Layout::new::<TreeNode<State>>();

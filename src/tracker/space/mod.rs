@@ -17,8 +17,8 @@ pub(crate) mod slab;
 mod tree;
 
 pub(crate) use super::cells::text::{SharedText, Text};
-pub(crate) use super::notices::Code;
-pub use super::notices::Kind;
+pub(crate) use super::code::Code;
+pub use super::code::Kind;
 pub(crate) use ledger::LedgerUse;
 #[cfg(feature = "sampling")]
 pub(crate) use metadata::zeroed;

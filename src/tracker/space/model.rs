@@ -6,9 +6,10 @@ use super::ranges::{self, Change, Origin, State};
 use super::tree::Tree;
 use crate::os::{Extent, Lock};
 use crate::tracker::cells::text::SharedText;
+use crate::tracker::code::Code;
 use crate::tracker::counting;
 use crate::tracker::nodes::{Counts, TagId};
-use crate::tracker::notices::{self, Code, Notice, RangeEffect};
+use crate::tracker::notices::{self, Notice, RangeEffect};
 
 /// Nodes that one change can need, besides one for each gap that it fills.
 pub(super) const NODES_PER_CHANGE: usize = 3;

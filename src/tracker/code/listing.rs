@@ -1,4 +1,7 @@
-//! What the writers for perf and gdb know of a piece of code, beyond its name.
+//! The bytes and the source lines of a piece of code, which a jitdump needs.
+//!
+//! They are on the heap. The allocator removes code when its memory goes, and cannot free anything
+//! then. So it only *retires* the listing, and the next change to the code map frees it.
 
 #![allow(unsafe_code)]
 
@@ -6,17 +9,6 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::Instant;
-
-/// The coming of a piece of code to an address, by being added or moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Arrival {
-    /// Arrivals are numbered from 1, in their order.
-    pub number: u64,
-    /// The number of the arrival that added this code, which identifies it through its moves.
-    pub first: u64,
-    pub time: Instant,
-}
 
 /// The code from `offset` to the next line's comes from this line of source.
 #[derive(Debug, PartialEq, Eq)]
@@ -40,27 +32,6 @@ impl Listing {
     }
 }
 
-/// An arrival and its code's listing. Dropping it may free memory, so it is dropped under no lock.
-#[derive(Clone)]
-pub(crate) struct Placement {
-    pub arrival: Arrival,
-    pub listing: Option<Arc<Listing>>,
-}
-
-impl PartialEq for Placement {
-    fn eq(&self, other: &Placement) -> bool {
-        self.arrival == other.arrival
-    }
-}
-
-impl Eq for Placement {}
-
-impl std::fmt::Debug for Placement {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.arrival.fmt(f)
-    }
-}
-
 /// The code map's reference to a listing. Copies are used only under the hold of the space lock in
 /// which they were taken from the map, and not after `retire`.
 #[derive(Clone, Copy)]
@@ -69,7 +40,7 @@ pub(crate) struct HeldListing(*const Listing);
 // SAFETY: it stands for an `Arc<Listing>`, which is `Send`.
 unsafe impl Send for HeldListing where Arc<Listing>: Send {}
 
-/// The listings of code that has gone. The allocator removes code too, and it cannot free them.
+/// The listings of code that has gone.
 static RETIRED: AtomicPtr<Listing> = AtomicPtr::new(ptr::null_mut());
 
 impl HeldListing {
