@@ -29,10 +29,13 @@
 
 mod cell;
 mod extent;
+mod fatal;
 mod fork;
+mod fork_lock;
 mod interruption;
 mod processor;
 mod text;
+mod types;
 pub(crate) mod units;
 
 #[cfg(not(loom))]
@@ -69,42 +72,17 @@ pub(crate) use backend::{
 pub(crate) use backend::{thread_name, top_of_own_stack};
 pub(crate) use cell::{Link, Solo};
 pub(crate) use extent::Extent;
-pub(crate) use fork::{ForkHandler, ForkLock, holding};
+pub(crate) use fatal::die;
+pub(crate) use fork::{ForkHandler, holding};
+pub(crate) use fork_lock::ForkLock;
 pub(crate) use interruption::{Critical, allowing_allocation, is_interrupted, set_impatient};
-pub(crate) use processor::{prefetch, prefetch_last, scaled_and_one, shifted};
-pub(crate) use text::{Line, die};
+pub(crate) use processor::{prefetch, prefetch_last, rarely, scaled_and_one, shifted};
+pub(crate) use text::Line;
+pub(crate) use types::Errno;
+pub use types::Protection;
 
 /// The kernel maps nothing at higher addresses unless it is asked to.
 pub(crate) const ADDRESS_BITS: u32 = if cfg!(target_arch = "x86_64") { 47 } else { 48 };
 
 /// The size of a transparent huge page, where the heap uses them.
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
-
-/// Tells the compiler that the branch which calls this is the rare one.
-#[cold]
-#[inline(always)]
-pub(crate) fn rarely() {}
-
-/// Why the system refused a call: its `errno`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Errno(pub i32);
-
-impl Errno {
-    pub(crate) const NO_MEMORY: Errno = Errno(12);
-}
-
-/// What may be done with the pages of a [`Region`](crate::vm::Region).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Protection {
-    /// Any access faults.
-    None,
-    /// Writing faults.
-    Read,
-    /// What freshly committed pages allow.
-    ReadWrite,
-    /// For finished machine code.
-    ReadExecute,
-    /// For machine code that is patched while it runs. Some systems refuse it.
-    ReadWriteExecute,
-}

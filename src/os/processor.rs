@@ -3,6 +3,11 @@
 
 #![allow(unsafe_code)]
 
+/// Tells the compiler that the branch which calls this is the rare one.
+#[cold]
+#[inline(always)]
+pub(crate) fn rarely() {}
+
 /// Starts to fetch memory that is about to be written. Any address will do.
 #[inline(always)]
 pub(crate) fn prefetch(_address: usize) {

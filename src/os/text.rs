@@ -34,13 +34,3 @@ impl<const N: usize> Write for Line<N> {
         Ok(())
     }
 }
-
-/// Writes `nmt: <message>` to stderr and aborts.
-#[cold]
-#[inline(never)]
-pub(crate) fn die(message: fmt::Arguments<'_>) -> ! {
-    let mut line = Line::<512>::new();
-    line.add(format_args!("nmt: {message}\n"));
-    super::write_stderr(line.as_str());
-    std::process::abort()
-}

@@ -3,8 +3,7 @@
 //! This is the one definition of how shards and tags add up. The `nmt` command runs it on the tree
 //! of another process.
 
-use super::counting::MAX_LAG;
-use super::nodes::{Counts, Gauges, Node, Side, TagId, Usage, builtin, not_negative};
+use super::nodes::{Counts, Gauges, MAX_LAG, Node, Side, TagId, Usage, builtin, not_negative};
 use super::space;
 use super::tags::Tag;
 use super::tags::registry::{self, Registry};

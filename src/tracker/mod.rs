@@ -39,10 +39,10 @@ mod overrun;
 
 pub(crate) use cells::{Branch, Key, Layout, Zeroable, avl, layout, zeroable};
 pub use charge::Charge;
-pub(crate) use counting::{Batch, MAX_LAG, shard};
+pub(crate) use counting::{Batch, shard};
 pub use error::{Error, ErrorKind};
 pub use nodes::{Budget, Limit, Usage};
-pub(crate) use nodes::{Counts, TagId, not_negative};
+pub(crate) use nodes::{Counts, MAX_LAG, TagId, not_negative};
 #[cfg(feature = "cli")]
 pub(crate) use nodes::{Gauges, unpack};
 pub use overrun::Overrun;
@@ -54,7 +54,7 @@ layout! {
     .and(cells::text::LAYOUT)
     .and(nodes::LAYOUT)
     .and(space::layout::LAYOUT)
-    .with(Key::ShardLag, counting::MAX_LAG as usize)
+    .with(Key::ShardLag, MAX_LAG as usize)
     .with_address(Key::OutsideUsage, &raw const counting::crossings::OUTSIDE, 0)
     .with_address(Key::SystemRefusals, &raw const alarm::SYSTEM_REFUSALS, 0)
 }

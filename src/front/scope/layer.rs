@@ -1,6 +1,6 @@
 //! Tags from `tracing` spans.
 
-use super::{Entered, as_reader};
+use super::entered::{Entered, as_reader};
 use crate::Tag;
 use std::cell::RefCell;
 use std::fmt;

@@ -1,5 +1,6 @@
 //! What one closure allocates, for tests.
 
+use super::entered::{Fence, is_global};
 use crate::heap::{Meter, thread};
 use crate::os;
 
@@ -46,11 +47,11 @@ pub fn measure<R>(f: impl FnOnce() -> R) -> (R, Measurement) {
             }
         }
     }
-    assert!(super::is_global(), "nmt::measure needs nmt::Nmt as the #[global_allocator]");
+    assert!(is_global(), "nmt::measure needs nmt::Nmt as the #[global_allocator]");
     let mut meter = Meter::default();
     let running =
         Running { thread: os::thread_id(), outer: swap_meter(Some(meter)), result: &mut meter };
-    let fence = super::Fence::new();
+    let fence = Fence::new();
     let value = f();
     drop((fence, running));
     let measurement = Measurement {

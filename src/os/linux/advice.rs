@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use super::direct::{self, keeping_errno};
-use super::memory::{errno, page_size};
 use crate::os::{Errno, Extent};
 use rustix::mm::{self, Advice};
 
@@ -14,7 +13,7 @@ use rustix::mm::{self, Advice};
 pub(super) unsafe fn advise(extent: Extent, advice: Advice) -> Result<(), Errno> {
     // SAFETY: that is this function's condition.
     keeping_errno(|| unsafe { mm::madvise(extent.as_ptr().cast(), extent.len(), advice) })
-        .map_err(errno)
+        .map_err(|errno| Errno(errno.raw_os_error()))
 }
 
 /// Asks for transparent huge pages, or forbids them. The system's settings decide what comes of it.
@@ -30,9 +29,10 @@ pub(crate) fn use_huge_pages(extent: Extent, wanted: bool) -> Result<(), Errno> 
 
 /// Breaks up the huge page at the page `address`, if there is one and no other process shares it.
 pub(crate) fn split_huge_page(address: usize) {
-    // Linux splits a huge page of which only a part is called cold. Before 5.4 it refuses the advice.
+    // Linux rounds the length up to a page, and splits a huge page of which only a part is called
+    // cold. Before 5.4 it refuses the advice.
     // SAFETY: this advice changes neither contents nor access.
-    let _ = unsafe { advise(Extent::at(address, page_size()), Advice::LinuxCold) };
+    let _ = unsafe { advise(Extent::at(address, 1), Advice::LinuxCold) };
 }
 
 /// Whether the four aligned bytes at `address` are `value`, or `None` if they cannot be read.

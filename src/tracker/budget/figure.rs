@@ -4,9 +4,8 @@
 //! each thread what it has not published, and to add that to the gauges.
 
 use crate::os::Link;
-use crate::tracker::counting::MAX_LAG;
 use crate::tracker::counting::crossings::outside;
-use crate::tracker::nodes::{Node, builtin};
+use crate::tracker::nodes::{MAX_LAG, Node, builtin};
 use crate::tracker::shard::Shard;
 use crate::tracker::{census, name};
 

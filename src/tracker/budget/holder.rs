@@ -1,12 +1,22 @@
 //! What those who act on limits need to know of a tag or the process.
 
-use super::{FOLLOWS_CGROUP, exactly_charged, overrun};
+use super::figure::exactly_charged;
+use crate::os::atomic::AtomicU8;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::tracker::counting::crossings::charged;
 use crate::tracker::nodes::{Limit, Node, Watcher, builtin};
 use crate::tracker::overrun::Overrun;
 use crate::tracker::tags::Tag;
 use std::marker::PhantomData;
+
+/// One while the process's budget follows a cgroup. It guards no other data.
+pub(super) static FOLLOWS_CGROUP: AtomicU8 = AtomicU8::new(0);
+
+/// Describes a limit of `node`, which is open.
+pub(crate) fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Overrun {
+    let tag = (!node.is(&builtin::PROCESS)).then(|| Tag::share(node));
+    Overrun { tag, limit, limit_bytes: node.limits.of(limit), charged_bytes }
+}
 
 /// A tag with its descendants, or the process. It borrows a handle that keeps it open.
 #[derive(Clone, Copy)]

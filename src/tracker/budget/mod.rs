@@ -8,32 +8,28 @@ mod holder;
 pub(crate) mod last_words;
 mod watched;
 
-pub(crate) use super::counting::BUDGETS;
 use super::counting::changes;
 pub(crate) use super::counting::changes::take as take_changes;
 pub(crate) use super::counting::crossings::{Nearings, ON_NEARING, ON_PASSING, is_near};
 use super::counting::crossings::{OUTSIDE, announce, charged};
+pub(crate) use super::nodes::{BUDGETS, Watch, Watcher};
 use super::nodes::{Budget, Limit, Node, builtin};
-pub(crate) use super::nodes::{Watch, Watcher};
 use super::overrun::Overrun;
 pub(crate) use super::overrun::Refusal;
 use super::tags::Tag;
 use super::{alarm, census, error, name, space};
 use crate::os;
-use crate::os::atomic::AtomicU8;
 use crate::os::atomic::Ordering::{Acquire, Relaxed, Release};
 pub(crate) use figure::{UNPUBLISHED, VisitShards};
 use figure::{by_census, exactly_charged};
-pub(crate) use holder::Holder;
+use holder::FOLLOWS_CGROUP;
+pub(crate) use holder::{Holder, overrun};
 pub(crate) use watched::Watched;
 
 /// No machine holds more, and the cap keeps the sum of all claims from wrapping.
 const MAX_CLAIM: u64 = 1 << 50;
 /// How often a request pauses and looks again while only other requests' claims are in its way.
 const REREADINGS: u8 = if cfg!(loom) { 1 } else { 3 };
-
-/// One while the process's budget follows a cgroup. It guards no other data.
-static FOLLOWS_CGROUP: AtomicU8 = AtomicU8::new(0);
 
 /// Makes the process's budget act on `usage`, such as a cgroup's, plus whatever is charged from now
 /// on, and less what nmt's readers hold. `None` goes back to charged bytes alone.
@@ -61,12 +57,6 @@ pub(crate) fn forget_outside_usage() {
 #[inline]
 pub(crate) fn applies_to(node: &'static Node) -> bool {
     node.lineage().any(|node| node.limits.any())
-}
-
-/// Describes a limit of `node`, which is open.
-pub(crate) fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Overrun {
-    let tag = (!node.is(&builtin::PROCESS)).then(|| Tag::share(node));
-    Overrun { tag, limit, limit_bytes: node.limits.of(limit), charged_bytes }
 }
 
 fn replace(node: &'static Node, budget: Budget) {

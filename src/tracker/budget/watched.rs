@@ -1,6 +1,6 @@
 //! Following a holder's figure, without keeping its tag open.
 
-use super::Holder;
+use super::holder::Holder;
 use crate::tracker::nodes::{Node, Watch, Watcher};
 
 /// While this exists, its watch is listed whenever the holder's figure or budget changes, and when its

@@ -3,9 +3,8 @@
 //! With them, a watcher keeps ten thousand tags in order of size, and looks only at those that moved.
 //! A tag is listed once until its watcher has looked, however often it changes.
 
-use super::BUDGETS;
 use crate::os::Link;
-use crate::tracker::nodes::{Node, Watch, Watcher};
+use crate::tracker::nodes::{BUDGETS, Node, Watch, Watcher};
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
 /// By [`Watcher`]. They change under [`BUDGETS`].

@@ -1,10 +1,10 @@
 //! What a node's limits act on, and telling subscribers when it crosses one.
 
-use super::{BUDGETS, MAX_LAG, changes};
+use super::changes;
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
 use crate::os::{Link, Solo};
-use crate::tracker::nodes::{Limit, Node, builtin};
+use crate::tracker::nodes::{BUDGETS, Limit, MAX_LAG, Node, builtin};
 use crate::tracker::notices::{self, Notice};
 
 /// What the kernel counts for the process beyond its charged bytes. It guards no other data.

@@ -8,6 +8,9 @@ use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::tracker::cells::zeroable;
 
+/// The most that one thread's shards, all together, have not published.
+pub(crate) const MAX_LAG: u64 = 128 << 10;
+
 /// A change to the gauges. Arithmetic wraps.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Movement {

@@ -3,8 +3,12 @@
 use super::watch::{Watch, Watcher};
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU8, AtomicU64};
-use crate::os::{Link, Solo};
+use crate::os::{Link, Lock, Solo};
 use crate::tracker::cells::zeroable;
+
+/// It is held to replace a budget, to admit a request, to tell of a crossing or to list a change, so
+/// that each is one step.
+pub(crate) static BUDGETS: Lock<()> = Lock::new(());
 
 const UNLIMITED: u64 = u64::MAX;
 /// The bit of `heeded` for a budget. Those below it are the watchers'.

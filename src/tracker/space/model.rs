@@ -96,6 +96,15 @@ impl Space {
         self.ranges.at(address)
     }
 
+    /// The range at `address` as users see it, which may be many pieces. See [`ranges::widest`].
+    pub(crate) fn range_at(
+        &mut self,
+        address: usize,
+        heir: impl Fn(TagId) -> TagId,
+    ) -> Option<(Extent, State)> {
+        ranges::widest(&mut self.ranges, address, heir)
+    }
+
     pub(crate) fn piece_count(&self) -> usize {
         self.ranges.len()
     }

@@ -148,24 +148,13 @@ fn insert(tree: &mut Tree<State>, piece: Extent, state: State) {
     tree.join(piece.end, alike);
 }
 
-impl super::Space {
-    /// The range at `address` as users see it, which may be many pieces. See [`widest`].
-    pub(crate) fn range_at(
-        &mut self,
-        address: usize,
-        heir: impl Fn(TagId) -> TagId,
-    ) -> Option<(Extent, State)> {
-        widest(&mut self.ranges, address, heir)
-    }
-}
-
 /// The piece at `address`, widened over all neighbours with the same state of commitment whose tags
 /// have the same `heir`: the open tag that an id counts for.
 ///
 /// It takes O(log n). Closing a tag can make neighbours alike without touching the model, and the
 /// first call that meets such a pair joins it, in another O(log n). They stay alike from then on,
 /// since a tag never opens again.
-fn widest(
+pub(super) fn widest(
     tree: &mut Tree<State>,
     address: usize,
     heir: impl Fn(TagId) -> TagId,
