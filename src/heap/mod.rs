@@ -33,7 +33,7 @@ pub(crate) mod model;
 pub(crate) use calls::sampling;
 #[cfg(all(feature = "malloc", target_os = "linux", not(nmt_portable)))]
 pub(crate) use calls::whole;
-pub(crate) use calls::{BEFORE_SLOW_CALL, ON_REFUSAL, allocate, allocate_zeroed, free, reallocate};
+pub(crate) use calls::{BEFORE_SLOW_CALL, allocate, allocate_zeroed, free, reallocate};
 pub(crate) use fork::{AT_FORK, UPKEEP_AT_FORK};
 pub(crate) use heaps::{generation, roster::slack};
 pub use pages::{HugePages, set_huge_pages};

@@ -25,6 +25,10 @@ pub(crate) enum Cause {
 /// its locks. It must not allocate.
 pub(crate) static LISTENER: Link<fn(Cause, &str, &'static Node)> = Link::none();
 
+fn listener() -> Option<&'static fn(Cause, &str, &'static Node)> {
+    LISTENER.get().filter(|_| cfg!(feature = "monitor"))
+}
+
 // These two guard no other data, so their accesses are relaxed.
 static QUIET: AtomicU8 = AtomicU8::new(0);
 pub(super) static SYSTEM_REFUSALS: AtomicU64 = AtomicU64::new(0);
@@ -80,7 +84,7 @@ impl Once {
 /// Tells stderr and the listener, and then has the heaviest stacks named.
 fn proclaim(cause: Cause, summary: &Summary, within: &'static Node) {
     os::write_stderr(summary.as_str());
-    if let Some(listener) = LISTENER.get() {
+    if let Some(listener) = listener() {
         listener(cause, summary.as_str(), within);
     }
     // Naming takes longest, and the kernel may be about to kill the process.
@@ -134,7 +138,7 @@ pub(crate) fn refused(asker: &'static Node, size: usize, errno: Errno) {
     };
     let is_told = QUIET.load(Relaxed) == 0
         && FIRST.call(|| report(&|it| proclaim(Cause::SystemRefusal, it, &builtin::PROCESS)));
-    if !is_told && let Some(listener) = LISTENER.get() {
+    if !is_told && let Some(listener) = listener() {
         report(&|it| listener(Cause::SystemRefusal, it.as_str(), &builtin::PROCESS));
     }
 }

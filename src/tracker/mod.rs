@@ -36,6 +36,7 @@ mod name;
 mod naming;
 pub(crate) mod observer;
 mod overrun;
+pub(crate) mod patience;
 
 pub(crate) use cells::{Branch, Key, Layout, Zeroable, avl, layout, zeroable};
 pub use charge::Charge;

@@ -7,16 +7,12 @@ use crate::heap::heaps::{MyAccount, MyHeap};
 use crate::heap::spans::{Label, Live};
 use crate::heap::threads::thread;
 use crate::heap::upkeep;
-use crate::os::{Errno, Extent, Link, NATIVE};
+use crate::os::{Errno, Extent, NATIVE};
 use crate::tracker::budget::{self, Claim};
 use crate::tracker::events::{self, Notice};
 use crate::tracker::tags::{self, Node, builtin};
-use crate::tracker::{Counts, Tag, TagId, alarm, observer};
+use crate::tracker::{Counts, Tag, TagId, alarm, observer, patience};
 use std::ptr::null_mut;
-
-/// Is asked when the system has refused a block and a trim did not help, under none of the allocator's
-/// locks. It may sleep, but must not allocate. If it returns true, the heap tries again.
-pub(crate) static ON_REFUSAL: Link<fn() -> bool> = Link::none();
 
 /// One call. It is counted in this thread's account for the tag, or else in the tag itself.
 #[derive(Clone, Copy)]
@@ -80,7 +76,7 @@ impl Call {
             match storage::place(self.heap, self.account, order) {
                 Ok(block) => return Some(block),
                 Err(_) if !relieved && upkeep::relieve(order.layout.size()) => relieved = true,
-                Err(_) if ON_REFUSAL.get().is_some_and(|wait| wait()) => {}
+                Err(_) if patience::wait() => {}
                 Err(errno) => {
                     alarm::refused(node, order.layout.size(), errno);
                     return None;

@@ -19,7 +19,7 @@ fn may_enter() -> bool {
     if os::NATIVE && os::is_interrupted() {
         return false;
     }
-    if !cfg!(loom)
+    if cfg!(feature = "monitor")
         && let Some(hook) = BEFORE_SLOW_CALL.get()
     {
         os::rarely();

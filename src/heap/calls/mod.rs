@@ -22,7 +22,6 @@ mod storage;
 pub(crate) mod whole;
 
 pub(crate) use fast::{allocate, allocate_zeroed, free, reallocate};
-pub(crate) use general::ON_REFUSAL;
 pub(crate) use medium::BEFORE_SLOW_CALL;
 
 /// Whether blocks can be handled without the general paths.

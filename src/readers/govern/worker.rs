@@ -3,19 +3,18 @@
 //! Futures have their own, so that a slow reclaimer does not keep a runaway alive.
 
 use super::table::Table;
-use crate::os::Link;
+use crate::heap;
 use crate::readers::background::{self, Name, TICK};
-use crate::tracker::budget::ON_PASSING;
-use crate::{Limit, heap};
+use crate::tracker::budget::Watcher;
 use std::io;
 use std::ops::ControlFlow;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
-pub(super) static LIMITS: Worker = Worker::new(Name::Limits);
-pub(super) static RECLAIM: Worker = Worker::new(Name::Reclaim);
+pub(super) static LIMITS: Worker = Worker::new(Name::Limits, Watcher::Futures);
+pub(super) static RECLAIM: Worker = Worker::new(Name::Reclaim, Watcher::Reclaimers);
 
 pub(super) struct Worker {
     name: Name,
@@ -23,9 +22,7 @@ pub(super) struct Worker {
     started: Table<Option<u64>>,
     /// One more than the fork generation in which the thread lives, or zero. It guards no data.
     alive_in: AtomicU64,
-    thread: Link<Thread>,
-    /// A reclaimer that parks may use up the thread's token, so that alone would lose a call.
-    is_called: AtomicBool,
+    watcher: Watcher,
 }
 
 /// Lasts as long as a worker's thread, which stops if the program confines itself.
@@ -51,31 +48,17 @@ impl Drop for Life {
 }
 
 impl Worker {
-    const fn new(name: Name) -> Worker {
-        let is_called = AtomicBool::new(false);
-        Worker {
-            name,
-            started: Table::new(None),
-            alive_in: AtomicU64::new(0),
-            thread: Link::none(),
-            is_called,
-        }
+    const fn new(name: Name, watcher: Watcher) -> Worker {
+        Worker { name, started: Table::new(None), alive_in: AtomicU64::new(0), watcher }
     }
 
     /// Starts the thread, unless this process has it. It runs `step` at once, after each call, and
     /// after the time that `step` last returned.
     pub(super) fn start(&'static self, step: fn() -> Option<Duration>) -> io::Result<()> {
-        static TELL: fn(Limit) = |limit| {
-            RECLAIM.call();
-            if limit == Limit::Hard {
-                LIMITS.call();
-            }
-        };
         let now = Some(heap::generation());
         if self.started.with(|started| std::mem::replace(started, now)) == now {
             return Ok(());
         }
-        ON_PASSING.set(Some(&TELL));
         self.alive_in.store(heap::generation() + 1, Relaxed);
         let (life, mut due) = (Life { worker: self, step }, Some(Instant::now()));
         let spawned = background::spawn(self.name, move || {
@@ -92,25 +75,24 @@ impl Worker {
 
     /// Has the thread look again. It neither allocates nor waits.
     pub(super) fn call(&self) {
-        // Pairs with the swap in `turn`: the step sees what led to this call, or this sees the thread.
-        self.is_called.swap(true, AcqRel);
-        self.thread.get().inspect(|thread| thread.unpark());
+        self.watcher.bell().ring();
     }
 
     fn turn(&self, step: fn() -> Option<Duration>, due: &mut Option<Instant>) {
+        let bell = self.watcher.bell();
         background::patiently(|| {
             let current = thread::current();
-            if self.thread.get().is_none_or(|known| known.id() != current.id()) {
-                self.thread.set(Some(Box::leak(Box::new(current))));
+            if bell.thread.get().is_none_or(|known| known.id() != current.id()) {
+                bell.thread.set(Some(Box::leak(Box::new(current))));
             }
         });
-        // Pairs with the swap in `call`.
-        if self.is_called.swap(false, AcqRel) || due.is_some_and(|due| due <= Instant::now()) {
+        // Pairs with the swap in `Bell::ring`.
+        if bell.is_rung.swap(false, AcqRel) || due.is_some_and(|due| due <= Instant::now()) {
             // A waker or a reclaimer's destructor may panic. That has been printed, and ends no service.
             let rest = std::panic::catch_unwind(step).unwrap_or(Some(Duration::from_secs(1)));
             *due = rest.map(|rest| Instant::now() + rest);
         }
-        if !self.is_called.load(Relaxed) {
+        if !bell.is_rung.load(Relaxed) {
             let left = due.map_or(TICK, |due| due.saturating_duration_since(Instant::now()));
             thread::park_timeout(left.min(TICK));
         }

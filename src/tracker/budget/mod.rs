@@ -10,7 +10,7 @@ mod watched;
 
 use super::counting::changes;
 pub(crate) use super::counting::changes::take as take_changes;
-pub(crate) use super::counting::crossings::{Nearings, ON_NEARING, ON_PASSING, is_near};
+pub(crate) use super::counting::crossings::{Nearings, ON_NEARING, is_near};
 use super::counting::crossings::{OUTSIDE, announce, charged};
 pub(crate) use super::nodes::{BUDGETS, Watch, Watcher};
 use super::nodes::{Budget, Limit, Node, builtin};

@@ -4,17 +4,14 @@ use super::changes;
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::{AcqRel, Relaxed};
 use crate::os::{Link, Solo};
-use crate::tracker::nodes::{BUDGETS, Limit, MAX_LAG, Node, builtin};
+use crate::tracker::nodes::{BUDGETS, Limit, MAX_LAG, Node, Watcher, builtin};
 use crate::tracker::notices::{self, Notice};
 
 /// What the kernel counts for the process beyond its charged bytes. It guards no other data.
 pub(in crate::tracker) static OUTSIDE: AtomicU64 = AtomicU64::new(0);
 
-/// Is told when any limit comes to be passed, inside the allocator and under its locks. It must not
-/// allocate or wait.
-pub(crate) static ON_PASSING: Link<fn(Limit)> = Link::none();
-
-/// Is called on the thread that brings a limit near, on the same terms.
+/// Is called on the thread that brings a limit near, inside the allocator and under its locks. It
+/// must not allocate or wait.
 pub(crate) static ON_NEARING: Link<fn()> = Link::none();
 
 /// The bit of `announced` for a hard or fatal limit that one thread's lag could pass.
@@ -109,8 +106,11 @@ fn announce_changes(node: &'static Node) {
             let (limit_bytes, over) = (node.limits.of(limit), passed >> limit as u8 & 1 == 1);
             node.limits.passings.add(u32::from(over && limit == Limit::Hard));
             notices::emit(Notice::Budget { node, limit, limit_bytes, charged_bytes, over });
-            if let Some(tell) = ON_PASSING.get().filter(|_| over) {
-                tell(limit);
+            if over {
+                Watcher::Reclaimers.bell().ring();
+            }
+            if over && limit == Limit::Hard {
+                Watcher::Futures.bell().ring();
             }
         }
     }
