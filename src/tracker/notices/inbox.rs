@@ -216,6 +216,7 @@ pub(crate) unsafe fn after_fork(in_child: bool) {
     unsafe { INBOXES.release_after_fork() };
     if in_child {
         // Nobody reads these inboxes here, and dropping them would call the allocator.
-        (0..MAX_SUBSCRIPTIONS).for_each(|place| std::mem::forget(Place(place).leave()));
+        INBOXES.lock().iter_mut().for_each(|inbox| std::mem::forget(inbox.take()));
+        TAKEN.store(0, Relaxed);
     }
 }

@@ -69,14 +69,7 @@ static SLOT_PAGES: Slab<Page> = Slab::new();
 pub(crate) fn locked<R>(f: impl FnOnce(&mut Registry) -> R) -> R {
     let mut registry = REGISTRY.lock();
     if !registry.seeded {
-        registry.seeded = true;
-        for node in builtin::ALL {
-            let part = registry.name(node).rsplit('/').next();
-            if let (Some(parent), Some(part)) = (node.parent.get(), part) {
-                parent.children.push(node);
-                LASTING.insert(node, parent, part);
-            }
-        }
+        registry.seed();
     }
     f(&mut registry)
 }
@@ -159,6 +152,20 @@ pub(crate) fn shrink_metadata() -> bool {
 }
 
 impl Registry {
+    /// Puts the built-in tags in the tree.
+    #[cold]
+    #[inline(never)]
+    fn seed(&mut self) {
+        self.seeded = true;
+        for node in builtin::ALL {
+            let part = self.name(node).rsplit('/').next();
+            if let (Some(parent), Some(part)) = (node.parent.get(), part) {
+                parent.children.push(node);
+                LASTING.insert(node, parent, part);
+            }
+        }
+    }
+
     /// No more nodes than this are in the tree.
     pub(crate) fn len(&self) -> usize {
         self.open as usize + builtin::ALL.len()
