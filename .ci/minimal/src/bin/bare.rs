@@ -1,0 +1,5 @@
+//! Hello world without nmt.
+
+fn main() {
+    println!("Hello, world!");
+}
