@@ -4,8 +4,8 @@ use crate::tracker::budget;
 use crate::tracker::tags::Node;
 use crate::{Limit, Overrun, Tag, heap};
 
-/// Only allocations move decay on, so in a process that is idle but for these calls, what the threads
-/// have not published would stay so. That matters only close to a limit.
+/// Like [`budget::passed`], but close to a limit it first has threads publish their counts. Usually
+/// allocations see to that, and a process that only polls its budgets makes none.
 #[inline]
 fn passed(node: &'static Node) -> Option<(&'static Node, Limit, u64)> {
     if budget::is_in_doubt(node, heap::slack()) {

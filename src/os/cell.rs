@@ -17,7 +17,7 @@ pub(crate) trait Integer {
 
 /// An integer with one writer at a time, which therefore needs no locked instruction.
 ///
-/// `get` and `set` order nothing: whatever hands over the right to write (a lock, a heap) does.
+/// `get` and `set` are relaxed. The lock or heap that passes from one writer to the next orders them.
 #[repr(transparent)]
 pub(crate) struct Solo<T: Integer>(T::Atomic);
 

@@ -1,7 +1,7 @@
 //! Knowing that a signal handler has interrupted its own thread under one of nmt's locks.
 //!
-//! Nothing in nmt calls the allocator, `fork` or `exit` while it holds a lock. So a thread that comes
-//! in by one of those doors with a lock in hand is in a handler, and must not wait for that lock.
+//! Nothing in nmt calls the allocator, `fork` or `exit` while it holds a lock. So if a thread that
+//! holds one makes such a call, it is in a signal handler, and must not wait for that lock.
 
 use std::cell::Cell;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
@@ -13,7 +13,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 pub(super) struct Holder {
     /// The locks that the thread holds, or is about to take.
     locks: Cell<u32>,
-    /// It is set while the thread works although it is interrupted.
+    /// How long the thread waits for a lock, if not for ever. See [`set_impatient`].
     pub patience: Cell<Option<Duration>>,
 }
 
@@ -29,8 +29,8 @@ impl Holder {
         f(unsafe { &*Holder::own() })
     }
 
-    /// A lock may be inlined into a coroutine, whose next call may be on another thread. So the compiler
-    /// must not see that this gives the same address each time.
+    /// This thread's holder. A coroutine may move to another thread between two calls, so the
+    /// compiler must not reuse an earlier result. The fence and the lack of inlining see to that.
     #[inline(never)]
     fn own() -> *const Holder {
         compiler_fence(SeqCst);
@@ -45,7 +45,8 @@ impl Holder {
 
     #[inline(always)]
     pub(super) fn count(&self, change: i32) {
-        // The fences pair with a handler on this thread, which must see the count around the lock.
+        // A signal handler on this thread must find the count raised whenever the lock is held. The
+        // fences keep the compiler from moving the change past the locking or the unlocking.
         compiler_fence(SeqCst);
         self.locks.set(self.locks.get().wrapping_add_signed(change));
         compiler_fence(SeqCst);
@@ -89,8 +90,8 @@ pub(crate) fn allowing_allocation<R>(f: impl FnOnce() -> R) -> R {
     f()
 }
 
-/// While this is on, the thread waits for no lock for long, and then goes in beside its holder.
-/// That is for an interrupted thread which only reads, or only forks.
+/// While this is on, the thread waits only briefly for a lock, and then enters it as a guest (see
+/// `lock.rs`). That is for a signal handler that only reads, or only forks.
 pub(crate) fn set_impatient(is_on: bool) {
     Holder::with(|holder| holder.patience.set(is_on.then_some(PATIENCE)));
 }

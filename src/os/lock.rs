@@ -1,8 +1,8 @@
 //! A lock that never allocates, and parks its waiters.
 //!
-//! A signal handler cannot wait for the code that it has interrupted. So a thread that meets its own
-//! lock goes in as a *guest*. So does an impatient one, once the holder seems to be waiting for it. A
-//! guest may find a change half made, which is why the heap keeps interrupted threads away from its locks.
+//! A signal handler cannot wait for the code that it has interrupted. So a thread that finds a lock
+//! held by itself enters anyway, as a *guest*. So does a thread under `set_impatient` whose patience
+//! has run out. A guest may find a change half made, so allocations in such a handler take no lock.
 
 #![allow(unsafe_code)]
 
@@ -27,7 +27,8 @@ pub(crate) struct Lock<T> {
 
 struct Gate {
     state: AtomicU32,
-    // These two matter only while the holder stands still, so their accesses are relaxed.
+    // These two are acted on only by the holder's own signal handler, or after the holder has been
+    // stuck for a while. Neither races with the holder, so their accesses are relaxed.
     guests: std::sync::atomic::AtomicU32,
     /// The holder's id, or zero.
     holder: std::sync::atomic::AtomicUsize,
@@ -97,7 +98,7 @@ impl Gate {
     #[cold]
     fn enter_contended(&self, me: &Holder) -> bool {
         const NAP: Duration = Duration::from_millis(1);
-        // The threads of a model are one to the system.
+        // All threads of a loom model run on one of the system's, and so have the same id.
         if cfg!(loom) || self.holder.load(Relaxed) != me.id() {
             let Some(patience) = me.patience.get() else {
                 take_contended(&self.state);
@@ -109,7 +110,7 @@ impl Gate {
                     return true;
                 }
             }
-            // That holder is stuck, and may have more locks.
+            // The holder is stuck, and may hold more locks, so later waits are short.
             me.patience.set(Some(NAP));
         }
         self.guests.fetch_add(1, Relaxed);

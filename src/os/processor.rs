@@ -47,7 +47,8 @@ pub(crate) fn scaled_and_one<const FACTOR: i32>(value: u64) -> u64 {
     (value * FACTOR as u64 + 1)
 }
 
-/// `value >> SHIFT`, which the compiler cannot merge with a later scaling into a longer sequence.
+/// `value >> SHIFT`, as one instruction. If the result is an index, the compiler would otherwise
+/// combine the shift with the scaling, which takes more instructions.
 #[inline(always)]
 pub(crate) fn shifted<const SHIFT: u32>(value: usize) -> usize {
     #[cfg(target_arch = "x86_64")]

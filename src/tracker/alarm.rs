@@ -29,7 +29,7 @@ fn listener() -> Option<&'static fn(Cause, &str, &'static Node)> {
     LISTENER.get().filter(|_| cfg!(feature = "monitor"))
 }
 
-// These two guard no other data, so their accesses are relaxed.
+// A setting and a statistic. No other memory is read on their account, so accesses are relaxed.
 static QUIET: AtomicU8 = AtomicU8::new(0);
 pub(super) static SYSTEM_REFUSALS: AtomicU64 = AtomicU64::new(0);
 
@@ -46,8 +46,9 @@ pub(crate) fn system_refusals() -> u64 {
 
 /// Lets one thread of a process write a summary, and keeps the others from aborting in the middle of it.
 ///
-/// It holds incarnations, so a forked child writes its own summary and waits for no thread of its
-/// parent. They guard no other data, so their accesses are relaxed.
+/// The fields hold the [`os::incarnation`] in which the summary began and ended. So a forked child
+/// writes its own, and waits for no thread of its parent. Waiters read nothing else, so accesses are
+/// relaxed.
 struct Once {
     begun_in: AtomicU32,
     ended_in: AtomicU32,

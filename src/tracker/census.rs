@@ -128,13 +128,15 @@ fn walk<T: Tree>(
     subtree
 }
 
-/// A node's own figures and the number of its shards, from sums of one side at a time, which other
-/// threads may be raising. Frees are read first, so that none is seen without its allocation.
+/// A node's own figures and the number of its shards, while other threads may be counting. `sum` adds
+/// up one [`Side`] of all shards. Frees are read first, so that none is seen without its allocation.
 pub(crate) fn join_sides(mut sum: impl FnMut(Side) -> (Counts, u64)) -> (Counts, u64) {
     let (mut freed, _) = sum(Side::Freed);
     let (mut held, mut shards) = sum(Side::Held);
-    // Blocks that came and went between the two sums look live. That is much only if this thread
-    // was preempted there, so another try helps. The last one errs low, to keep it out of peaks.
+    // A block that is allocated and freed between the two sums looks live. Many do only if this
+    // thread was preempted there, so it tries again. The last try keeps the later frees with the
+    // earlier allocations: a figure that is too low does less harm than one that raises a peak for
+    // good.
     for tries_left in (0..4).rev() {
         let (freed_later, _) = sum(Side::Freed);
         if freed_later.freed_bytes.wrapping_sub(freed.freed_bytes) <= MAX_LAG / 2 {
@@ -182,7 +184,7 @@ pub(crate) fn transient_children(node: &'static Node, found: &mut Vec<(Tag, Usag
     })
 }
 
-/// Closes the gate of every shard.
+/// Closes the gate of every shard, so that each thread's next allocation takes the slow path.
 #[cfg(feature = "sampling")]
 pub(crate) fn revoke_credit() {
     revoke_credit_under(&builtin::PROCESS);

@@ -10,7 +10,8 @@ use crate::os::Line;
 use crate::os::units::Bytes;
 
 const HOLDERS: usize = 8;
-/// In a row's scratch word, above its bytes: one child has them all, and is listed in its place.
+/// A flag in a row's scratch word, whose lower bits hold its bytes. It says that one child holds all
+/// of them, so that the child is listed and the row is not.
 const ONE_CHILD: u64 = 1 << 63;
 
 pub(super) type Summary = Line<3072>;
@@ -46,8 +47,8 @@ pub(super) fn list(summary: &mut Summary, top: &'static Node, with_nmt: bool) {
     });
 }
 
-/// The heaviest rows, heaviest first, by the bytes in their scratch words, which it clears. `top`
-/// competes with its `own` bytes.
+/// The rows with the most bytes in their scratch words, heaviest first. It clears those words. `top`
+/// takes part too, with only its `own` bytes.
 fn select(registry: &Registry, top: &'static Node, own: u64) -> [Holder; HOLDERS] {
     let bytes = |row: &Node| row.scratch.get() & !ONE_CHILD;
     for_each_below(registry, top, &mut |parent, child| {

@@ -1,4 +1,4 @@
-//! The seam through which the heap profiler hears of sampled blocks and of regions.
+//! The calls by which the heap profiler hears of sampled blocks and of regions.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,7 +33,7 @@ pub(crate) static REQUEST: AtomicU64 = AtomicU64::new(0);
 /// For slow calls, under none of the allocator's locks.
 #[inline]
 pub(crate) fn take_up_request() {
-    // Relaxed: the observer reads it again, under its lock.
+    // A stale value only delays the request, and the observer reads it again under its lock.
     if cfg!(feature = "sampling") && REQUEST.load(Relaxed) != 0 {
         crate::os::rarely();
         notify(|it| (it.requested)());

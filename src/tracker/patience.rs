@@ -15,7 +15,8 @@ use crate::os;
 /// How long a refused thread sleeps before it tries again.
 const RETRY: Duration = Duration::from_millis(100);
 
-/// Counts the attempts that the system refused. It guards no data, so its accesses are relaxed.
+/// Counts the attempts that the system refused. Readers only look for a change, so accesses are
+/// relaxed.
 #[derive(Debug, Default)]
 pub(crate) struct Refusals(AtomicU64);
 

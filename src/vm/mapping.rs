@@ -1,4 +1,4 @@
-//! The one door to address space: each function makes a system call and records it.
+//! All of nmt's mappings are made and released here, with a system call and its record.
 //!
 //! A release is recorded before the addresses go back to the kernel. Otherwise it could erase the
 //! record of whoever is given them next. No call is made under the space lock.

@@ -3,8 +3,9 @@
 //! Such a program rarely wraps the whole family. Were these left to glibc, its `free` would hand glibc
 //! the blocks that came from nmt's `posix_memalign`.
 //!
-//! `black_box` makes each differ from its twin. The compiler merges equal functions, and would then turn this
-//! crate's calls of the program's `realloc` or `free` into calls of these.
+//! Each passes an argument through `black_box`, so that its code differs from that of the function
+//! with the usual name. Otherwise the compiler would merge the two, and this crate's calls of the
+//! program's own `realloc` or `free` would come here instead.
 
 use super::{allocate, allocate_aligned, allocate_zeroed, release, resize};
 use crate::os;

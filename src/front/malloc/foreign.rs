@@ -11,7 +11,8 @@ static FREE: Next = Next::named(c"free");
 static REALLOC: Next = Next::named(c"realloc");
 static USABLE_SIZE: Next = Next::named(c"malloc_usable_size");
 
-/// The function that is to have `pointer`. A hardened build trusts no pointer that it cannot check.
+/// The displaced function to call for `pointer`. It aborts if there is none, and in a hardened build,
+/// which trusts no pointer that it cannot check.
 fn handler(next: &Next, pointer: *mut u8) -> *mut c_void {
     let function = next.address();
     if function.is_null() || cfg!(feature = "hardened") {

@@ -69,7 +69,7 @@ unsafe extern "C" fn free(pointer: *mut u8) {
 /// As for [`free`].
 #[inline(always)]
 unsafe fn release(pointer: *mut u8) {
-    // SAFETY: every block of nmt's that this family hands out is a whole one.
+    // SAFETY: this family hands out only *whole* blocks, whose size follows from their address.
     unsafe { whole::free_or(pointer, release_slowly) }
 }
 

@@ -4,10 +4,11 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// It is looked up at its first use, since `dlsym` may call `malloc` and takes the loader's lock.
+/// A displaced function. It is looked up only when needed, since `dlsym` may call `malloc` and takes
+/// the loader's lock.
 pub(crate) struct Next {
     name: &'static CStr,
-    /// It leads to code that was there before, so its accesses are relaxed.
+    /// Every thread stores the same address, of code that is loaded already, so `Relaxed` is enough.
     address: AtomicPtr<c_void>,
 }
 

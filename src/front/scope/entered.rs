@@ -20,8 +20,9 @@ pub struct Entered {
     _restore: Restore,
 }
 
-/// Keeps calls of `malloc` between its making and its drop. The compiler takes that function to
-/// read nothing of the program's, and would otherwise drop a change to the thread's state around it.
+/// Keeps the compiler from moving calls of `malloc` out of this value's lifetime. It assumes that
+/// `malloc` reads none of the program's memory, and could otherwise leave out a switch of tag around
+/// one.
 pub(super) struct Fence;
 
 impl Fence {

@@ -76,7 +76,8 @@ struct Tagging {
 struct Entry {
     span: Id,
     tag: Tag,
-    /// `None` if the span inherits the tag of the entry below, and so has switched nothing.
+    /// `None` if entering the span left the current tag alone, since it inherits that of the previous
+    /// entry.
     guard: Option<Entered>,
 }
 
@@ -89,7 +90,7 @@ struct Finder(Option<Tag>);
 
 impl Visit for Finder {
     fn record_str(&mut self, field: &Field, name: &str) {
-        /// It guards no data, so its accesses are relaxed.
+        /// Only one thread's swap finds it false, whatever the ordering.
         static HAS_WARNED: AtomicBool = AtomicBool::new(false);
         if field.name() == FIELD {
             let warn = |error: &_| {
@@ -160,8 +161,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Switch {
             if entered.len() == entered.capacity() {
                 as_reader(|| entered.reserve(8));
             }
-            // Inside its ancestor a span switches nothing. Otherwise each instrumented function would
-            // undo a tag that the program entered in between, such as a request's with its budget.
+            // A span that is entered inside the one whose tag it inherits leaves the current tag
+            // alone. Otherwise each instrumented function would undo a tag that the program entered
+            // in between.
             let is_inside = steps > 0 && entered.last().is_some_and(|last| last.tag == tag);
             let guard = (!is_inside).then(|| tag.enter());
             entered.push(Entry { span: id.clone(), tag, guard });
@@ -175,8 +177,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Switch {
             let Some(at) = entered.iter().rposition(|entry| entry.span == *id) else { return };
             let Some(guard) = entered.remove(at).guard else { return };
             let Some(above) = entered.get_mut(at) else { return drop(guard) };
-            // The span is left out of order, so the current tag must stay. The entry above takes over
-            // its guard, and gives up its own, which would lead back to the span that has been left.
+            // A later span is still entered, so the current tag must stay. That span's guard would
+            // restore the tag of the one being left, so it gets this one's guard instead.
             if let Some(obsolete) = above.guard.replace(guard) {
                 let current = Tag::current();
                 drop(obsolete);

@@ -40,7 +40,7 @@ pub fn measure<R>(f: impl FnOnce() -> R) -> (R, Measurement) {
     }
     impl Drop for Running<'_> {
         fn drop(&mut self) {
-            // A coroutine may have come to a thread that has a measurement of its own.
+            // If a coroutine has moved to another thread, the meter there is not this call's.
             if self.thread == os::thread_id() {
                 *self.result = swap_meter(None).unwrap_or_default();
                 swap_meter(self.outer.map(|outer| outer.followed_by(*self.result)));

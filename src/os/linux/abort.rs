@@ -1,4 +1,4 @@
-//! Running something if the process aborts within a short stretch. Outside it, no handler is installed.
+//! Running a hook if the process aborts. The signal handler is installed only while somebody watches.
 
 #![allow(unsafe_code)]
 
@@ -8,7 +8,7 @@ use libc::{SIGABRT, sigaction};
 use std::cell::UnsafeCell;
 use std::{mem, ptr};
 
-/// How many stretches have begun and not ended.
+/// How many calls of [`watch_abort`] have not been followed by [`stop_watching_abort`] yet.
 pub(super) static STRETCHES: Lock<usize> = Lock::new(0);
 static HOOK: Link<fn()> = Link::none();
 
@@ -56,7 +56,7 @@ pub(crate) fn watch_abort(hook: &'static fn()) {
     }
 }
 
-/// A handler that the program has installed meanwhile stays.
+/// Ends one [`watch_abort`]. The last puts the program's action back, unless it has set a new one.
 pub(crate) fn stop_watching_abort() {
     let mut stretches = STRETCHES.lock();
     *stretches -= 1;

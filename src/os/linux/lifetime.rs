@@ -46,7 +46,7 @@ pub(crate) const AT_FORK: ForkHandler = ForkHandler {
     },
 };
 
-/// What must happen once, outside the allocator.
+/// The set-up that takes the loader's lock, and so cannot wait for the first allocation.
 pub(crate) fn start_up() {
     direct::look_up();
     #[cfg(feature = "sampling")]

@@ -16,14 +16,17 @@ use std::sync::atomic::{AtomicI32, AtomicU64};
 /// The lowest number for a descriptor that stays open. Programs use the low ones by number.
 const HIGH_DESCRIPTOR: RawFd = 256;
 
-/// The stream's device and inode. A constructor writes them, so accesses are relaxed.
+/// The stream's device and inode. Only a constructor writes them, at start-up, so accesses are
+/// relaxed.
 static ORIGINAL: [AtomicU64; 2] = [const { AtomicU64::new(NOT_SEEN_YET) }; 2];
 const NOT_SEEN_YET: u64 = 0;
 const CLOSED: u64 = u64::MAX;
-/// Another way to the stream, or -1. Each use checks it, so its accesses are relaxed.
+/// A second descriptor for the stream, or -1. It is checked before each use, so a stale value is
+/// harmless and accesses are relaxed.
 static SPARE: AtomicI32 = AtomicI32::new(-1);
 
-/// It is the C library's call, which is the same system call as the loader's.
+/// It uses the C library's `fstat`, since the loader has made that system call and so a sandbox
+/// allows it.
 fn stat(fd: RawFd) -> Option<libc::stat> {
     // SAFETY: zeroes are a valid `stat`, which the call may write to. It takes any number.
     unsafe {
@@ -87,7 +90,8 @@ fn open_again(fd: BorrowedFd, flags: OFlags) -> Result<OwnedFd, Errno> {
     rustix::fs::open(path.as_str(), flags | OFlags::CLOEXEC, Mode::empty())
 }
 
-/// Opens a spare that only names the stream. Opening a pipe must not wait for a reader.
+/// Opens the stream for writing, from an `O_PATH` descriptor. For a pipe it does not wait for a
+/// reader.
 fn reopen(fd: BorrowedFd) -> Result<OwnedFd, Errno> {
     if !rustix::fs::fcntl_getfl(fd)?.contains(OFlags::PATH) {
         return Err(Errno::BADF);
@@ -106,7 +110,7 @@ fn keep(fd: impl AsFd) {
 /// Keeps the stream within reach for what is written at exit, even if the program closes it first.
 ///
 /// Whoever reads a pipe or a terminal must see its end when a daemon closes it. So for those the
-/// spare only names the file, and no end is held open until `exit` has been called.
+/// spare is an `O_PATH` descriptor, which holds nothing open, until `exit` is called.
 pub(crate) fn keep_stderr() {
     struct AtExit;
     impl Drop for AtExit {

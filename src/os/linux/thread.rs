@@ -49,8 +49,8 @@ pub(crate) fn heavy_barrier() -> bool {
     keeping_errno(|| membarrier(MembarrierCommand::PrivateExpedited).is_ok())
 }
 
-/// Comes before a [`heavy_barrier`]. The first call in a process sleeps for some milliseconds, but at
-/// start-up it would kill a program in a sandbox that has no use for it.
+/// Registers the process for [`heavy_barrier`]. The first call sleeps for some milliseconds. It is
+/// not made at start-up, since a sandbox may kill a program for it that would never have needed it.
 pub(crate) fn prepare_heavy_barrier() {
     // Later calls return at once. If it fails, so does each barrier.
     let _ = keeping_errno(|| membarrier(MembarrierCommand::RegisterPrivateExpedited));
@@ -90,12 +90,13 @@ pub(crate) fn thread_name() -> [u8; 16] {
     name
 }
 
-/// The main thread's descriptor, or zero if the constructor ran on another thread. Only that writes
-/// it, so its accesses are relaxed.
+/// The main thread's `pthread_t`, or zero if the constructor ran on another thread. Only the
+/// constructor writes it, and a reader that finds zero asks the kernel, so accesses are relaxed.
 #[cfg(feature = "sampling")]
 static MAIN_THREAD: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
 
-/// The C library puts the descriptor of any other thread right above its stack.
+/// Only the main thread's stack lies above its `pthread_t`. The C library puts that of any other
+/// thread at the top of its stack.
 #[cfg(feature = "sampling")]
 pub(super) fn note_main_thread() {
     // SAFETY: it has no preconditions.

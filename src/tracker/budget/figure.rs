@@ -27,8 +27,8 @@ pub(super) fn by_census(node: &'static Node) -> u64 {
     census::budgeted_bytes(node).saturating_add(outside(node))
 }
 
-/// What is left of `most` after one for `node` and each descendant. It takes no lock, so it may follow
-/// a stale link, but either reading is right for any tree.
+/// `most` less the number of tags in the subtree of `node`, or `None` if there are more than that. It
+/// takes no lock and may miscount, which is harmless: the count only picks between two exact methods.
 fn count_down(node: &Node, most: u32) -> Option<u32> {
     node.children.iter().try_fold(most.checked_sub(1)?, |left, child| count_down(child, left))
 }
@@ -41,15 +41,15 @@ fn by_threads(node: &'static Node) -> u64 {
     };
     let (before, mut lag) = (node.gauges.balance(), 0);
     let mut add = |shard: &Shard| {
-        // Only a thread that is in the middle of a call has more, and that call has not happened yet.
+        // A larger lag comes from a call that is still under way, and need not be counted yet.
         let own = shard.lag().clamp(-(MAX_LAG as i64), MAX_LAG as i64);
         if own != 0 && shard.node().is_some_and(is_below) {
             lag += own;
         }
     };
     UNPUBLISHED.get().inspect(|visit| visit(&mut add));
-    // What is published meanwhile could be counted twice or not at all. The lower gauge makes that err
-    // on the side of the request.
+    // Bytes that a thread publishes during the visit could be counted twice or not at all. With the
+    // lower of the two readings, the figure errs low, so that no request is refused wrongly.
     let exact = before.min(node.gauges.balance()).saturating_add(lag);
     (exact.max(0) as u64).saturating_add(outside(node))
 }

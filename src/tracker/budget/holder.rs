@@ -9,7 +9,7 @@ use crate::tracker::overrun::Overrun;
 use crate::tracker::tags::Tag;
 use std::marker::PhantomData;
 
-/// One while the process's budget follows a cgroup. It guards no other data.
+/// One while the process's budget follows a cgroup. It is only a hint, so accesses are relaxed.
 pub(super) static FOLLOWS_CGROUP: AtomicU8 = AtomicU8::new(0);
 
 /// Describes a limit of `node`, which is open.
@@ -60,7 +60,7 @@ impl<'a> Holder<'a> {
         charged(self.0)
     }
 
-    /// It may take the registry's lock.
+    /// What its limits act on, with what threads have not published. It may take the registry's lock.
     pub(crate) fn exactly_charged(self) -> u64 {
         exactly_charged(self.0)
     }

@@ -10,7 +10,8 @@ use crate::tracker::overrun::Overrun;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
-/// How many threads keep a refusal. Each relies only on its own share, so accesses are relaxed.
+/// How many threads keep a refusal. A thread needs to see only its own addition, which it does under
+/// any ordering.
 static KEEPERS: AtomicU32 = AtomicU32::new(0);
 
 // A destructor would make the first use allocate.

@@ -80,7 +80,7 @@ pub(crate) fn enforce_fatal(asker: &'static Node, bytes: u64, lag: i64) {
         let passes = |charged: u64| charged.saturating_add(bytes) > node.limits.of(Limit::Fatal);
         if passes(charged(node).saturating_add_signed(lag)) && passes(deeply(exactly_charged, node))
         {
-            // Nothing undoes an abort, so it waits for the reading that other threads disturb least.
+            // An abort is final, so it is confirmed by a census, which other threads disturb least.
             let exact = deeply(by_census, node);
             if passes(exact) {
                 alarm::fatal(asker, bytes, node, &overrun(node, Limit::Fatal, exact));
@@ -104,11 +104,13 @@ pub(crate) struct Claim {
     levels: u16,
 }
 
-/// What was charged under a hard limit at some moment.
+/// What was charged under a hard limit at some moment. `admitted` less this `released` is the room
+/// that claims have taken and `charged` may still lack.
 #[derive(Clone, Copy)]
 struct Reading {
     charged: u64,
-    /// The limit's `released` just before. The claims that it counts are in `charged`.
+    /// The limit's `released`, read just before. The bytes of the claims that it counts are in
+    /// `charged`.
     released: u64,
 }
 
@@ -146,8 +148,9 @@ pub(crate) fn claim_if(
         let mut rereadings = 0;
         while let Err((level, node)) = claim.try_take(bytes, lag, &exact) {
             if let Some(Reading { charged, .. }) = exact[level] {
-                // If only other claims are in the way, they may be given up, or be counted twice
-                // because their bytes have arrived and they have not ended yet.
+                // If the request would fit but for other threads' claims, it is worth another look.
+                // Those may be given up, or be counted twice because their bytes are charged and they
+                // have not ended yet.
                 let is_doubtful = charged.saturating_add(bytes) <= node.limits.of(Limit::Hard);
                 if !is_doubtful || rereadings == REREADINGS {
                     if !can_take_refusal() {

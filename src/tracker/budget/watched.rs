@@ -27,7 +27,7 @@ impl Watched {
     /// The holder's published bytes, or zero if its tag has closed or no limit counts them.
     pub(crate) fn charged(&self) -> u64 {
         let bytes = Holder::from_node(self.node).charged();
-        // This is asked second, since the node may be another tag's once this one has closed.
+        // The check follows the reading, since another tag may get the node once this one has closed.
         self.holder().filter(|_| !self.node.id().is_nmt()).map_or(0, |_| bytes)
     }
 

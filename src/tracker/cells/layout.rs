@@ -152,13 +152,17 @@ keys! {
     /// The address of a word for each leaf. A slice's mark, of 32 bits, lies at that word plus four
     /// times the slice's number, wrapping. A leaf has all its marks, and then as many descriptors.
     Marks = 170,
-    /// A span's mark is its class, plus `MarkClasses` times its tag's id or one of two for shared spans.
+    /// A span's mark is `class + MarkClasses × tenant`. The tenant is a tag's id, or for a shared
+    /// span `MarkShared` or `MarkSharedTransient`.
     MarkClasses = 171,
     MarkShared = 172,
     StateSpan = 173,
-    /// Labels of 32 bits: first that of a large block, or those of a shared span of larger blocks than
-    /// `MaxSmallBlock`. Any other shared span has one for each block, downwards from its end less its
-    /// colour. That is its address shifted by `ColourShift`, under the 16 bits at `ClassColours`.
+    /// Where a descriptor has labels of 32 bits: the one of a large block, or one for each block of a
+    /// shared span whose blocks are larger than `MaxSmallBlock`.
+    ///
+    /// Other shared spans keep their labels in the span itself. They run downwards from the span's
+    /// end less its *colour*, which is the span's address shifted by `ColourShift` and masked with
+    /// the class's 16 bits at `ClassColours`.
     DescriptorLabels = 174,
     MaxSmallBlock = 175,
     /// The bits of a label that have the tag's id. They are zero for a free block.
@@ -213,7 +217,8 @@ keys! {
     ProfileTotals = 166,
 }
 
-/// A key and its number. That is a pointer, since only the loader can work out an address.
+/// A key and its value. The value is a pointer, since an address is known only once the program is
+/// loaded.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Entry {

@@ -7,7 +7,8 @@ use crate::os::atomic::Ordering::{AcqRel, Acquire, Release};
 use crate::os::{self, Extent, Link, Lock, Solo};
 use std::mem::ManuallyDrop;
 
-/// Unused texts by the logarithm of their capacity. The lock is a leaf.
+/// Lists of unused texts, by the base-2 logarithm of their capacity. No other lock is taken under
+/// this one.
 pub(in crate::tracker) static SPARE: Lock<[Option<&'static Text>; 14]> = Lock::new([None; 14]);
 
 /// A string with a NUL after it. It does not change while it has references.

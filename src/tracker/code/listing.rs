@@ -32,8 +32,8 @@ impl Listing {
     }
 }
 
-/// The code map's reference to a listing. Copies are used only under the hold of the space lock in
-/// which they were taken from the map, and not after `retire`.
+/// The code map's reference to a listing, as a pointer that can be copied. A copy is valid only until
+/// the space lock is released, or `retire` is called.
 #[derive(Clone, Copy)]
 pub(crate) struct HeldListing(*const Listing);
 

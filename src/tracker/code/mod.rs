@@ -40,7 +40,7 @@ impl Code {
     }
 }
 
-/// The coming of a piece of code to an address, by being added or moved.
+/// One adding or moving of a piece of code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Arrival {
     /// Arrivals are numbered from 1, in their order.

@@ -29,7 +29,8 @@ pub(in crate::tracker) fn note_closing(node: &Node) {
 
 #[inline(never)]
 fn list(watch: &'static Watch, watcher: Watcher) {
-    // Pairs with the fence in `take`: the watcher sees the change, or this sees that it has looked.
+    // Pairs with the fence in `take`. Either the watcher sees the new figure when it visits the
+    // watch, or this thread sees that the watch has left the list, and lists it again.
     fence(SeqCst);
     if watch.is_listed.get() == 0 {
         let _budgets = BUDGETS.lock();

@@ -7,17 +7,19 @@ use crate::os::{Link, Solo};
 use crate::tracker::nodes::{BUDGETS, Limit, MAX_LAG, Node, Watcher, builtin};
 use crate::tracker::notices::{self, Notice};
 
-/// What the kernel counts for the process beyond its charged bytes. It guards no other data.
+/// What the kernel counts for the process beyond its charged bytes. It is an estimate that no other
+/// memory depends on, so accesses are relaxed.
 pub(in crate::tracker) static OUTSIDE: AtomicU64 = AtomicU64::new(0);
 
 /// Is called on the thread that brings a limit near, inside the allocator and under its locks. It
 /// must not allocate or wait.
 pub(crate) static ON_NEARING: Link<fn()> = Link::none();
 
-/// The bit of `announced` for a hard or fatal limit that one thread's lag could pass.
+/// The bit of `announced` that says that a hard or fatal limit is *near*: within what one thread may
+/// allocate without publishing.
 const NEAR: u8 = 1 << Limit::ALL.len();
 
-/// It grows under [`BUDGETS`].
+/// The count behind [`Nearings`]. It is written under [`BUDGETS`].
 static NEARINGS: Solo<u64> = Solo::<u64>::new(0);
 
 /// How often any limit has come near. While that stays the same, a tag that was far from its limits
@@ -77,8 +79,9 @@ fn passed(node: &Node, charged_bytes: u64) -> u8 {
 }
 
 pub(in crate::tracker) fn announce(node: &'static Node) {
-    // A write, so that it pairs with itself and with the swap in `announce_changes`: of two threads,
-    // the later one sees what the earlier one did to the gauges.
+    // This reads by writing, so that all such calls and the swap in `announce_changes` fall in one
+    // order. Of two threads that move the gauges, the later one then sees both moves, and no crossing
+    // is missed.
     let announced = node.limits.announced.fetch_or(0, AcqRel);
     if announced != passed(node, charged(node)) {
         announce_changes(node);
@@ -88,7 +91,8 @@ pub(in crate::tracker) fn announce(node: &'static Node) {
 #[cold]
 fn announce_changes(node: &'static Node) {
     let _budgets = BUDGETS.lock();
-    // A thread that crossed back just before the swap found nothing to tell, so this looks again.
+    // Another thread may cross back just before the swap, find `announced` right and tell nothing. So
+    // this repeats until the swap changes nothing.
     loop {
         let charged_bytes = charged(node);
         let passed = passed(node, charged_bytes);

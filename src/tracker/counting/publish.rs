@@ -41,8 +41,8 @@ fn shift(node: &'static Node, live: u64, other: u64, committed: u64) {
     }
 }
 
-/// Changes to several open tags. Siblings that follow one another move their ancestors only once, at
-/// the latest when the batch is dropped.
+/// Changes to several open tags. The changes of consecutive siblings are summed, so that their common
+/// ancestors move only once: when a tag with another parent is added, or when the batch is dropped.
 pub(crate) struct Batch(Option<(&'static Node, Movement)>);
 
 impl Batch {

@@ -35,7 +35,8 @@ impl Shard {
         TagId::from_bits(self.counts.tag.get())
     }
 
-    /// A word for the heap, which is zero whenever the budgets or the profiler want to be asked.
+    /// The *gate*: a word that the heap's fast path needs for this tag. Zero closes it, and the next
+    /// allocation then asks the budgets and the profiler.
     #[inline(always)]
     pub(crate) fn gate(&self) -> &Solo<usize> {
         &self.counts.gate
@@ -98,7 +99,8 @@ impl Shard {
         self.unpublished().live as i64
     }
 
-    /// The larger of the amounts by which the tag's live and committed gauges are off on its account.
+    /// How far the tag's gauges are off for what this shard has not published: in live or in
+    /// committed bytes, whichever is more.
     #[inline]
     pub(crate) fn error(&self) -> u64 {
         let Movement { live, lent, .. } = self.unpublished();

@@ -15,7 +15,7 @@ pub struct Event {
     pub time: Instant,
     /// What it was.
     pub kind: EventKind,
-    /// That of code that was added or moved.
+    /// Set for code that was added or moved.
     pub(crate) placement: Option<Placement>,
 }
 

@@ -80,7 +80,7 @@ impl Waiting {
     }
 }
 
-/// An inbox that has no seat. It is made and dropped outside every lock.
+/// An inbox that is not in the table of subscribers. It is made and dropped outside every lock.
 pub(crate) struct Queue(Option<Inbox>);
 
 impl Queue {
@@ -116,8 +116,8 @@ pub(crate) enum Step {
 pub(crate) struct Seat(Place);
 
 impl Seat {
-    /// Takes the queue out of `queue` if there is a seat. The space lock ties the first event to a
-    /// snapshot.
+    /// Takes the queue out of `queue` if the table has room. The caller takes its snapshot under the
+    /// same hold of the space lock, so the first event follows it with no gap.
     pub(crate) fn join(_: &Space, queue: &mut Option<Queue>) -> Option<Seat> {
         let place = Place::join(&mut queue.as_mut()?.0)?;
         *queue = None;

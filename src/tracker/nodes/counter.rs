@@ -8,12 +8,14 @@ use crate::os::{Solo, scaled_and_one};
 use crate::tracker::cells::zeroable;
 
 const BYTE: u64 = 1 << 30;
-/// From this many recent bytes on they should be folded. Models get there with one credit.
+/// From this many recent bytes on, a fold is tried. It is lower for loom, whose models allocate
+/// little.
 const RIPE: u64 = if cfg!(loom) { 16 << 10 } else { 16 << 20 };
-/// From here on they must be.
+/// From this many on, the thread waits for the lock that a fold needs.
 const OVERRIPE: u64 = BYTE / 2;
 
-/// A counter's bytes and blocks, from its totals and a recent word to which a byte adds `byte`.
+/// A counter's bytes and blocks: its totals, plus the `recent` word, which is `bytes × byte +
+/// blocks`.
 #[inline]
 pub(crate) fn unpack(recent: u64, byte: u64, (bytes, blocks): (u64, u64)) -> (u64, u64) {
     (bytes.wrapping_add(recent / byte), blocks.wrapping_add(recent % byte))
@@ -63,13 +65,14 @@ impl Counter {
         self.blocks.release(self.blocks.get() + blocks);
     }
 
-    /// The bytes, for a thread that no fold can overtake.
+    /// The bytes. The result is wrong if another thread folds the counter meanwhile.
     #[inline]
     pub(in crate::tracker) fn bytes(&self) -> u64 {
         self.bytes.get().wrapping_add(self.recent.get() / BYTE)
     }
 
-    /// The bytes and the blocks. They agree for the writer, and under the tag's stripe.
+    /// The bytes and the blocks. Any thread but the writer must hold the tag's stripe, which keeps
+    /// folds out.
     pub(in crate::tracker) fn read(&self) -> (u64, u64) {
         // These pair with the stores in `count` and `add`.
         let recent = self.recent.acquire();

@@ -145,7 +145,8 @@ impl Counts {
 
     /// Splits them into the cumulative counts, with nothing live, and what is still held.
     ///
-    /// The held blocks are written as negative frees, so that they add to nobody's allocations.
+    /// The second part has the held blocks as negative frees. So they raise the live figures of the
+    /// tag that gets them, and leave its cumulative ones alone.
     pub(crate) fn split_off_survivors(self) -> (Counts, Counts) {
         let (bytes, blocks) = (self.allocated_bytes, self.allocations);
         let history = Counts {
@@ -160,7 +161,8 @@ impl Counts {
         (history, survivors)
     }
 
-    /// Zero exactly when no block, span or range carries the tag's id.
+    /// The sum of the live blocks and the reserved bytes. It means nothing, except that it is zero
+    /// exactly when no block, span or range carries the tag's id.
     pub(crate) fn weight(&self) -> u64 {
         let blocks = self.allocations.wrapping_sub(self.frees);
         [self.lent, self.own_reserved, self.mapped_reserved]
@@ -189,7 +191,8 @@ impl Counts {
     }
 }
 
-/// A wrapping sum whose parts arrive out of order can be below zero for a while.
+/// `sum`, or zero if it has wrapped below that, as it does when a free is counted before its
+/// allocation.
 pub(crate) fn not_negative(sum: u64) -> u64 {
     (sum as i64).max(0) as u64
 }

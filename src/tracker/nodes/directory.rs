@@ -1,8 +1,9 @@
 //! From an id to the open tag that it counts for.
 //!
-//! A transient id has a slot. When the tag closes, the slot stays behind as a forwarding record
-//! that names the parent or the heir, and weighs what still carries the id. Each later change adjusts
-//! the weight and goes on. At zero the id is free again, so no block ever finds a stranger there.
+//! Blocks can outlive their transient tag, and still carry its id. So each such id has a *slot*,
+//! which stays after the tag has closed and *forwards* to its parent or heir. The slot keeps a
+//! *weight*: how much still carries the id. Each free that passes through lowers it, and only at zero
+//! is the id used again. So a block is never counted for an unrelated tag.
 
 use super::builtin;
 use super::counts::Counts;
@@ -35,7 +36,7 @@ pub(in crate::tracker) fn forward(id: TagId, weight: u64) -> LockedNode {
     follow(id, weight).unwrap_or_else(|lasting| node(lasting).lock())
 }
 
-/// Like [`forward`], but a lasting tag at the end is only named.
+/// Like [`forward`], but if it ends at a lasting tag, it returns that tag's id and locks nothing.
 #[inline]
 fn follow(mut id: TagId, weight: u64) -> Result<LockedNode, TagId> {
     while let Some(slot) = slot(id) {
@@ -58,12 +59,13 @@ fn follow(mut id: TagId, weight: u64) -> Result<LockedNode, TagId> {
 
 /// The lasting tag that a block with `id` counts for from now on, unless that is an open transient one.
 ///
-/// The block may then be counted there directly. Sooner or later [`release_id`] must hear of that.
+/// The block's free may then be counted there directly, provided that [`release_id`] follows later.
 pub(crate) fn lasting_heir(id: TagId) -> Option<TagId> {
     follow(id, 0).err()
 }
 
-/// Takes what was counted for the [`lasting_heir`] of `id` off the records that lead there.
+/// Lowers the weight of each slot from `id` to its [`lasting_heir`], for frees that were counted
+/// there.
 pub(crate) fn release_id(id: TagId, weight: u64) {
     let _ = follow(id, weight.wrapping_neg());
 }

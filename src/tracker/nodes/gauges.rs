@@ -1,7 +1,7 @@
 //! Running totals of a subtree, for peaks and budgets.
 //!
-//! They lag the exact figures by what the shards have not published yet. Each is a number on its
-//! own that guards no other data, so `Relaxed` is enough throughout.
+//! They lag the exact figures by what the shards have not published yet. No thread reads other memory
+//! on the strength of a gauge's value, so all accesses are relaxed.
 
 use super::counts::{Counts, Usage, not_negative};
 use crate::os::atomic::AtomicU64;
@@ -60,7 +60,8 @@ pub(crate) struct Gauges {
     other: AtomicU64,
     committed: AtomicU64,
     peaks: Peaks,
-    /// The most that a reader has shown, so that a peak smaller than the lag is not forgotten.
+    /// The highest exact figures that a census has found. They keep a peak that was reported from
+    /// falling again, if it was never published.
     shown: Peaks,
 }
 
@@ -160,7 +161,8 @@ impl Gauges {
     pub(crate) fn show_peaks(&self, usage: &mut Usage, lag: u64) {
         let peak = |which: usize, now: u64| {
             let published = self.peaks.0[which].load(Relaxed);
-            // `now` was summed over a while, so only what is plausible of it is remembered.
+            // A census takes time, so `now` may be more than was ever held at once. It is remembered
+            // only up to the published peak plus the lag.
             let shown = self.shown.raise(which, now.min(published.saturating_add(lag)));
             published.max(shown).max(now)
         };

@@ -89,7 +89,8 @@ impl Default for Budget {
     }
 }
 
-/// A node's budget. Any thread reads it. Only `released` and `announced` order anything.
+/// A node's budget, which any thread reads. Only `released` and `announced` need more than relaxed
+/// accesses, and their users say why.
 pub(crate) struct Limits {
     lowest: AtomicU64,
     bytes: [AtomicU64; 3],
@@ -103,9 +104,11 @@ pub(crate) struct Limits {
     pub(in crate::tracker) announced: AtomicU8,
     /// How often the hard limit has come to be passed. It grows under that lock, and wraps.
     pub(in crate::tracker) passings: Solo<u32>,
-    /// By [`Watcher`], who sets it while the tag is open. Closing the tag clears it.
+    /// The watch of each [`Watcher`], which sets it while the tag is open. Closing the tag clears
+    /// them.
     watches: [Link<Watch>; Watcher::COUNT],
-    /// Whether there is a budget, and each watch, so that publishing makes one test for all.
+    /// One bit for the budget and one for each watch, so that publishing tests for all of them at
+    /// once.
     heeded: AtomicU8,
 }
 

@@ -39,7 +39,8 @@ pub(crate) struct Node {
     depth: Solo<u8>,
     /// One until the program names this lasting tag or one below it. Any thread clears it.
     unused: Solo<u8>,
-    /// Under the tag's stripe: it flips with each walk, to tell the shards that await their visit.
+    /// Under the tag's stripe: each walk over the shards flips it, and copies it to those that it
+    /// visits. So a shard with the other value has yet to be visited.
     pub(super) parity: Solo<u8>,
     /// The longest chain of hand-overs between transient tags that leads into this one.
     pub(in crate::tracker) handovers: Solo<u8>,
@@ -50,8 +51,8 @@ pub(crate) struct Node {
     pub group: Link<Node>,
     /// The whole name, unless the tag is built in. A transient tag borrows its group's.
     pub(in crate::tracker) name: Link<Text>,
-    /// Any thread counts here a transient tag's handles, shards, children and the tags whose heir it
-    /// is, or a group's members.
+    /// What keeps a transient tag open: its handles, shards and children, and the tags whose heir it
+    /// is. For a group it counts the members. Any thread changes it.
     references: AtomicU64,
     /// Under the tag's stripe: the figures that are in no shard, and the shards.
     pub(super) unsharded: CountsCell,
@@ -229,7 +230,7 @@ impl Node {
 
     /// Adds a reference to a transient tag of which the caller has one.
     pub(in crate::tracker) fn retain(&self) {
-        // The caller's reference already orders this with the close.
+        // The tag cannot close before the caller's own `release`, which orders this too.
         self.references.fetch_add(1, Relaxed);
     }
 

@@ -1,7 +1,8 @@
 //! The slots that transient ids point at, in pages that go back once all their ids are free.
 //!
 //! A reader that looks at a block as it is freed may come with an id that is free, and find a page
-//! that has since gone to other ids. A slot has the same stripe for all of them, so that is safe.
+//! that has since gone to other ids. That is safe, because all ids that can map to one slot have the
+//! same stripe, so the reader still holds the right lock.
 
 use super::id::TagId;
 use super::node::Node;
@@ -35,10 +36,11 @@ pub(in crate::tracker) struct Page {
     neighbours: Neighbours<Page>,
 }
 
-/// The pages with neighbouring numbers.
+/// The middle level of the table from ids to slots: 256 pages with consecutive numbers.
 pub(in crate::tracker) struct Book {
     pages: Branch<Page>,
-    /// For a number whose page has gone: the next such number plus one, or zero.
+    /// Links the numbers whose pages have gone into a list. Each has the next one plus one, or zero
+    /// at the end.
     next_vacant: [Solo<u32>; PAGES_PER_BOOK],
 }
 
@@ -63,7 +65,7 @@ pub(in crate::tracker) struct FreeIds {
 }
 
 static BOOKS: [Link<Book>; BOOK_COUNT] = [const { Link::none() }; BOOK_COUNT];
-/// The lock is a leaf.
+/// No other lock is taken under this one.
 pub(in crate::tracker) static FREE: Lock<FreeIds> =
     Lock::new(FreeIds { partial: List::new(), empty: List::new(), vacant: None, numbered: 0 });
 

@@ -11,7 +11,8 @@ use crate::tracker::cells::Listed;
 use crossbeam_utils::CachePadded;
 
 pub(super) const STRIPES: usize = 32;
-/// The most shards that one hold reads. Models get past it with two threads.
+/// The most shards that are read under one hold of the lock. It is lower for loom, whose models have
+/// few.
 const BATCH: usize = if cfg!(loom) { 1 } else { 32 };
 
 pub(super) struct Stripe {
@@ -30,8 +31,9 @@ struct Walk {
 
 struct Locks {
     stripe: Lock<Stripe>,
-    /// A thread holds this while it waits for the stripe, and a walk passes through it between
-    /// batches. The stripe alone is not fair, and the walk would always have it back first.
+    /// Makes the stripe fair. A thread holds this while it waits for the stripe, and a walk takes it
+    /// between batches. Without it, the walk would always get the stripe back before a waiter has
+    /// woken.
     turnstile: Lock<()>,
 }
 
@@ -70,8 +72,9 @@ impl Node {
         Some(LockedNode { node: self, stripe: locks(self.id()).stripe.try_lock()? })
     }
 
-    /// Visits the shards that the node has now, unless they are detached first. Returns the counts
-    /// that are in no shard that was visited.
+    /// Visits the shards that the node has now, unless they are detached first. Returns the node's
+    /// other counts: those that were in no shard, and those of the shards that were detached before
+    /// their turn.
     pub(in crate::tracker) fn walk_shards(
         &'static self,
         _: &impl SoleWalker,
@@ -116,7 +119,7 @@ impl Node {
     }
 }
 
-/// The value under a lock that keeps other threads from walking shards.
+/// A reference to one of these proves that no other thread is walking shards. The registry is one.
 pub(in crate::tracker) trait SoleWalker {}
 
 impl LockedNode {

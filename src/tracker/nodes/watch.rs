@@ -40,8 +40,8 @@ impl Bell {
     }
 }
 
-/// It is never freed, and serves one tag after another. So a thread that still has it from an earlier
-/// tag only causes a needless look at the present one.
+/// A watcher's entry for one tag. It is never freed, and is used again for other tags. So a thread
+/// that has a stale reference to it causes only a needless look at another tag.
 pub(crate) struct Watch {
     /// What its watcher knows the tag by.
     pub key: u32,

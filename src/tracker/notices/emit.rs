@@ -1,4 +1,4 @@
-//! The emission points' side of the path.
+//! What the tracker and the heap call when something has happened.
 
 use super::inbox::{self, Audience};
 use super::notice::{Notice, RangeEffect};
@@ -21,8 +21,8 @@ pub(in crate::tracker) fn emit_for(id: TagId, notice: impl FnOnce(&'static Node)
     with_node(id, |node| emit(notice(node)));
 }
 
-/// Those who follow either tag hear of it. Only `Space` calls this, and its lock keeps anybody
-/// from subscribing between the two steps.
+/// Tells those who follow the old tag or the new one. It looks at one after the other, under the
+/// space lock, which keeps anybody from subscribing in between.
 pub(in crate::tracker) fn emit_retag(extent: Extent, from: TagId, to: TagId, committed: bool) {
     let (from, audience) = with_node(from, |node| (node.id(), inbox::followers(node)));
     let effect = RangeEffect::Retagged { committed };

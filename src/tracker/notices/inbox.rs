@@ -18,20 +18,21 @@ use std::time::{Duration, Instant};
 
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 64;
 
-/// A notice that waits. Its tag has a reference, which the subscriber must take over.
+/// A notice in an inbox. It holds a reference to its tag, which the subscriber must take over.
 pub(in crate::tracker) struct Kept {
     pub time: Instant,
     pub notice: Notice,
-    /// The thread whose cache was reset. Asking takes a system call, which only a subscriber is worth.
+    /// The thread whose cache was reset. Its id costs a system call, so only a kept notice has it.
     pub thread: u64,
     /// The name of code that was added.
     pub name: Option<SharedText>,
-    /// That of code that was added or moved.
+    /// Set for code that was added or moved.
     pub placement: Option<Placement>,
 }
 
 impl Kept {
-    /// `None` for a crossing of a tag that is about to close, since its limit is not its parent's.
+    /// `None` for a crossing of a tag that is about to close. Other notices then name the tag that
+    /// gets its memory, but that tag does not have this limit.
     fn new(time: Instant, notice: &Notice) -> Option<Kept> {
         let (mut notice, mut name) = (*notice, None);
         match &mut notice {
@@ -99,10 +100,12 @@ impl Audience {
 
 static INBOXES: Lock<[Option<Inbox>; MAX_SUBSCRIPTIONS]> =
     Lock::new([const { None }; MAX_SUBSCRIPTIONS]);
-/// The places in use. It changes under `INBOXES`, and `join` holds the space lock too, so emitters
-/// that hold either see it right; others race with the subscribing anyway.
+/// One bit for each place in use. It changes under `INBOXES`, and `join` holds the space lock too. So
+/// a relaxed load is right under either lock. Any other event may come just before or after a
+/// subscription.
 static TAKEN: AtomicU64 = AtomicU64::new(0);
-/// What each subscriber sleeps on. It changes under `INBOXES`, which orders the data.
+/// The futex word that each subscriber sleeps on. The data is under `INBOXES`, so accesses are
+/// relaxed.
 static BELLS: [AtomicU32; MAX_SUBSCRIPTIONS] = [const { AtomicU32::new(0) }; MAX_SUBSCRIPTIONS];
 
 pub(super) fn offer(notice: &Notice, also: Audience) {

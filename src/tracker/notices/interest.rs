@@ -38,7 +38,7 @@ impl Topic {
     pub const CODE: &[Topic] = &[Topic::CodeAdded, Topic::CodeMoved, Topic::CodeRemoved];
 }
 
-/// The working part of a `Filter`.
+/// A `Filter` in the form that emitters test, which has no destructor.
 #[derive(Clone, Copy)]
 pub(in crate::tracker) struct Interest {
     /// One bit for each [`Topic`].
@@ -62,7 +62,8 @@ impl Interest {
         self.subtree.is_none_or(|top| node.lineage().any(|it| it.is(top)))
     }
 
-    /// With `followed`, the notice's tag does not matter.
+    /// Whether the subscriber wants `notice`. With `followed`, it does whichever tag the notice is
+    /// about.
     pub(super) fn passes(&self, notice: &Notice, followed: bool) -> bool {
         let tagged = |topic, node| self.wants(topic) && (followed || self.follows(node));
         let code = |topic, kind| self.wants(topic) && self.wants_code(kind);

@@ -1,4 +1,4 @@
-//! The one path of events: from an emission point to the probes and to each subscriber's inbox.
+//! The one path of events: from where they happen to the probes and to each subscriber's inbox.
 //!
 //! Emitting allocates nothing, closes no tag and waits for no handler.
 

@@ -12,8 +12,8 @@ pub(super) const CHUNK: usize = 64 << 10;
 /// because `mlockall` counts all of it against a limit.
 const MAPPING: std::ops::RangeInclusive<usize> = 256 << 10..=2 << 20;
 
-/// Room for the first tags' nodes and names, so that naming a tag in a record does not end the
-/// bootstrap ledger's turn.
+/// Static room for the first tags' nodes and names. With it, a program can name a tag and record a
+/// mapping before nmt has mapped anything.
 #[repr(align(64))]
 struct Seed(UnsafeCell<[u8; 12 << 10]>);
 

@@ -35,7 +35,7 @@ impl Space {
         if overlaps(self) {
             return Ok(false);
         }
-        // If the record is stale, the kernel may put new metadata right there.
+        // If the caller has unmapped the range already, `prepare` may map new metadata right there.
         let mappings = self.mappings;
         self.prepare(extent, change)?;
         if self.mappings != mappings && overlaps(self) {
@@ -56,7 +56,7 @@ impl Space {
         if self.arena.exists() {
             return Ok(());
         }
-        // Each record has two ends, and there are no more pieces than ends.
+        // Each record cuts the address space at two points, and there are no more pieces than cuts.
         let nodes = 2 * ledger::CAPACITY + NODES_PER_CHANGE;
         let growth = self.arena.grow((nodes + 1) * RANGE_NODE.size(), 0)?;
         let state = self.new_mapping(TagId::METADATA, Origin::Private, false);
@@ -147,7 +147,7 @@ impl Space {
         seed.map_or_else(|| self.take(layout), Ok)
     }
 
-    /// Keeps a part of a lasting tag for ever. The first few leave the bootstrap ledger in use.
+    /// Keeps a part of a lasting tag for ever. The first few need no metadata arena.
     pub(in crate::tracker) fn keep_early<T>(&mut self, value: T) -> Option<&'static T> {
         Some(self.take_early(Layout::new::<T>()).ok()?.put(value))
     }
@@ -158,7 +158,7 @@ impl Space {
         self.early_text(parts)
     }
 
-    /// Like `text`, for a lasting tag's name. The first few leave the bootstrap ledger in use.
+    /// Like `text`, for a lasting tag's name. The first few need no metadata arena.
     pub(in crate::tracker) fn early_text(&mut self, parts: &[&str]) -> Option<SharedText> {
         SharedText::join(parts, |capacity| {
             let buffer = self.take_early(Layout::array::<u8>(capacity).ok()?).ok()?.into_bytes();
@@ -167,8 +167,8 @@ impl Space {
     }
 }
 
-/// Puts what `value` makes in the metadata arena, for ever. A large constant does not pass through
-/// the stack in this way.
+/// Puts what `value` makes in the metadata arena, for ever. It takes a closure, so that a large
+/// constant is copied straight there and needs no stack.
 #[inline(always)]
 pub(crate) fn keep<T>(value: impl FnOnce() -> T) -> Option<&'static mut T> {
     let plot = SPACE.lock().take(Layout::new::<T>()).ok()?;

@@ -117,7 +117,7 @@ impl Space {
 /// Every address.
 pub(crate) const EVERYWHERE: Extent = Extent { start: 0, end: usize::MAX };
 
-// These two are out of line, so that their frames lie side by side at the bottom of an allocation.
+// `announce` and `account` are not inlined, so that an allocation needs stack for only one at a time.
 #[inline(never)]
 fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
     let emit = |effect, tag| notices::emit_for(tag, |node| Notice::Range { effect, extent, node });

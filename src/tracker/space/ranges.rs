@@ -89,7 +89,7 @@ pub(super) fn apply(
     if let Change::Reserve(_) = change {
         apply(tree, extent, Change::Release, changed);
     }
-    // Merging lets a piece grow past the cursor, but only over bytes that already have the outcome.
+    // A merge may extend a piece past the cursor, but only over bytes that need no change.
     let mut cursor = extent.start;
     while cursor < extent.end {
         let (known, end) = match tree.next(cursor) {
@@ -148,8 +148,8 @@ fn insert(tree: &mut Tree<State>, piece: Extent, state: State) {
     tree.join(piece.end, alike);
 }
 
-/// The piece at `address`, widened over all neighbours with the same state of commitment whose tags
-/// have the same `heir`: the open tag that an id counts for.
+/// The piece at `address`, widened over all neighbours that are committed or not as it is, and count
+/// for the same open tag. `heir` gives that tag for an id.
 ///
 /// It takes O(log n). Closing a tag can make neighbours alike without touching the model, and the
 /// first call that meets such a pair joins it, in another O(log n). They stay alike from then on,

@@ -127,8 +127,8 @@ fn join<V: Copy>(branch: &mut Branch<V>, start: usize, decide: impl FnOnce(V) ->
     changed
 }
 
-/// The start of the nearest entry that is not joined: at or below `address` for side 0, and above it
-/// for side 1.
+/// The start of the nearest entry that begins a run: at or below `address` for side 0, and above it
+/// for side 1. It skips the subtrees in which every entry is joined.
 fn nearest_run_start<V>(branch: &Branch<V>, address: usize, side: usize) -> Option<usize> {
     let node = branch.as_ref().filter(|node| !node.summary.all)?;
     let search = |child: usize| nearest_run_start(&node.children[child], address, side);

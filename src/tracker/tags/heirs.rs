@@ -54,8 +54,8 @@ fn kept_open(node: &Node) -> impl Iterator<Item = (&'static Node, u8)> {
     links.filter_map(|(next, step)| Some((next.filter(|it| it.id().is_transient())?, step)))
 }
 
-/// The longest chain of hand-overs from `node` on, or `None` if one leads to `giver`. It notes one
-/// more than that in each node's scratch word, so that none is searched twice.
+/// The length of the longest chain of hand-overs from `node` on, or `None` if one leads to `giver`.
+/// Each node's scratch word keeps its length plus one, so that none is searched twice.
 fn handovers_from(node: &'static Node, giver: &Node) -> Option<u8> {
     if node.is(giver) {
         return None;

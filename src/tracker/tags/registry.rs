@@ -268,7 +268,7 @@ impl Registry {
         Some((node, id?))
     }
 
-    /// The free ids' lock is a leaf, so it is let go while metadata is taken.
+    /// No lock may be taken under that of the free ids, so it is released while metadata is taken.
     fn take_id(&mut self) -> Option<TagId> {
         let missing_book = {
             let mut free = slots::FREE.lock();
@@ -305,7 +305,8 @@ impl Registry {
         }
     }
 
-    /// No census can run meanwhile, so none finds the tag's figures in neither place.
+    /// Moves the tag's figures to its parent or heir. A census needs the registry too, so it cannot
+    /// miss them on their way.
     fn close(&mut self, node: &'static Node, parent: &'static Node) {
         node.serial.set(0);
         changes::note_closing(node);
@@ -364,7 +365,8 @@ impl Registry {
         if !group.release() {
             return;
         }
-        // A group is found by its parent, so it may idle only under one that it cannot outlive.
+        // A group is looked up by its parent's address. Only a lasting parent is sure to keep that
+        // address.
         let may_idle = group.parent.get().is_some_and(|parent| parent.role() == Role::Lasting);
         let unwanted = if may_idle { self.idle_place(group).replace(group) } else { Some(group) };
         let Some(group) = unwanted else { return };

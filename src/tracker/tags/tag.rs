@@ -23,8 +23,9 @@ use std::hash::{Hash, Hasher};
 pub struct Tag {
     /// A tag from [`Tag::new`] has no id until its first use. A transient id holds a reference.
     id: AtomicU32,
-    /// Empty for a transient tag. Its name's memory is reused after the close, which may come while
-    /// a function that was given the handle still runs, and with it any reference in here.
+    /// Empty for a transient tag, whose name's memory is reused after the close. A reference in here
+    /// would have to stay valid to the end of any function that was given the handle, and the tag may
+    /// close earlier.
     name: &'static str,
 }
 
@@ -77,7 +78,8 @@ impl Tag {
         Tag::adopt(node.retain_nearest())
     }
 
-    /// The id, or before the first use that of no tag, for which no thread has an account.
+    /// The id, or [`TagId::NONE`] before the first use. No thread has an account for that, so the
+    /// fast path of `enter` needs no test for it.
     #[inline(always)]
     pub(crate) fn known_id(&self) -> TagId {
         // Pairs with the store in `register`: whoever sees the id finds its node.
@@ -96,7 +98,7 @@ impl Tag {
     fn register(&self) -> TagId {
         let id = match registry::named(self.name, Namer::Program) {
             Ok(node) => node.id(),
-            // There may be room later, and one name must stay one tag.
+            // This id is not stored, so that the name gets its own tag once there is room.
             Err(_) => return TagId::OVERFLOW,
         };
         // Pairs with the load in `known_id`.

@@ -6,11 +6,13 @@ use crate::tracker::budget::{self, Claim};
 use crate::tracker::space::SPACE;
 use crate::tracker::{Error, Tag};
 
-/// A commit that adds to several tags claims room for one after the other, so two of them could each
-/// be refused for the other's first claim. They lock these addresses, which no region has.
+/// A commit that adds to several tags claims room for one after the other. Two such commits could
+/// each be refused for the other's first claim, so they take turns, by locking this range that no
+/// region has.
 const SEVERAL_TAGS: Extent = Extent::at(0, 1);
 
-/// Room under the hard limits of each tag that a commit adds to. The claim goes before its tag.
+/// Room under the hard limits of each tag that a commit adds to. Each claim is dropped before the
+/// handle that keeps its tag open.
 pub(super) struct Admission {
     first: Option<(Claim, Tag)>,
     others: Vec<(Claim, Tag)>,

@@ -10,7 +10,7 @@ use crate::os::atomic::Ordering::Relaxed;
 use crate::os::{self, Extent, ForkHandler, Guard, Lock};
 use std::cell::Cell;
 
-/// A further call waits until one of these ends.
+/// The most ranges that can be locked at once. A further call waits until one is free.
 const MAX_RANGES: usize = 64;
 
 struct Ranges {
@@ -21,10 +21,10 @@ struct Ranges {
     sleepers: u32,
 }
 
-/// The lock is a leaf.
+/// No other lock is taken under this one.
 static RANGES: Lock<Ranges> =
     Lock::new(Ranges { taken: [Extent::EMPTY; MAX_RANGES], count: 0, forks: 0, sleepers: 0 });
-/// What waiters sleep on. It changes under `RANGES`, which orders the data.
+/// The futex word that waiters sleep on. The data is under `RANGES`, so accesses are relaxed.
 static BELL: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
@@ -32,7 +32,7 @@ thread_local! {
     static TAKEN_HERE: Cell<u32> = const { Cell::new(0) };
 }
 
-/// The sole right to change the pages of an extent. It comes before every lock in their order.
+/// The sole right to change the pages of an extent. It is taken before any other lock.
 pub(super) struct RangeLock(Extent);
 
 impl RangeLock {
