@@ -1,5 +1,6 @@
 //! What one closure allocates, for tests.
 
+use super::entered::{Fence, is_global};
 use crate::heap::{Meter, thread};
 use crate::os;
 
@@ -39,18 +40,18 @@ pub fn measure<R>(f: impl FnOnce() -> R) -> (R, Measurement) {
     }
     impl Drop for Running<'_> {
         fn drop(&mut self) {
-            // A coroutine may have come to a thread that has a measurement of its own.
+            // If a coroutine has moved to another thread, the meter there is not this call's.
             if self.thread == os::thread_id() {
                 *self.result = swap_meter(None).unwrap_or_default();
                 swap_meter(self.outer.map(|outer| outer.followed_by(*self.result)));
             }
         }
     }
-    assert!(super::is_global(), "nmt::measure needs nmt::Nmt as the #[global_allocator]");
+    assert!(is_global(), "nmt::measure needs nmt::Nmt as the #[global_allocator]");
     let mut meter = Meter::default();
     let running =
         Running { thread: os::thread_id(), outer: swap_meter(Some(meter)), result: &mut meter };
-    let fence = super::Fence::new();
+    let fence = Fence::new();
     let value = f();
     drop((fence, running));
     let measurement = Measurement {

@@ -6,9 +6,10 @@ use super::ranges::{self, Change, Origin, State};
 use super::tree::Tree;
 use crate::os::{Extent, Lock};
 use crate::tracker::cells::text::SharedText;
+use crate::tracker::code::Code;
 use crate::tracker::counting;
 use crate::tracker::nodes::{Counts, TagId};
-use crate::tracker::notices::{self, Code, Notice, RangeEffect};
+use crate::tracker::notices::{self, Notice, RangeEffect};
 
 /// Nodes that one change can need, besides one for each gap that it fills.
 pub(super) const NODES_PER_CHANGE: usize = 3;
@@ -95,6 +96,15 @@ impl Space {
         self.ranges.at(address)
     }
 
+    /// The range at `address` as users see it, which may be many pieces. See [`ranges::widest`].
+    pub(crate) fn range_at(
+        &mut self,
+        address: usize,
+        heir: impl Fn(TagId) -> TagId,
+    ) -> Option<(Extent, State)> {
+        ranges::widest(&mut self.ranges, address, heir)
+    }
+
     pub(crate) fn piece_count(&self) -> usize {
         self.ranges.len()
     }
@@ -107,7 +117,7 @@ impl Space {
 /// Every address.
 pub(crate) const EVERYWHERE: Extent = Extent { start: 0, end: usize::MAX };
 
-// These two are out of line, so that their frames lie side by side at the bottom of an allocation.
+// `announce` and `account` are not inlined, so that an allocation needs stack for only one at a time.
 #[inline(never)]
 fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
     let emit = |effect, tag| notices::emit_for(tag, |node| Notice::Range { effect, extent, node });
