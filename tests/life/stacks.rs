@@ -7,7 +7,9 @@ use crate::coroutine::Coroutine;
 use crate::support::*;
 use crate::work;
 
-const LIMIT: usize = 6 << 10;
+const LIMIT: usize = 2 << 10;
+/// The limit while the profiler, the recorder or a subscriber is told of the call.
+const WATCHED_LIMIT: usize = 4 << 10;
 const PAINTED: usize = 24 << 10;
 const PAINT: u64 = 0x5a5a_c3c3_5a5a_c3c3;
 
@@ -103,33 +105,35 @@ fn every_path() {
 }
 
 #[track_caller]
-fn stays_within_the_limit(command: &mut std::process::Command) {
+fn stays_within(limit: usize, command: &mut std::process::Command) {
     let (_folder, stderr) = succeeds_in_folder(command);
     let last = stderr.lines().rfind(|line| line.ends_with(" bytes")).unwrap();
     println!("the deepest was {last}");
     let depth: usize = last.rsplit(' ').nth(1).unwrap().parse().unwrap();
-    assert!((200..=LIMIT).contains(&depth), "{stderr}");
+    assert!((200..=limit).contains(&depth), "{stderr}");
 }
 
 #[test]
 #[cfg_attr(debug_assertions, ignore = "needs an optimised build")]
 fn a_call_takes_no_more_than_the_manual_says() {
-    stays_within_the_limit(&mut program!({ every_path() })());
+    stays_within(LIMIT, &mut program!({ every_path() })());
 }
 
 #[test]
 #[cfg_attr(debug_assertions, ignore = "needs an optimised build")]
-fn a_call_that_starts_the_recorder_or_tells_it_takes_no_more() {
+fn a_call_that_starts_the_recorder_or_tells_it_takes_no_more_than_a_sampled_one() {
     let program = program!({
         every_path();
         eventually(|| nmt_threads().len() == 3);
+        let _subscription = nmt::events::subscribe(nmt::events::Filter::all(), |_| ()).unwrap();
+        work::blocks(watch);
     });
-    stays_within_the_limit(program().env("NMT_RECORD", "run.nmt"));
+    stays_within(WATCHED_LIMIT, program().env("NMT_RECORD", "run.nmt"));
 }
 
 #[cfg(feature = "sampling")]
 #[test]
 #[cfg_attr(debug_assertions, ignore = "needs an optimised build")]
-fn a_sampled_call_takes_no_more() {
-    stays_within_the_limit(program!({ every_path() })().env("NMT_PROFILE", "1K"));
+fn a_sampled_call_takes_no_more_than_the_manual_says() {
+    stays_within(WATCHED_LIMIT, program!({ every_path() })().env("NMT_PROFILE", "1K"));
 }

@@ -54,6 +54,7 @@ impl Table {
     pub fn warmed(work: fn(&mut Table), times: usize) -> &'static mut Table {
         const SLOTS: usize = 20_000;
         static TABLE: Tag = Tag::new("counts/table");
+        stop_the_clock();
         let table = Box::leak(Box::new(Table {
             slots: (0..SLOTS).map(|_| Block::default()).collect(),
             steps: vec![(0, 0); times],
@@ -105,6 +106,18 @@ pub fn transient(times: usize) {
 
 /// Runs a loop before the counting starts, so that first-use costs stay out. Returns `times`.
 pub fn warmed(work: fn(usize), times: usize) -> usize {
+    stop_the_clock();
     work(times);
     times
+}
+
+/// The heap paces its slow calls by the clock, so under valgrind a busy machine would raise the counts.
+fn stop_the_clock() {
+    unsafe extern "C" fn read(_: libc::clockid_t, time: *mut libc::timespec) -> libc::c_int {
+        // SAFETY: nmt passes a valid pointer.
+        unsafe { time.write(libc::timespec { tv_sec: 1, tv_nsec: 0 }) };
+        0
+    }
+    // SAFETY: `read` does not allocate.
+    unsafe { nmt::replace_clock(read) };
 }

@@ -1,4 +1,7 @@
 //! The general paths: admit, place, count, and tell whoever listens.
+//!
+//! Placing a block goes deep, on a stack that may be small. So each other step is a function that is not
+//! inlined, and only an [`Admitted`] lies under the steps.
 
 use super::request::Request;
 use super::storage::{self, Order};
@@ -12,10 +15,10 @@ use crate::tracker::budget::{self, Claim};
 use crate::tracker::events::{self, Notice};
 use crate::tracker::tags::{self, Node, builtin};
 use crate::tracker::{Counts, Tag, TagId, alarm, observer, patience};
+use std::alloc::Layout;
 use std::ptr::null_mut;
 
 /// One call. It is counted in this thread's account for the tag, or else in the tag itself.
-#[derive(Clone, Copy)]
 struct Call {
     heap: Option<MyHeap>,
     account: Option<MyAccount>,
@@ -26,15 +29,15 @@ struct Call {
 struct Refused;
 
 impl Call {
-    #[inline]
+    #[inline(never)]
     fn new(heap: Option<MyHeap>, tag: TagId) -> Call {
         Call { heap, account: heap.and_then(|heap| heap.account_for(tag, thread().current())), tag }
     }
 
     /// Asks the budgets for `growth` more bytes, as part of a block of `size`.
-    #[inline]
+    #[inline(never)]
     fn admit(
-        self,
+        &self,
         node: &'static Node,
         growth: usize,
         size: usize,
@@ -62,32 +65,15 @@ impl Call {
     }
 
     /// The label of the next block, and the profiler's mean.
-    #[inline]
-    fn next_label(self, size: usize) -> (Label, u64) {
+    #[inline(never)]
+    fn next_label(&self, size: usize) -> (Label, u64) {
         let mean = sampling::mean();
         (Label::new(self.tag, sampling::picks(size, mean) && !self.tag.is_nmt()), mean)
     }
 
-    /// Places a block. If the system refuses, it makes room and tries again before it raises the alarm.
-    #[inline]
-    fn place(self, node: &'static Node, order: Order) -> Option<Live> {
-        let mut relieved = false;
-        loop {
-            match storage::place(self.heap, self.account, order) {
-                Ok(block) => return Some(block),
-                Err(_) if !relieved && upkeep::relieve(order.layout.size()) => relieved = true,
-                Err(_) if patience::wait() => {}
-                Err(errno) => {
-                    alarm::refused(node, order.layout.size(), errno);
-                    return None;
-                }
-            }
-        }
-    }
-
     /// Counts a new block and a freed one in one step. A size of zero is no block.
-    #[inline]
-    fn count(self, allocated: usize, freed: usize, lent: usize) {
+    #[inline(never)]
+    fn count(&self, allocated: usize, freed: usize, lent: usize) {
         if let Some(meter) = thread().meter.get().filter(|_| !self.tag.is_nmt()) {
             thread().meter.set(Some(meter.count(allocated, freed)));
         }
@@ -106,32 +92,144 @@ impl Call {
         thread().may_allocate.overdraw(allocated);
         thread().may_free.overdraw(freed);
     }
+}
 
-    /// After an allocation was counted under `claim`: tells the profiler, and opens the fast path again.
-    #[inline]
-    fn conclude(self, block: Live, claim: Option<Claim>, mean: u64) -> *mut u8 {
-        let (thread, label) = (thread(), storage::label(&block));
+/// An allocation or a reallocation that the budgets have let through.
+struct Admitted {
+    call: Call,
+    claim: Option<Claim>,
+    /// The tag whose budgets were asked.
+    node: &'static Node,
+    order: Order,
+    /// The profiler's mean.
+    mean: u64,
+    old: Old,
+}
+
+/// What is noted of a block before it is reallocated. For an allocation it is the default.
+#[derive(Default)]
+struct Old {
+    size: usize,
+    lent: usize,
+    sample: Option<SetAside>,
+    /// It keeps the tag open until the claim has been dropped.
+    _heir: Option<Tag>,
+}
+
+impl Admitted {
+    #[inline(never)]
+    fn allocation(heap: Option<MyHeap>, layout: Layout, zeroed: bool) -> Option<Admitted> {
+        let (account, size) = (heap.and_then(|_| thread().account_to_allocate_in()), layout.size());
+        if account.is_none() && thread().is_starved() {
+            alarm::refused(thread().current_tag().node(), size, Errno::NO_MEMORY);
+            return None;
+        }
+        let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
+        let call = Call { heap, account, tag: node.id() };
+        let claim = call.admit(node, size, size).ok()?;
+        let (label, mean) = call.next_label(size);
+        let order = Order { layout, label, zeroed, outgrown: None };
+        Some(Admitted { call, claim, node, order, mean, old: Old::default() })
+    }
+
+    #[inline(never)]
+    fn reallocation(heap: Option<MyHeap>, block: &Live, layout: Layout) -> Option<Admitted> {
+        let (size, old_label) = (layout.size(), storage::label(block));
+        // The block keeps its id. If that tag has closed, the budgets are its heir's.
+        let (call, heir) = (Call::new(heap, old_label.tag()), Tag::of(old_label.tag()));
+        let node = heir.node();
+        let claim = call.admit(node, size.saturating_sub(block.size()), size).ok()?;
+        let (label, mean) = call.next_label(size);
+        let outgrown = (size > block.size()).then(|| Extent::at(block.address(), block.size()));
+        let order = Order { layout, label, zeroed: false, outgrown };
+        let sample = old_label.is_sampled().then(|| SetAside::new(block));
+        let old = Old { size: block.size(), lent: storage::lent(block), sample, _heir: Some(heir) };
+        Some(Admitted { call, claim, node, order, mean, old })
+    }
+
+    /// Places a new block. If the system refuses, only a shrinking block does not insist.
+    #[inline(always)]
+    fn place(&self) -> Option<Live> {
+        let (size, mut relieved) = (self.order.layout.size(), false);
+        loop {
+            match storage::place(self.call.heap, self.call.account, &self.order) {
+                Ok(block) => return Some(block),
+                Err(_) if size <= self.old.size => return None,
+                Err(errno) => make_room(self.node, size, errno, &mut relieved)?,
+            }
+        }
+    }
+
+    /// Makes a block fit the order. Returns null if there is no memory.
+    #[inline(always)]
+    fn refit(&mut self, block: Live) -> *mut u8 {
+        let (mut block, label) = match storage::resize(block, &self.order) {
+            Ok(resized) => (resized, self.order.label),
+            Err(block) => match self.place() {
+                Some(mut moved) => {
+                    moved.copy_from(&block);
+                    return self.conclude(moved, Some(block));
+                }
+                None if self.order.layout.size() > block.size() => {
+                    self.old.sample.as_ref().inspect(|sample| sample.put_back(block.address()));
+                    return null_mut();
+                }
+                None => {
+                    // A shrink never fails. The block may have no label of its own, so it is no sample.
+                    hardened::note_oversized();
+                    (storage::shrink_in_place(block, &self.order), Label::new(self.call.tag, false))
+                }
+            },
+        };
+        storage::relabel(&mut block, label);
+        self.conclude(block, None)
+    }
+
+    /// Counts the block, tells the profiler, and opens the fast path again. `vacated` is the block that
+    /// it was copied out of.
+    #[inline(never)]
+    fn conclude(&mut self, block: Live, vacated: Option<Live>) -> *mut u8 {
+        let (thread, call) = (thread(), &self.call);
+        self.old.sample.as_ref().inspect(|sample| sample.forget());
+        call.count(block.size(), self.old.size, storage::lent(&block).wrapping_sub(self.old.lent));
+        if let Some(vacated) = vacated {
+            storage::release(vacated, call.heap, call.account);
+        }
         let is_due = thread.may_allocate.is_overdrawn() || thread.may_free.is_overdrawn();
         // The gauges must know of a large block before its claim ends.
-        let credit = self.heap.filter(|_| is_due).map(|heap| (heap, heap.settle(thread.current())));
-        drop(claim);
+        let credit = call.heap.filter(|_| is_due).map(|heap| (heap, heap.settle(thread.current())));
+        self.claim = None;
         // The account has just counted a block, so it is still active.
-        if let (Some(heap), Some(account)) = (self.heap, self.account) {
+        if let (Some(heap), Some(account)) = (call.heap, call.account) {
             thread.vet(heap, account);
             heap.open_gate(account);
         }
-        if label.is_sampled() {
+        if storage::label(&block).is_sampled() {
+            let (tag, mean) = (call.tag, self.mean as usize);
             observer::notify(|it| {
-                (it.allocated)(block.address(), block.size(), &Tag::of(self.tag), mean as usize)
+                (it.allocated)(block.address(), block.size(), &Tag::of(tag), mean)
             });
         }
         if let Some((heap, credit)) = credit {
             thread.may_free.grant(credit);
-            thread.may_allocate.grant(credit.min(upkeep::chores(heap, self.tag)));
+            thread.may_allocate.grant(credit.min(upkeep::chores(heap, call.tag)));
         }
-        thread.may_allocate.cap(sampling::distance(mean));
+        thread.may_allocate.cap(sampling::distance(self.mean));
         block.into_ptr()
     }
+}
+
+/// After the system has refused `size` bytes. It raises the alarm if another try is of no use.
+#[cold]
+#[inline(never)]
+fn make_room(node: &'static Node, size: usize, errno: Errno, relieved: &mut bool) -> Option<()> {
+    if !*relieved && upkeep::relieve(size) {
+        *relieved = true;
+    } else if !patience::wait() {
+        alarm::refused(node, size, errno);
+        return None;
+    }
+    Some(())
 }
 
 /// For a thread that has just overdrawn its credit for frees, with a block of `tag`.
@@ -146,25 +244,21 @@ pub(super) fn renew_after_free(heap: MyHeap, tag: TagId) {
 
 #[inline(never)]
 pub(super) extern "C" fn allocate(request: Request, zeroed: bool) -> *mut u8 {
-    let (layout, size) = (request.layout(), request.layout().size());
     if NATIVE && thread().lacks_metadata() {
         upkeep::relieve(0);
     }
-    let block = thread().with_heap(|heap| {
-        let account = heap.and_then(|_| thread().account_to_allocate_in());
-        let node = account.and_then(|it| it.shard.node()).unwrap_or(&builtin::UNTAGGED);
-        if account.is_none() && thread().is_starved() {
-            alarm::refused(thread().current_tag().node(), size, Errno::NO_MEMORY);
-            return None;
-        }
-        let call = Call { heap, account, tag: node.id() };
-        let claim = call.admit(node, size, size).ok()?;
-        let (label, mean) = call.next_label(size);
-        let block = call.place(node, Order { layout, label, zeroed, outgrown: None })?;
-        call.count(size, 0, storage::lent(&block));
-        Some(call.conclude(block, claim, mean))
-    });
-    block.unwrap_or(null_mut())
+    thread().with_heap(|heap| match &mut Admitted::allocation(heap, request.layout(), zeroed) {
+        Some(it) => it.place().map_or(null_mut(), |block| it.conclude(block, None)),
+        None => null_mut(),
+    })
+}
+
+#[inline(never)]
+pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
+    thread().with_heap(|heap| match &mut Admitted::reallocation(heap, &block, request.layout()) {
+        Some(it) => it.refit(block),
+        None => null_mut(),
+    })
 }
 
 #[inline(never)]
@@ -187,33 +281,6 @@ pub(super) fn free_in(heap: Option<MyHeap>, block: Live) {
     }
 }
 
-#[inline(never)]
-pub(super) extern "C" fn reallocate(block: Live, request: Request) -> *mut u8 {
-    let (layout, size, old_size) = (request.layout(), request.layout().size(), block.size());
-    let block = thread().with_heap(|heap| {
-        let (old_label, old_lent) = (storage::label(&block), storage::lent(&block));
-        // The block keeps its id. If that tag has closed, the budgets are its heir's.
-        let (call, heir) = (Call::new(heap, old_label.tag()), Tag::of(old_label.tag()));
-        let claim = call.admit(heir.node(), size.saturating_sub(old_size), size).ok()?;
-        let (label, mean) = call.next_label(size);
-        let outgrown = Some(Extent::at(block.address(), old_size)).filter(|_| size > old_size);
-        let order = Order { layout, label, zeroed: false, outgrown };
-        let sample = old_label.is_sampled().then(|| SetAside::new(&block));
-        let (block, vacated) = match refit(call, heir.node(), block, order) {
-            Ok(blocks) => blocks,
-            Err(block) => {
-                sample.inspect(|sample| sample.put_back(&block));
-                return None;
-            }
-        };
-        sample.inspect(SetAside::forget);
-        call.count(size, old_size, storage::lent(&block).wrapping_sub(old_lent));
-        vacated.into_iter().for_each(|vacated| storage::release(vacated, heap, call.account));
-        Some(call.conclude(block, claim, mean))
-    });
-    block.unwrap_or(null_mut())
-}
-
 /// Makes a block count for its capacity, as a reallocation would. No budget is asked, since the
 /// block has that memory already.
 #[cfg(feature = "malloc")]
@@ -224,39 +291,6 @@ pub(super) fn count_whole(mut block: Live) {
     let call = Call::new(thread().home(), storage::label(&block).tag());
     call.count(block.size(), counted, storage::lent(&block).wrapping_sub(lent));
     call.heap.inspect(|heap| renew_after_free(*heap, call.tag));
-}
-
-/// Makes a block fit `order`. Returns it, and the block that it was copied out of, if any.
-fn refit(
-    call: Call,
-    node: &'static Node,
-    block: Live,
-    order: Order,
-) -> Result<(Live, Option<Live>), Live> {
-    let block = match storage::resize(block, order) {
-        Ok(mut resized) => {
-            storage::relabel(&mut resized, order.label);
-            return Ok((resized, None));
-        }
-        Err(block) => block,
-    };
-    let shrinks = order.layout.size() <= block.size();
-    let moved = match shrinks {
-        true => storage::place(call.heap, call.account, order).ok(),
-        false => call.place(node, order),
-    };
-    if let Some(mut moved) = moved {
-        moved.copy_from(&block);
-        return Ok((moved, Some(block)));
-    }
-    if !shrinks {
-        return Err(block);
-    }
-    // A shrink never fails. The block may have no label of its own, so it is no sample.
-    hardened::note_oversized();
-    let mut block = storage::shrink_in_place(block, order);
-    storage::relabel(&mut block, Label::new(call.tag, false));
-    Ok((block, None))
 }
 
 /// The sample of a block that is being reallocated. The block's address may be another thread's as soon
@@ -270,8 +304,8 @@ impl SetAside {
         SetAside(key)
     }
 
-    fn put_back(&self, block: &Live) {
-        observer::notify(|it| (it.moved)(self.0, block.address()));
+    fn put_back(&self, address: usize) {
+        observer::notify(|it| (it.moved)(self.0, address));
     }
 
     fn forget(&self) {

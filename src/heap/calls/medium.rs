@@ -93,28 +93,18 @@ pub(super) extern "C" fn free(block: Live) {
 }
 
 #[inline(never)]
-pub(super) extern "C" fn reallocate(block: Live, new: Request) -> *mut u8 {
+pub(super) extern "C" fn reallocate(mut block: Live, new: Request) -> *mut u8 {
     if !SHORTCUTS {
         return general::reallocate(block, new);
     }
     if lifeboat::takes(block.address()) {
         return lifeboat::reallocate(block, new.layout());
     }
-    reallocate_at_hand(block, new.layout()).map_or_else(
-        |block| {
-            may_enter();
-            general::reallocate(block, new)
-        },
-        Live::into_ptr,
-    )
-}
-
-#[inline(always)]
-fn reallocate_at_hand(mut block: Live, layout: Layout) -> Result<Live, Live> {
+    let layout = new.layout();
     let (thread, label, content) = (thread(), block.label(), block.content());
     let (heap, old_size, size) = (thread.heap.get(), block.size(), layout.size());
     let Some(account) = heap.at_hand(label.tag()).filter(|it| it.is_open()) else {
-        return Err(block);
+        return reallocate_slowly(block, new);
     };
     let stays = match content {
         Content::Span(span) => AnyClass::of(layout).is_some_and(|it| it.class() == span.class()),
@@ -129,19 +119,19 @@ fn reallocate_at_hand(mut block: Live, layout: Layout) -> Result<Live, Live> {
             .filter(|_| matches!(content, Content::Span(_)) && !label.is_sampled());
         let pop =
             |it| account.pop(it, &thread.may_allocate).or_else(|| take(thread, account, layout));
-        let Some(mut moved) = small.and_then(pop) else { return Err(block) };
+        let Some(mut moved) = small.and_then(pop) else { return reallocate_slowly(block, new) };
         moved.copy_from(&block);
         let home = block.mark().split();
         if let Err(block) = heap.free_at_hand(block, home, &thread.may_free) {
             free(block);
         }
-        return Ok(moved);
+        return moved.into_ptr();
     }
     // Only the change takes credit. So a string that grows by small steps does not give the profiler
     // its whole length at each of them, and a sample stays as it is until its block has to move.
     let credit = if size > old_size { &thread.may_allocate } else { &thread.may_free };
     if !credit.spend(size.abs_diff(old_size)) {
-        return Err(block);
+        return reallocate_slowly(block, new);
     }
     let is_shared = matches!(content, Content::Span(span) if span.tenant().is_shared());
     account.shard.add(&Counts {
@@ -153,5 +143,11 @@ fn reallocate_at_hand(mut block: Live, layout: Layout) -> Result<Live, Live> {
         ..Counts::ZERO
     });
     block.set_size(size);
-    Ok(block)
+    block.into_ptr()
+}
+
+#[inline(never)]
+extern "C" fn reallocate_slowly(block: Live, new: Request) -> *mut u8 {
+    may_enter();
+    general::reallocate(block, new)
 }

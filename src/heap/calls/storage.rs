@@ -10,7 +10,6 @@ use crate::vm::run::Run;
 use std::alloc::Layout;
 
 /// What a block is to be.
-#[derive(Clone, Copy)]
 pub(super) struct Order {
     pub layout: Layout,
     pub label: Label,
@@ -20,30 +19,32 @@ pub(super) struct Order {
 }
 
 impl Order {
-    fn cohort(self) -> Cohort {
+    fn cohort(&self) -> Cohort {
         Cohort::of(self.layout.size(), self.zeroed)
     }
 
-    fn forecast(self) -> Forecast {
+    fn forecast(&self) -> Forecast {
         self.outgrown
             .map_or(Forecast::Like(self.cohort()), |old| Forecast::Grown(self.cohort(), old))
     }
 
-    fn run(self, len: usize) -> Need {
+    fn run(&self, len: usize) -> Need {
         Need { len, align: self.layout.align(), forecast: self.forecast() }
     }
 
-    fn mapping(self) -> huge::Need {
+    fn mapping(&self) -> huge::Need {
         let (size, align) = (self.layout.size(), self.layout.align());
         huge::Need { size, align, tag: self.label.tag(), forecast: self.forecast() }
     }
 }
 
+#[inline(never)]
 pub(super) fn label(block: &Live) -> Label {
     if NATIVE { block.label() } else { portable::label(block) }
 }
 
 /// Only a block with a label of its own can be given one that says "sampled".
+#[inline(never)]
 pub(super) fn relabel(block: &mut Live, label: Label) {
     if !NATIVE {
         portable::relabel(block, label);
@@ -53,7 +54,7 @@ pub(super) fn relabel(block: &mut Live, label: Label) {
 }
 
 /// The bytes of `nmt/heap` that count for the block's tag on account of this block.
-#[inline]
+#[inline(never)]
 pub(super) fn lent(block: &Live) -> usize {
     match NATIVE.then(|| block.content()) {
         None => block.size(),
@@ -64,45 +65,44 @@ pub(super) fn lent(block: &Live) -> usize {
 }
 
 /// `account`, if any, is the one for the order's tag.
-#[inline]
+#[inline(always)]
 pub(super) fn place(
     heap: Option<MyHeap>,
     account: Option<MyAccount>,
-    order: Order,
+    order: &Order,
 ) -> Result<Live, Errno> {
-    let Order { layout, label, zeroed, .. } = order;
+    let &Order { layout, label, zeroed, .. } = order;
     if !NATIVE {
         return portable::allocate(layout, label, zeroed);
     }
-    let (mut block, stale) = if let Some(size) = AnyClass::of(layout) {
-        let fresh = heap.ok_or(Errno::NO_MEMORY)?.take_anyway(
-            account,
-            size,
-            label,
-            zeroed && !size.class().is_small(),
-        )?;
-        let stale = if fresh.is_pristine { 0 } else { layout.size() };
-        let stale = Extent::at(fresh.block.address(), stale);
-        (fresh.block, stale)
-    } else {
-        let (taken, is_huge) = match Placement::of(layout, os::page_size()) {
-            Placement::Large(len) => (take_run(heap, order.run(len))?, false),
-            _ => (huge::take(order.mapping(), zeroed)?, true),
-        };
-        (Live::from_run(taken.run, layout.size(), is_huge, order.cohort(), label), taken.stale)
+    match AnyClass::of(layout) {
+        Some(size) => heap.ok_or(Errno::NO_MEMORY)?.take_anyway(account, size, label, zeroed),
+        None => place_alone(heap, order),
+    }
+}
+
+/// Places a block that has pages of its own.
+#[inline(never)]
+fn place_alone(heap: Option<MyHeap>, order: &Order) -> Result<Live, Errno> {
+    let (taken, is_huge) = match Placement::of(order.layout, os::page_size()) {
+        Placement::Large(len) => {
+            let need = order.run(len);
+            let cached = heap.and_then(|heap| heap.depot().take_run(need));
+            (cached.map_or_else(|| pages::take(&need), |run| Ok(Taken::used(run)))?, false)
+        }
+        _ => (huge::take(order.mapping(), order.zeroed)?, true),
     };
-    if zeroed {
-        block.zero(stale);
+    let mut block =
+        Live::from_run(taken.run, order.layout.size(), is_huge, order.cohort(), order.label);
+    if order.zeroed {
+        block.zero(taken.stale);
     }
     Ok(block)
 }
 
-fn take_run(heap: Option<MyHeap>, need: Need) -> Result<Taken, Errno> {
-    heap.map_or_else(|| pages::take(need), |heap| heap.depot().take_run(need))
-}
-
 /// Makes the block fit the order without copying it, if that can be done and is the better choice.
-pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
+#[inline(never)]
+pub(super) fn resize(block: Live, order: &Order) -> Result<Live, Live> {
     let (layout, page) = (order.layout, os::page_size());
     if !NATIVE {
         return portable::resize(block, layout.size());
@@ -135,7 +135,8 @@ pub(super) fn resize(block: Live, order: Order) -> Result<Live, Live> {
 }
 
 /// Makes the block as small as it can be where it is, when there is no memory to move it to.
-pub(super) fn shrink_in_place(block: Live, order: Order) -> Live {
+#[inline(never)]
+pub(super) fn shrink_in_place(block: Live, order: &Order) -> Live {
     let len = placement::run_len(order.layout.size(), os::page_size());
     let (mut block, _) = match NATIVE.then(|| block.content()) {
         Some(Content::Large(_)) => {
@@ -150,10 +151,10 @@ pub(super) fn shrink_in_place(block: Live, order: Order) -> Live {
     block
 }
 
-fn resize_run(run: &mut Run, len: usize, order: Order) -> bool {
+fn resize_run(run: &mut Run, len: usize, order: &Order) -> bool {
     if len > run.len() {
         let growth = Need { align: 1, ..order.run(placement::ample(len) - run.len()) };
-        return pages::extend(run, growth);
+        return pages::extend(run, &growth);
     }
     if run.len() > placement::ample(len) {
         give_back(run.split_off(len));
@@ -168,7 +169,7 @@ fn give_back(run: Run) {
 }
 
 /// Gives the memory back. `account`, if any, is the one that the block was counted in.
-#[inline]
+#[inline(never)]
 pub(super) fn release(block: Live, heap: Option<MyHeap>, account: Option<MyAccount>) {
     if !NATIVE {
         return portable::free(block);

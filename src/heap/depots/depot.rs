@@ -12,7 +12,7 @@ use super::epoch;
 use super::pool::{DEPOTS, Pool, Shelves};
 use crate::heap::pages::{self, Cohort, Need, Taken, purge};
 use crate::heap::spans::{ByAge, ByClass, Class, Content, LockedSpan, Span, Tenant};
-use crate::os::{self, Errno, ForkLock, Guard, Lock, Solo};
+use crate::os::{self, ForkLock, Guard, Lock, Solo};
 use crate::vm::run::Run;
 use crossbeam_utils::CachePadded;
 
@@ -79,10 +79,10 @@ impl Depot {
         Some(Locked { stock: STOCKS[usize::from(self.0) % DEPOTS].try_lock()?, depot: self })
     }
 
-    /// A run from the cache, or else from the page heap. No lock may be held.
-    pub(crate) fn take_run(self, need: Need) -> Result<Taken, Errno> {
-        let cached = self.lock().take_cached(need);
-        cached.map_or_else(|| pages::take(need), |run| Ok(Taken::used(run)))
+    /// A run from the cache. No lock may be held.
+    #[inline(never)]
+    pub(crate) fn take_run(self, need: Need) -> Option<Run> {
+        self.lock().take_cached(need)
     }
 
     /// Keeps a run in the cache, or else gives it to the page heap. No lock may be held.
@@ -243,6 +243,7 @@ impl Locked {
     }
 
     /// Makes a span, and puts it first on its shelf.
+    #[inline(never)]
     pub(super) fn open(&mut self, taken: Taken, class: Class, tenant: Tenant) -> Span {
         // SAFETY: this is that depot's guard.
         let span = unsafe { LockedSpan::open(taken, class, tenant, self.depot.0) };

@@ -3,7 +3,7 @@
 use super::depot::{Depot, Locked};
 use super::pool::Pool;
 use crate::heap::pages::{self, Cohort, Forecast, Need, SLICE};
-use crate::heap::spans::{Class, FreeBlocks, Span, Tenant};
+use crate::heap::spans::{ByClass, Class, FreeBlocks, Span, Tenant};
 use crate::os::Errno;
 
 /// Which blocks a thread wants.
@@ -58,36 +58,60 @@ impl Order {
     }
 }
 
+/// A locked depot that has a free block for an order.
+pub(crate) struct Stocked {
+    locked: Locked,
+    shelf: &'static ByClass,
+    gained: usize,
+}
+
 impl Depot {
-    /// Writes the addresses of free blocks to the start of `out`, which is not empty. Nothing else
-    /// leads to those blocks afterwards. No lock may be held.
-    #[inline]
-    pub(crate) fn take(self, order: Order, out: &mut [usize]) -> Result<Batch, Errno> {
+    /// Locks the depot, and gets it a span for `order` if it has none. No lock may be held.
+    ///
+    /// It is apart from [`Stocked::take`], so that the frames of the two do not add up.
+    #[inline(always)]
+    pub(crate) fn stock(self, order: Order) -> Result<Stocked, Errno> {
         let shelf = &self.shelves(Pool::of(order.tenant)).resident[order.class];
-        let (mut locked, mut batch) =
-            (self.lock(), Batch { count: 0, is_pristine: true, gained: 0 });
-        if shelf.first().is_none() {
-            (locked, batch.gained) = locked.restock(order)?;
+        let (mut locked, mut gained) = (self.lock(), order.class.span_len());
+        if shelf.first().is_some() {
+            gained = 0;
+        } else if let Some(refilled) = locked.restock(order)? {
+            gained = refilled;
+        } else {
+            drop(locked);
+            let taken = pages::take(&order.pages())?;
+            locked = self.lock();
+            locked.open(taken, order.class, order.tenant);
         }
-        while let Some(span) = shelf.first().filter(|_| batch.count < out.len()) {
+        Ok(Stocked { locked, shelf, gained })
+    }
+}
+
+impl Stocked {
+    /// Writes the addresses of free blocks to the start of `out`, which is not empty. Nothing else
+    /// leads to those blocks afterwards.
+    #[inline]
+    pub(crate) fn take(mut self, out: &mut [usize]) -> Batch {
+        let mut batch = Batch { count: 0, is_pristine: true, gained: self.gained };
+        while let Some(span) = self.shelf.first().filter(|_| batch.count < out.len()) {
             let count = span.free_count().min(out.len() - batch.count);
-            batch.is_pristine &= locked.span(span).take(&mut out[batch.count..][..count]);
+            batch.is_pristine &= self.locked.span(span).take(&mut out[batch.count..][..count]);
             batch.count += count;
-            locked.note_taken(span);
+            self.locked.note_taken(span);
         }
-        Ok(batch)
+        batch
     }
 }
 
 impl Locked {
     /// Puts a span on the empty resident shelf, and returns the committed bytes that the tenant gains.
-    /// Memory that is resident comes first, and then holes, and then new pages.
+    /// Memory that is resident comes first, and then holes. `None` means that it takes new pages.
     #[inline(never)]
-    fn restock(mut self, order: Order) -> Result<(Locked, usize), Errno> {
+    fn restock(&mut self, order: Order) -> Result<Option<usize>, Errno> {
         let (pool, class, depot) = (Pool::of(order.tenant), order.class, self.depot);
         // A depot's first span is the one that its threads are allocating from.
         if self.take_from_another(|other| other.shelves(pool).resident[class].last_of_several()) {
-            return Ok((self, 0));
+            return Ok(Some(0));
         }
         let purged = |depot: Depot| depot.shelves(pool).purged[class].first();
         if (purged(depot).is_some() || self.take_from_another(purged))
@@ -99,19 +123,11 @@ impl Locked {
             self.span(span).set_purged_bytes(0);
             self.shelf(span).push_front(span);
             self.renew_age(span);
-            return Ok((self, gained));
+            return Ok(Some(gained));
         }
-        let taken = match self.take_cached(order.pages()) {
-            Some(run) => pages::Taken::used(run),
-            None => {
-                drop(self);
-                let taken = pages::take(order.pages())?;
-                self = depot.lock();
-                taken
-            }
-        };
-        self.open(taken, class, order.tenant);
-        Ok((self, class.span_len()))
+        let Some(run) = self.take_cached(order.pages()) else { return Ok(None) };
+        self.open(pages::Taken::used(run), class, order.tenant);
+        Ok(Some(class.span_len()))
     }
 
     /// Takes over the span that `find` gives for some other depot, and says whether there was one.

@@ -12,6 +12,6 @@ mod holes;
 mod pool;
 
 pub(super) use depot::{Depot, Locked, locks};
-pub(super) use flow::{Batch, Order, give_back};
+pub(super) use flow::{Batch, Order, Stocked, give_back};
 pub(super) use holes::Reach;
 pub(super) use pool::prepare;

@@ -11,6 +11,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::heap::depots::Batch;
 use crate::heap::spans::{Class, FreeBlocks, PerClass, Tenant};
 use crate::os::{self, Solo};
 use crate::tracker::{Slab, Zeroable};
@@ -77,6 +78,7 @@ unsafe impl Zeroable for Bins {}
 
 impl Bins {
     /// Empty bins that nothing else leads to.
+    #[inline(never)]
     pub(super) fn take(tenant: Tenant) -> Option<&'static Bins> {
         let bins = BINS.take()?;
         bins.tenant.set(tenant.bits());
@@ -177,8 +179,13 @@ impl Bins {
         self.tops[class].get() <= self.floors[class].get()
     }
 
-    /// Lets `fill` write addresses to the start of some slots of an empty bin, and say how many.
-    /// It is also told whether the bin has been refilled several times in a row.
+    /// Whether the bin has been refilled several times in a row.
+    #[inline(always)]
+    pub(super) fn is_growing(&self, class: Class) -> bool {
+        self.trends[class].get() >= GROWING - 1
+    }
+
+    /// Lets `fill` write addresses to the start of up to `most` slots of an empty bin.
     ///
     /// # Safety
     /// The bins are this thread's heap's, which it holds. Nothing else leads to those blocks, which are
@@ -187,24 +194,26 @@ impl Bins {
     pub(super) unsafe fn refill(
         &self,
         class: Class,
-        fill: impl FnOnce(&mut [usize], bool) -> usize,
-    ) {
+        most: usize,
+        fill: impl FnOnce(&mut [usize]) -> Batch,
+    ) -> Batch {
         let place = &PLACES[class];
         let trend = if self.trends[class].get() == DRAINING {
             GROWING - 1
         } else {
             self.trends[class].get()
         };
-        let len = (place.len() >> (GROWING - trend)).max(1);
+        let len = (place.len() >> (GROWING - trend)).min(most).max(1);
         // SAFETY: the slots are within the bin, and no other thread reads them while the heap is held.
-        let room = unsafe { std::slice::from_raw_parts_mut(self.slot(place.start), len) };
-        let count = fill(room, trend >= GROWING - 1).min(len);
+        let batch = fill(unsafe { std::slice::from_raw_parts_mut(self.slot(place.start), len) });
+        let top = place.start + batch.count.min(len);
         self.trends[class].set(GROWING.min(trend + 1));
         self.ceilings[class].set(place.end);
         self.floors[class].set(place.start);
-        self.tops[class].set(place.start + count);
-        // SAFETY: the bins are this thread's heap's, and `count` is at most the bin's length.
-        unsafe { self.note_latest(class, place.start + count) };
+        self.tops[class].set(top);
+        // SAFETY: the bins are this thread's heap's, and the top is within the bin or at its end.
+        unsafe { self.note_latest(class, top) };
+        batch
     }
 
     /// Makes room in a full bin. `give` gets the older half of its blocks, or all after a flush.

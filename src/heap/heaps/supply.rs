@@ -6,7 +6,7 @@ use super::account::Account;
 use super::bins::{BINS, Bins};
 use super::heap::MAX_DEDICATED;
 use super::held::{Held, Holder};
-use crate::heap::depots::{self, Batch, Depot, Order, epoch};
+use crate::heap::depots::{self, Batch, Depot, Order, Stocked, epoch};
 use crate::heap::spans::{Class, FreeBlocks, Lifetime, Mark, Tenant};
 use crate::os::{self, Errno};
 use crate::tracker::{Counts, MAX_LAG, TagId, tags};
@@ -39,14 +39,14 @@ pub(super) fn lend_directly(tenant: Tenant, bytes: usize) {
 }
 
 impl Held {
-    #[inline]
+    #[inline(never)]
     pub(super) fn shared_bins(&self, lifetime: Lifetime) -> Option<&'static Bins> {
         let link = &self.shared[lifetime as usize];
         link.get().or_else(|| Bins::take(Tenant::Shared(lifetime)).inspect(|it| link.set(Some(it))))
     }
 
     /// The bins for the dedicated spans of a lasting tag, unless the heap has too many of those.
-    #[inline]
+    #[inline(never)]
     pub(super) fn own_bins(&self, account: &'static Account) -> Option<&'static Bins> {
         account.own.get().or_else(|| {
             let tag = account.shard.tag();
@@ -65,14 +65,14 @@ impl Held {
     }
 
     /// The bins that the account's new blocks come from.
-    #[inline]
+    #[inline(never)]
     pub(super) fn bins_to_allocate_from(&self, account: &'static Account) -> Option<&'static Bins> {
         let own = deserves_spans(account).then(|| self.own_bins(account)).flatten();
         own.or_else(|| self.shared_bins(Lifetime::of(account.shard.tag())))
     }
 
     /// Like `lend_directly`. The shard saves the heap's thread the tag's lock, which other threads need.
-    #[inline]
+    #[inline(never)]
     fn lend(&self, bins: &Bins, account: Option<&Account>, bytes: usize) {
         match account.filter(|_| self.holder == Holder::Owner) {
             Some(account) if bytes != 0 && !bins.tenant().is_shared() => {
@@ -92,7 +92,7 @@ impl Held {
     }
 
     /// Gives an empty bin of this heap up to `most` blocks. `account` is that of dedicated bins.
-    #[inline]
+    #[inline(always)]
     pub(super) fn refill(
         &self,
         bins: &Bins,
@@ -100,24 +100,25 @@ impl Held {
         class: Class,
         most: usize,
     ) -> Result<Batch, Errno> {
+        let order = Order { tenant: bins.tenant(), class, is_growing: bins.is_growing(class) };
+        let batch = self.fill(bins, class, most, self.depot().stock(order)?);
+        self.lend(bins, account, batch.gained);
+        Ok(batch)
+    }
+
+    /// The depot was stocked for that class, and for the tenant of `bins`.
+    #[inline(never)]
+    fn fill(&self, bins: &Bins, class: Class, most: usize, depot: Stocked) -> Batch {
         self.insist_on_owner();
-        let mut result = Err(Errno::NO_MEMORY);
         // SAFETY: the heap's thread holds it, and the depot gives up blocks of that tenant and class.
-        unsafe {
-            bins.refill(class, |room, is_growing| {
-                let (order, len) =
-                    (Order { tenant: bins.tenant(), class, is_growing }, room.len().min(most));
-                result = self.depot().take(order, &mut room[..len]);
-                result.map_or(0, |batch| batch.count)
-            });
-        }
-        result.inspect(|batch| self.lend(bins, account, batch.gained))
+        unsafe { bins.refill(class, most, |room| depot.take(room)) }
     }
 
     /// Gives the next block of a bin back to its span if another depot has that.
     ///
     /// Such a block may share a cache line with those of another thread, and one that is allocated and
     /// freed over and over would stay for good. Slow calls meet the busiest blocks first.
+    #[inline(never)]
     pub(super) fn send_stranger_home(&self, bins: &Bins, account: Option<&Account>, class: Class) {
         self.insist_on_owner();
         let is_stranger = |blocks: &FreeBlocks| {

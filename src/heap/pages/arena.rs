@@ -90,17 +90,6 @@ pub(super) const UNUSED: Want = Want { column: 11, amount: 1 };
 /// The pages of the longest stretch, and of the longest that starts on a slice.
 type Longest = [u16; 2];
 
-/// What taking pages into use came to.
-pub(super) struct Commit {
-    /// With an opening, it also has the rest of those granules.
-    pub run: Run,
-    /// Outside this part the pages that were asked for hold zeroes.
-    pub stale: Extent,
-    /// The bytes that were not committed before.
-    pub fresh: usize,
-    pub opening: Option<Opening>,
-}
-
 /// The advice that moves the window. Give it, and then call [`Arena::end_opening`].
 #[derive(Clone, Copy)]
 pub(super) struct Opening {
@@ -188,6 +177,7 @@ impl Arena {
         self.lazy.count_ones() as usize * HUGE_PAGE
     }
 
+    #[inline(never)]
     pub(super) fn committed_bytes(&self, extent: Extent) -> usize {
         self.committed.count(self.pages(extent)) * PAGE
     }
@@ -207,23 +197,20 @@ impl Arena {
         })
     }
 
-    /// Takes free pages into use. If huge pages could be had for them, `may_open` decides.
-    pub(super) fn take(
-        &mut self,
-        extent: Extent,
-        may_open: impl FnOnce() -> bool,
-    ) -> Result<Commit, Errno> {
-        let opening = self.plan_opening(extent).filter(|_| may_open());
+    /// Takes free pages into use, once they are committed. With an opening, the run also has the rest of
+    /// those granules. Outside the extent that is returned too, the pages that were asked for hold zeroes.
+    #[inline(never)]
+    pub(super) fn take(&mut self, extent: Extent, opening: Option<Opening>) -> (Run, Extent) {
         let taken = opening.map_or(extent, |it| extent.hull(it.open));
-        let fresh = self.commit(taken)?;
         self.huge |= opening.map_or(0, |it| self.granules(it.open));
         let pages = self.pages(extent);
         let first = self.touched.next(pages.start, true).min(pages.end);
         let stale = self.addresses(first..self.touched.after_last(pages.end, true).max(first));
         self.touched.set(pages, true);
-        Ok(Commit { run: self.remove_free(self.pages(taken)), stale, fresh, opening })
+        (self.remove_free(self.pages(taken)), stale)
     }
 
+    #[inline(never)]
     pub(super) fn give_back(&mut self, run: Run) {
         let pages = self.pages(run.into_extent());
         if self.free.next(pages.start, true) < pages.end {
@@ -238,6 +225,7 @@ impl Arena {
         self.find_idle(pages);
     }
 
+    #[inline(never)]
     fn remove_free(&mut self, pages: Range<usize>) -> Run {
         if self.free.next(pages.start, false) < pages.end {
             os::die(format_args!("internal error: pages in use were taken again"));
@@ -252,6 +240,7 @@ impl Arena {
     }
 
     /// Makes those of `pages` idle that are free and committed.
+    #[inline(never)]
     fn find_idle(&mut self, pages: Range<usize>) {
         self.idle_pages -= self.idle.count(pages.clone());
         self.idle.assign(pages.clone(), |at| self.free.word(at) & self.committed.word(at));
@@ -309,7 +298,9 @@ impl Arena {
         Ok(fresh)
     }
 
-    fn plan_opening(&self, extent: Extent) -> Option<Opening> {
+    /// How the window would have to move for `extent` to get huge pages, if it can and is not there.
+    #[inline(never)]
+    pub(super) fn plan_opening(&self, extent: Extent) -> Option<Opening> {
         if self.zone != Zone::Dense || self.committed_bytes(extent) == extent.len() {
             return None;
         }
@@ -343,6 +334,7 @@ impl Arena {
     }
 
     /// Takes the highest idle pages out, at most a granule of them, to be discarded and given back.
+    #[inline(never)]
     pub(super) fn take_idle(&mut self, grain: Grain) -> Option<(Run, Cut)> {
         let top = self.purgeable(grain).checked_ilog2()? as usize;
         let pages = if self.free.groups_with(false) >> top & 1 == 0 {
@@ -356,6 +348,7 @@ impl Arena {
     }
 
     /// Prepares for the discarding of `extent`.
+    #[inline(never)]
     pub(super) fn begin_purge(&self, extent: Extent) -> Cut {
         let is_cut = |page: &usize| {
             let page = Extent::at(*page, PAGE);
@@ -415,6 +408,7 @@ impl Item for Arena {
         self.extent
     }
 
+    #[inline(never)]
     fn offers(&self) -> Offers {
         let mut offers = Offers::default();
         for among in [Among::Idle, Among::All] {

@@ -101,6 +101,12 @@ pub(crate) fn reserved() -> usize {
     books.reserved.iter().sum::<usize>() + books.kept.bytes()
 }
 
+#[cold]
+fn in_no_arena(extent: Extent) -> ! {
+    let start = extent.start;
+    os::die(format_args!("the pages at {start:#x} are in no arena: was a block freed twice?"))
+}
+
 impl Books {
     pub(super) fn level(&self) -> Level {
         Level {
@@ -117,7 +123,12 @@ impl Books {
         self.reserved[zone as usize]
     }
 
+    pub(super) fn arena(&self, pick: Pick) -> Option<&Arena> {
+        self.arenas.get(pick)
+    }
+
     /// Lets `change` work on the arena for `pick`, if there is one.
+    #[inline(always)]
     pub(super) fn with_arena<R>(
         &mut self,
         pick: Pick,
@@ -134,17 +145,13 @@ impl Books {
     }
 
     /// Like `with_arena`, for the arena in which `extent` is in use.
+    #[inline(always)]
     pub(super) fn with_arena_of<R>(
         &mut self,
         extent: Extent,
         change: impl FnOnce(&mut Arena) -> R,
     ) -> R {
-        self.with_arena(Pick::Holding(extent.start), change).unwrap_or_else(|| {
-            os::die(format_args!(
-                "the pages at {:#x} are in no arena: was a block freed twice?",
-                extent.start
-            ))
-        })
+        self.with_arena(Pick::Holding(extent.start), change).unwrap_or_else(|| in_no_arena(extent))
     }
 
     /// Whether more is idle than the process may withhold from a system that is short of memory.

@@ -155,6 +155,7 @@ impl Guesser {
         filled
     }
 
+    #[inline(never)]
     pub(super) fn guess(&self, forecast: Forecast, is_written: Written) -> Fill {
         let cohort = match forecast {
             Forecast::Filled => return Fill::Dense,
@@ -177,6 +178,7 @@ impl Guesser {
     }
 
     /// `block` was placed as `fill` says, which committed `fresh` bytes in and around it.
+    #[inline(never)]
     pub(super) fn note_taken(&self, forecast: Forecast, fill: Fill, block: Extent, fresh: usize) {
         let (Forecast::Like(cohort) | Forecast::Grown(cohort, _)) = forecast else { return };
         let history = self.history(cohort);

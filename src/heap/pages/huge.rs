@@ -33,6 +33,7 @@ impl Need {
     }
 
     /// The block is now `block`, for which `taken` more bytes are out, `fresh` of them newly mapped.
+    #[inline(never)]
     fn note(self, fill: Fill, block: Extent, taken: usize, fresh: usize, may_learn: bool) {
         let mut books = books::lock();
         books.in_use += taken;

@@ -53,6 +53,7 @@ impl<T: Item> Node<T> {
     }
 
     /// Where the item for `pick` is, as seen from this one.
+    #[inline(never)]
     fn direction(&self, pick: Pick) -> Ordering {
         let prefer = |want: Want, first: Ordering| {
             if offers(&self.children[usize::from(first.is_gt())], want) {
@@ -83,11 +84,26 @@ impl<T: Item> Index<T> {
         offers(&self.0, want)
     }
 
+    pub(super) fn get(&self, pick: Pick) -> Option<&T> {
+        // Where no item has what is wanted, the search ends below a leaf.
+        let mut node = self.0.as_ref()?;
+        loop {
+            match node.direction(pick) {
+                Ordering::Equal => return Some(&node.item),
+                side => node = node.children[usize::from(side.is_gt())].as_ref()?,
+            }
+        }
+    }
+
     /// Lets `change` work on the item for `pick`, if there is one.
+    #[inline(always)]
     pub(super) fn update<R>(&mut self, pick: Pick, change: impl FnOnce(&mut T) -> R) -> Option<R> {
-        let (mut change, mut result) = (Some(change), None);
-        descend(&mut self.0, &pick, &mut |item| result = change.take().map(|change| change(item)));
-        result
+        let change = |item: &mut T, summary: &mut OfferSummary| {
+            let result = change(item);
+            summary.own = item.offers();
+            result
+        };
+        avl::update(&mut self.0, |node| node.direction(pick), change)
     }
 
     /// The lowest item that ends after `address`.
@@ -101,33 +117,12 @@ impl<T: Item> Index<T> {
     }
 
     pub(super) fn remove(&mut self, pick: Pick) -> Option<&'static mut Node<T>> {
-        let start = self.update(pick, |item| item.extent().start)?;
-        avl::remove(&mut self.0, start)
+        avl::remove(&mut self.0, |node| node.direction(pick))
     }
 }
 
 fn offers<T>(tree: &Subtree<T, OfferSummary>, want: Want) -> bool {
     tree.as_ref().is_some_and(|node| usize::from(node.summary.best[want.column]) >= want.amount)
-}
-
-/// Neither the closure nor its result is in this frame, so a deep tree takes little stack.
-fn descend<T: Item>(
-    tree: &mut Subtree<T, OfferSummary>,
-    pick: &Pick,
-    change: &mut dyn FnMut(&mut T),
-) {
-    if matches!(*pick, Pick::Highest(want) | Pick::Lowest(want) if !offers(tree, want)) {
-        return;
-    }
-    let Some(node) = tree else { return };
-    match node.direction(*pick) {
-        Ordering::Equal => {
-            change(&mut node.item);
-            node.summary.own = node.item.offers();
-        }
-        side => descend(&mut node.children[usize::from(side.is_gt())], pick, change),
-    }
-    node.measure();
 }
 
 #[cfg(test)]
@@ -168,7 +163,7 @@ mod tests {
             }
             let want = Want { column: 3, amount: random.usize(1..1100) };
             let fits = || model.iter().filter(|it| usize::from(*it.1) >= want.amount);
-            let mut find = |pick| index.update(pick, |it| it.0);
+            let find = |pick| index.get(pick).map(|it| it.0);
             assert_eq!(find(Pick::Lowest(want)), fits().next().map(|it| *it.0));
             assert_eq!(find(Pick::Highest(want)), fits().next_back().map(|it| *it.0));
             let after = model.range(start..).next().map(|it| *it.0);

@@ -3,6 +3,9 @@
 //! One lock covers its books, and it is private. Every system call is made outside it, on pages that
 //! were first taken out of the books, so no thread waits for another's call.
 //! A second lock lets one thread at a time give advice about the arenas: see [`Advising`].
+//!
+//! An allocation's deepest calls are here, on a stack that may be small. So the steps of a job are functions
+//! that are not inlined, whose frames lie side by side and do not add up. `tests/life/stacks.rs` measures that.
 
 mod arena;
 mod bitmap;

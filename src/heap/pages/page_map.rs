@@ -11,6 +11,7 @@ use crate::os::{self, Errno, Extent, ForkLock, Lock, Solo};
 use crate::tracker::space::{Change, Origin};
 use crate::tracker::{TagId, Zeroable};
 use crate::vm::mapping::{self, Fresh, Purpose};
+use std::ops::Range;
 
 pub(crate) const DESCRIPTOR: usize = 128;
 const MARK: usize = size_of::<u32>();
@@ -84,29 +85,37 @@ impl Place {
     }
 }
 
-/// The marks and the descriptors of `extent`, as two parts of each leaf that has some.
-fn parts(extent: Extent) -> impl Iterator<Item = Extent> {
-    let leaves = extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN);
-    let parts = leaves.map(move |index| extent.within(Extent::at(index * LEAF_SPAN, LEAF_SPAN)));
-    parts.filter_map(|part| Some((Place::find(part.start)?, part.len() / SLICE))).flat_map(
-        |(first, slices)| {
-            [
-                Extent::at(first.of_mark(), slices * MARK),
-                Extent::at(first.of_descriptor(), slices * DESCRIPTOR),
-            ]
-        },
-    )
+/// The indices of the leaves that describe `extent`.
+fn leaves(extent: Extent) -> Range<usize> {
+    extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN)
+}
+
+/// The marks and the descriptors of `extent` in one leaf. Both are empty if that does not exist.
+fn parts(extent: Extent, leaf: usize) -> [Extent; 2] {
+    let part = extent.within(Extent::at(leaf * LEAF_SPAN, LEAF_SPAN));
+    let (Some(first), slices) = (Place::find(part.start), part.len() / SLICE) else {
+        return [Extent::EMPTY; 2];
+    };
+    [
+        Extent::at(first.of_mark(), slices * MARK),
+        Extent::at(first.of_descriptor(), slices * DESCRIPTOR),
+    ]
 }
 
 /// Makes the descriptors for `extent` exist. They start as zeroes.
 pub(super) fn cover(extent: Extent) -> Result<(), Errno> {
-    (extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN)).try_for_each(add_leaf)?;
-    parts(extent).try_for_each(|part| mapping::note(part.widened(os::page_size()), Change::Commit))
+    for index in leaves(extent) {
+        add_leaf(index)?;
+        for part in parts(extent, index) {
+            mapping::note(part.widened(os::page_size()), Change::Commit)?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives `extent` descriptors that stay zero, without recording anything.
 pub(crate) fn cover_unrecorded(extent: Extent) -> Result<(), Errno> {
-    for index in extent.start / LEAF_SPAN..extent.end.div_ceil(LEAF_SPAN) {
+    for index in leaves(extent) {
         let root = ROOT.get(index).ok_or(Errno::NO_MEMORY)?;
         // Its holder waits for the space lock, which the interrupted caller may have.
         let _growth = GROWTH.try_lock();
@@ -119,6 +128,7 @@ pub(crate) fn cover_unrecorded(extent: Extent) -> Result<(), Errno> {
     Ok(())
 }
 
+#[inline(never)]
 fn add_leaf(index: usize) -> Result<(), Errno> {
     let root = ROOT.get(index).ok_or(Errno::NO_MEMORY)?;
     // Pairs with the store below.
@@ -143,7 +153,8 @@ fn add_leaf(index: usize) -> Result<(), Errno> {
 
 /// Frees the descriptors of an arena that holds no block and is about to be unmapped.
 pub(super) fn uncover(arena: Extent) {
-    for part in parts(arena).map(|part| part.narrowed(os::page_size())) {
+    for part in leaves(arena).flat_map(|leaf| parts(arena, leaf)) {
+        let part = part.narrowed(os::page_size());
         // SAFETY: these pages hold only the arena's entries, which may become zeroes at any time.
         if !part.is_empty() && unsafe { os::discard(part) }.is_ok() {
             // Without metadata for the record they go on counting as committed.

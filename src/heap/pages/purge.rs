@@ -22,25 +22,42 @@ fn step(_: &Advising, mut books: Guard<'_, Books>, grain: Grain, zeroes: &Zeroes
     if let Some(tail) = books.kept.shed(STEP) {
         return Some(release(books, tail));
     }
+    let (mut run, bytes, closed) = begin_step(books, grain)?;
+    let extent = run.extent();
+    discard(&mut run, extent, **zeroes);
+    end_step(run, closed);
+    Some(bytes)
+}
+
+/// Returns the pages to discard, how many bytes are no longer idle, and whether the window was closed.
+#[inline(never)]
+fn begin_step(mut books: Guard<'_, Books>, grain: Grain) -> Option<(Run, usize, bool)> {
     let before = books.idle_in_arenas();
-    let mut take =
-        |grain: Grain| books.with_arena(Pick::Lowest(grain.want()), |it| it.take_idle(grain))?;
-    let (mut run, cut) = take(Grain::Coarse).or_else(|| take(grain))?;
+    let (run, cut) =
+        take_idle(&mut books, Grain::Coarse).or_else(|| take_idle(&mut books, grain))?;
     let bytes = before - books.idle_in_arenas();
     drop(books);
-    let (extent, closed) = (run.extent(), advise(cut));
-    discard(&mut run, extent, **zeroes);
+    Some((run, bytes, advise(cut)))
+}
+
+#[inline(never)]
+fn end_step(run: Run, closed: bool) {
+    let extent = run.extent();
     books::lock().with_arena_of(extent, |arena| {
         arena.end_purge(extent, closed);
         arena.give_back_purged(run);
     });
-    Some(bytes)
+}
+
+#[inline(never)]
+fn take_idle(books: &mut Books, grain: Grain) -> Option<(Run, Cut)> {
+    books.with_arena(Pick::Lowest(grain.want()), |it| it.take_idle(grain))?
 }
 
 /// Lets the system take one idle granule if it needs to, and says whether there was one.
+#[inline(never)]
 fn lazy_step(_: &Advising, mut books: Guard<'_, Books>) -> bool {
-    let taken = books.with_arena(Pick::Lowest(Grain::Lazy.want()), |it| it.take_idle(Grain::Lazy));
-    let Some((mut run, _)) = taken.flatten() else { return false };
+    let Some((mut run, _)) = take_idle(&mut books, Grain::Lazy) else { return false };
     drop(books);
     run.discard_lazily();
     books::lock().with_arena_of(run.extent(), |arena| arena.give_back_lazy(run));
@@ -55,6 +72,7 @@ fn release(books: Guard<'_, Books>, mapping: Run) -> usize {
 }
 
 /// Says whether it closed the window.
+#[inline(never)]
 fn advise(cut: Cut) -> bool {
     let closed = !cut.close.is_empty() && os::use_huge_pages(cut.close, false).is_ok();
     // A part of a huge page that is discarded leaves the RSS, but the kernel keeps it, and charges the
@@ -67,29 +85,49 @@ fn advise(cut: Cut) -> bool {
 
 /// Discards and uncommits as much of `part` as it can.
 fn discard(run: &mut Run, part: Extent, zeroes: bool) {
-    if run.discard(part).is_ok() {
-        return books::lock().with_arena_of(part, |arena| arena.uncommit(part, zeroes));
+    // A locked page fails the whole call, so a piece that fails is halved, down to one slice.
+    let mut piece = part;
+    while !piece.is_empty() {
+        let middle = (piece.start + piece.len() / 2) / SLICE * SLICE;
+        if run.discard(piece).is_ok() {
+            uncommit(piece, zeroes);
+        } else if middle > piece.start {
+            piece.end = middle;
+            continue;
+        }
+        piece = Extent::at(piece.end, 2 * piece.len()).within(part);
     }
-    // A locked page fails the whole call, so the halves are tried in turn.
-    let middle = (part.start + part.len() / 2) / SLICE * SLICE;
-    if middle > part.start {
-        discard(run, Extent { end: middle, ..part }, zeroes);
-        discard(run, Extent { start: middle, ..part }, zeroes);
-    }
+}
+
+#[inline(never)]
+fn uncommit(part: Extent, zeroes: bool) {
+    books::lock().with_arena_of(part, |arena| arena.uncommit(part, zeroes));
 }
 
 /// Purges pages of a span that no block needs, and returns how many of their bytes are not committed.
 pub(crate) fn hole(_: &Advising, hole: &mut Run) -> usize {
     let extent = hole.extent();
-    let (before, cut) = books::lock().with_arena_of(extent, |arena| {
-        let committed = arena.committed_bytes(extent);
-        (committed, (committed > 0).then(|| arena.begin_purge(extent)))
-    });
-    let closed = cut.map(advise);
-    if cut.is_some() {
+    let (before, closed) = begin_hole(extent);
+    if closed.is_some() {
         // The span may write here again, so the pages must not pass for zeroes.
         discard(hole, extent, false);
     }
+    extent.len() - end_hole(extent, before, closed)
+}
+
+/// Returns the hole's committed bytes, and if there are any, whether the window was closed.
+#[inline(never)]
+fn begin_hole(extent: Extent) -> (usize, Option<bool>) {
+    let (committed, cut) = books::lock().with_arena_of(extent, |arena| {
+        let committed = arena.committed_bytes(extent);
+        (committed, (committed > 0).then(|| arena.begin_purge(extent)))
+    });
+    (committed, cut.map(advise))
+}
+
+/// Returns the bytes that are still committed.
+#[inline(never)]
+fn end_hole(extent: Extent, before: usize, closed: Option<bool>) -> usize {
     let mut books = books::lock();
     let after = books.with_arena_of(extent, |arena| {
         closed.inspect(|closed| arena.end_purge(extent, *closed));
@@ -98,7 +136,7 @@ pub(crate) fn hole(_: &Advising, hole: &mut Run) -> usize {
     books.holes += before.saturating_sub(after);
     books.retention.note_hole(before.saturating_sub(after));
     books.note_level();
-    extent.len() - after
+    after
 }
 
 /// Purges up to about `most` bytes of what `goal` asks for, unless another thread is purging.
@@ -135,6 +173,7 @@ pub(crate) fn excess(freed: usize) {
 }
 
 /// Keeps `fresh` bytes that had to be committed from adding to the peak, since idle ones were of no use.
+#[inline(never)]
 pub(super) fn make_up_for(fresh: usize) {
     let mut shed = 0;
     while shed < fresh {

@@ -4,7 +4,7 @@
 //! the arenas that suit its [`Fill`]. Free neighbours are one stretch by construction, so splitting
 //! and coalescing are bit operations.
 
-use super::arena::{self, Among, Arena, Commit, Fit, Opening, Zone};
+use super::arena::{self, Among, Arena, Fit, Opening, Zone};
 use super::books::{self, Advising, Books};
 use super::fill::{Cohort, Fill, Forecast, GUESSER};
 use super::index::Pick;
@@ -45,25 +45,27 @@ pub(super) fn is_written(page: usize) -> bool {
     [page, page + 4].into_iter().any(|half| os::holds(half, 0) == Some(false))
 }
 
+type Locked = Guard<'static, Books>;
+
 /// Where one request looks, and whether it tries for huge pages.
 struct Plan {
     fit: Fit,
     fill: Fill,
     zone: Zone,
-    /// Where the run was found.
-    start: usize,
-    /// It is taken if the window has to move.
-    advising: Option<Advising>,
+    /// It is set if the window has to move.
+    opening: Option<(Opening, Advising)>,
 }
 
 impl Plan {
-    fn new(books: &Books, need: Need, fill: Fill) -> Plan {
+    fn new(books: &Books, need: &Need, fill: Fill) -> Plan {
         let earned = fill == Fill::Dense && books.retention.is_growing(need.len);
         let zone = if huge_pages::are_wanted(earned) { Zone::Dense } else { Zone::Sparse };
-        Plan { fit: Fit { len: need.len, align: need.align }, fill, zone, start: 0, advising: None }
+        Plan { fit: Fit { len: need.len, align: need.align }, fill, zone, opening: None }
     }
 
-    fn take(&mut self, books: &mut Books) -> Option<Result<Commit, Errno>> {
+    /// Where the run can start.
+    #[inline(never)]
+    fn find(&self, books: &Books) -> Option<usize> {
         let is_sparse = self.zone == Zone::Sparse && self.fill == Fill::Sparse;
         // The rest of the latest huge page is idle too, and is left for runs that will fill it.
         let may_use_huge = self.fill == Fill::Dense || books.idle_in_arenas() > HUGE_PAGE;
@@ -72,32 +74,60 @@ impl Plan {
             Some((Zone::Sparse, Among::Idle)).filter(|_| !is_sparse),
             Some((self.zone, Among::All)),
         ];
-        places.into_iter().flatten().find_map(|(zone, among)| self.take_in(books, zone, among))
+        places.into_iter().flatten().find_map(|(zone, among)| self.find_in(books, zone, among))
     }
 
-    fn take_in(
-        &mut self,
-        books: &mut Books,
-        zone: Zone,
-        among: Among,
-    ) -> Option<Result<Commit, Errno>> {
+    #[inline(never)]
+    fn find_in(&self, books: &Books, zone: Zone, among: Among) -> Option<usize> {
         // Linux hands out falling addresses, so the highest arena is the oldest.
-        books.with_arena(Pick::Highest(self.fit.want(zone, among)), |arena| {
-            Some(self.take_at(arena, arena.find(self.fit, among)?))
-        })?
+        let arena = books.arena(Pick::Highest(self.fit.want(zone, among)))?;
+        Some(arena.find(self.fit, among)?.start)
     }
 
-    fn take_at(&mut self, arena: &mut Arena, extent: Extent) -> Result<Commit, Errno> {
-        self.start = extent.start;
-        arena.take(extent, || {
-            self.advising = (self.zone == Zone::Dense).then(Advising::try_begin).flatten();
-            self.advising.is_some()
+    /// Adds arenas until the run has a place. The lock is open meanwhile.
+    #[inline(never)]
+    fn grow(&self, mut books: Locked) -> Result<(Locked, usize), Errno> {
+        let room = self.fit.room().next_multiple_of(SLICE);
+        // Each arena doubles its zone.
+        let doubling = books.reserved_for(self.zone).max(2 * room).clamp(MIN_ARENA, arena::MAX_LEN);
+        let unit = if self.zone == Zone::Dense { 2 * HUGE_PAGE } else { SLICE };
+        let (mut len, mut zone) = (doubling.next_multiple_of(unit), self.zone);
+        loop {
+            drop(books);
+            let fresh = map_arena(len, zone);
+            books = books::lock();
+            let added = fresh.and_then(|it| books.add_arena(it, zone));
+            // If the address space is short, room in the other zone comes next, and then smaller arenas.
+            let zones = [zone, Zone::Dense, Zone::Sparse];
+            if let Some(start) = zones.iter().find_map(|it| self.find_in(&books, *it, Among::All)) {
+                return Ok((books, start));
+            }
+            match added {
+                Err(errno) if len == room => return Err(errno),
+                Err(_) => (len, zone) = (room.max((len / 2).next_multiple_of(SLICE)), Zone::Sparse),
+                Ok(()) => {}
+            }
+        }
+    }
+
+    /// Commits the run's pages, and the rest of any huge page that it opens, since later runs find that
+    /// resident. Returns how many bytes were not committed before.
+    #[inline(never)]
+    fn commit(&mut self, books: &mut Books, start: usize) -> Result<usize, Errno> {
+        let extent = Extent::at(start, self.fit.len);
+        books.with_arena_of(extent, |arena| {
+            let opening = (self.zone == Zone::Dense).then(|| arena.plan_opening(extent)).flatten();
+            self.opening = opening.and_then(|it| Some((it, Advising::try_begin()?)));
+            arena.commit(self.opening.as_ref().map_or(extent, |it| extent.hull(it.0.open)))
         })
     }
 
-    /// Opens the lock, makes the system calls that `commit` asks for, and returns the run.
-    fn finish(self, mut books: Guard<'_, Books>, commit: Commit) -> Run {
-        let Commit { mut run, fresh, opening, .. } = commit;
+    /// Takes the committed pages, opens the lock, and moves the window if that was planned.
+    #[inline(never)]
+    fn finish(&mut self, mut books: Locked, start: usize, fresh: usize) -> Taken {
+        let (extent, (opening, advising)) =
+            (Extent::at(start, self.fit.len), self.opening.take().unzip());
+        let (mut run, stale) = books.with_arena_of(extent, |arena| arena.take(extent, opening));
         books.in_use += self.fit.len;
         note_commit(&mut books, fresh);
         if self.fill == Fill::Dense {
@@ -108,7 +138,7 @@ impl Plan {
             let closed = !close.is_empty() && os::use_huge_pages(close, false).is_ok();
             // A huge page cannot come where there is a table of small ones, which this frees.
             let _ = (run.discard(open), os::use_huge_pages(open, true));
-            let mut wanted = run.split_off(self.start - run.extent().start);
+            let mut wanted = run.split_off(start - run.extent().start);
             let margins = [wanted.split_off(self.fit.len), std::mem::replace(&mut run, wanted)];
             books = books::lock();
             books.with_arena_of(open, |arena| {
@@ -117,11 +147,8 @@ impl Plan {
             });
         }
         books.note_level();
-        drop((books, self.advising));
-        if fresh > 0 {
-            purge::make_up_for(fresh);
-        }
-        run
+        drop((books, advising));
+        Taken { run, stale }
     }
 }
 
@@ -129,42 +156,30 @@ fn note_commit(books: &mut Books, fresh: usize) {
     books.retention.note_commit(fresh.saturating_sub(books.kept.bytes()));
 }
 
-pub(crate) fn take(need: Need) -> Result<Taken, Errno> {
+#[inline(never)]
+pub(crate) fn take(need: &Need) -> Result<Taken, Errno> {
     let fill = GUESSER.guess(need.forecast, &is_written);
     let mut books = books::lock();
     let mut plan = Plan::new(&books, need, fill);
-    let mut found = plan.take(&mut books);
-    let room = plan.fit.room().next_multiple_of(SLICE);
-    // Each arena doubles its zone.
-    let doubling = books.reserved_for(plan.zone).max(2 * room).clamp(MIN_ARENA, arena::MAX_LEN);
-    let unit = if plan.zone == Zone::Dense { 2 * HUGE_PAGE } else { SLICE };
-    let (mut len, mut zone) = (doubling.next_multiple_of(unit), plan.zone);
-    let commit = loop {
-        if let Some(found) = found {
-            break found?;
-        }
-        drop(books);
-        let fresh = map_arena(len, zone);
-        books = books::lock();
-        let added = fresh.and_then(|it| books.add_arena(it, zone));
-        // If the address space is short, room in the other zone comes next, and then smaller arenas.
-        let zones = [zone, Zone::Dense, Zone::Sparse];
-        found = zones.into_iter().find_map(|zone| plan.take_in(&mut books, zone, Among::All));
-        match added {
-            Err(errno) if found.is_none() && len == room => return Err(errno),
-            Err(_) => (len, zone) = (room.max((len / 2).next_multiple_of(SLICE)), Zone::Sparse),
-            Ok(()) => {}
+    let start = match plan.find(&books) {
+        Some(start) => start,
+        None => {
+            let start;
+            (books, start) = plan.grow(books)?;
+            start
         }
     };
-    // A run pays for all of a huge page that it opens, since later runs find the rest resident.
-    let (mut fresh, mut stale) = (commit.fresh, commit.stale);
-    let mut run = plan.finish(books, commit);
-    if fill == Fill::Sparse && !stale.is_empty() && run.discard(stale).is_ok() {
-        fresh = run.len();
-        stale = if os::discard_zeroes() { Extent::EMPTY } else { stale };
+    let mut fresh = plan.commit(&mut books, start)?;
+    let mut taken = plan.finish(books, start, fresh);
+    if fresh > 0 {
+        purge::make_up_for(fresh);
     }
-    GUESSER.note_taken(need.forecast, fill, run.extent(), fresh);
-    Ok(Taken { run, stale })
+    if fill == Fill::Sparse && !taken.stale.is_empty() && taken.run.discard(taken.stale).is_ok() {
+        fresh = taken.run.len();
+        taken.stale = if os::discard_zeroes() { Extent::EMPTY } else { taken.stale };
+    }
+    GUESSER.note_taken(need.forecast, fill, taken.run.extent(), fresh);
+    Ok(taken)
 }
 
 #[inline(never)]
@@ -177,19 +192,23 @@ fn map_arena(len: usize, zone: Zone) -> Result<Fresh, Errno> {
 }
 
 /// Lengthens a run by `need`, if the pages after it are free and suit.
-pub(crate) fn extend(run: &mut Run, need: Need) -> bool {
+pub(crate) fn extend(run: &mut Run, need: &Need) -> bool {
     let fill = GUESSER.guess(need.forecast, &is_written);
     let mut books = books::lock();
     let (mut plan, next) = (Plan::new(&books, need, fill), Extent::at(run.extent().end, need.len));
-    let taken = books.with_arena_of(run.extent(), |arena| {
+    let suits = |arena: &Arena| {
         // A copy to the right kind of pages costs less than this much of the wrong kind.
-        let suits =
-            || arena.zone == plan.zone || next.len() - arena.committed_bytes(next) < HUGE_PAGE;
-        (arena.is_free(next) && suits()).then(|| plan.take_at(arena, next).ok())?
-    });
-    let Some(commit) = taken else { return false };
-    let fresh = commit.fresh;
-    run.append(plan.finish(books, commit));
+        arena.is_free(next)
+            && (arena.zone == plan.zone || next.len() - arena.committed_bytes(next) < HUGE_PAGE)
+    };
+    if !books.arena(Pick::Holding(run.extent().start)).is_some_and(suits) {
+        return false;
+    }
+    let Ok(fresh) = plan.commit(&mut books, next.start) else { return false };
+    run.append(plan.finish(books, next.start, fresh).run);
+    if fresh > 0 {
+        purge::make_up_for(fresh);
+    }
     GUESSER.note_taken(need.forecast, fill, run.extent(), fresh);
     true
 }

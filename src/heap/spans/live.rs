@@ -42,6 +42,7 @@ impl Live {
     }
 
     /// Makes a large or huge block of a run whose descriptor exists.
+    #[inline(never)]
     pub(crate) fn from_run(
         run: Run,
         size: usize,
@@ -157,6 +158,7 @@ impl Live {
     }
 
     /// Calls [`Live::begin_use`], if the block is in a shared span.
+    #[inline(never)]
     pub(crate) fn begin_use_anywhere(&self, label: Label) {
         if let Ok(cell) = self.label_cell() {
             self.begin_use(cell, label);

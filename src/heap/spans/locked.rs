@@ -236,6 +236,7 @@ impl LockedSpan<'_> {
     }
 
     /// The pages that no block outside the span needs.
+    #[inline(never)]
     pub(crate) fn holes(&self) -> Holes {
         let span = self.0;
         let pages = holes::unneeded(

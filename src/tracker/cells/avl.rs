@@ -1,9 +1,11 @@
 //! An AVL tree of disjoint extents in address order, whose nodes belong to its owner.
 //!
 //! The tree never allocates. Each node has a *summary* of its subtree, which every change keeps up
-//! to date, so that the owner's own searches can pass over whole subtrees.
+//! to date, so that the owner's own searches can pass over whole subtrees. No change recurses, since
+//! an allocation makes them on its caller's stack.
 
 use crate::os::Extent;
+use std::cmp::Ordering;
 
 /// What the owner of a tree wants to know of each subtree.
 pub(crate) trait Summary: 'static {
@@ -30,7 +32,7 @@ impl<T, S: Summary> Node<T, S> {
     }
 
     /// Brings the height and the summary up to date with the children.
-    pub(crate) fn measure(&mut self) {
+    fn measure(&mut self) {
         self.height = 1 + height(&self.children[0]).max(height(&self.children[1]));
         self.summary.sum_up(self.children.each_ref().map(|it| Some(&it.as_ref()?.summary)));
     }
@@ -69,45 +71,84 @@ pub(crate) fn next<T, S>(mut tree: &Subtree<T, S>, address: usize) -> Option<&No
     found
 }
 
+/// The nodes above a subtree that has been taken out of its tree. The link by which each led down
+/// leads to its parent meanwhile.
+#[must_use = "the tree would be lost"]
+struct Path<T: 'static, S: 'static> {
+    nearest: Subtree<T, S>,
+    /// A bit for each node's link, the nearest lowest. A tree that high would not fit in memory.
+    sides: u64,
+}
+
+impl<T, S: Summary> Path<T, S> {
+    /// Goes down from `tree` for as long as `direction` says that the goal is lower or higher.
+    #[inline(always)]
+    fn open(
+        mut tree: Subtree<T, S>,
+        direction: impl Fn(&Node<T, S>) -> Ordering,
+    ) -> (Path<T, S>, Subtree<T, S>) {
+        let mut path = Path { nearest: None, sides: 0 };
+        while let Some(node) = tree {
+            let side = match direction(node) {
+                Ordering::Equal => return (path, Some(node)),
+                side => usize::from(side.is_gt()),
+            };
+            tree = std::mem::replace(&mut node.children[side], path.nearest);
+            path = Path { nearest: Some(node), sides: path.sides << 1 | side as u64 };
+        }
+        (path, None)
+    }
+
+    /// Puts `tree` in the place where the path ends, and returns the whole.
+    #[inline(never)]
+    fn close(mut self, tree: Subtree<T, S>) -> Subtree<T, S> {
+        let mut tree = tree.map(balance);
+        while let Some(node) = self.nearest {
+            self.nearest = std::mem::replace(&mut node.children[self.sides as usize & 1], tree);
+            (tree, self.sides) = (Some(balance(node)), self.sides >> 1);
+        }
+        tree
+    }
+}
+
+/// The direction of the node that starts at `start`.
+pub(crate) fn towards<T, S>(start: usize) -> impl Fn(&Node<T, S>) -> Ordering {
+    move |node| start.cmp(&node.extent.start)
+}
+
+/// Lets `change` work on the item and the summary of the node that `direction` leads to, if any.
+#[inline(always)]
+pub(crate) fn update<T, S: Summary, R>(
+    tree: &mut Subtree<T, S>,
+    direction: impl Fn(&Node<T, S>) -> Ordering,
+    change: impl FnOnce(&mut T, &mut S) -> R,
+) -> Option<R> {
+    let (path, mut found) = Path::open(tree.take(), direction);
+    let result = found.as_mut().map(|node| change(&mut node.item, &mut node.summary));
+    *tree = path.close(found);
+    result
+}
+
 /// Adds a node that has no children, and overlaps no other.
 pub(crate) fn insert<T, S: Summary>(tree: &mut Subtree<T, S>, new: &'static mut Node<T, S>) {
-    let top = match tree.take() {
-        Some(node) => {
-            insert(&mut node.children[usize::from(new.extent.start > node.extent.start)], new);
-            node
-        }
-        None => new,
-    };
-    *tree = Some(balance(top));
+    *tree = Path::open(tree.take(), towards(new.extent.start)).0.close(Some(new));
 }
 
-/// Takes out the node that starts at `start`.
-pub(crate) fn remove<T, S: Summary>(tree: &mut Subtree<T, S>, start: usize) -> Subtree<T, S> {
-    let node = tree.take()?;
-    if node.extent.start != start {
-        let removed = remove(&mut node.children[usize::from(start > node.extent.start)], start);
-        *tree = Some(balance(node));
-        return removed;
-    }
-    let [left, mut right] = std::mem::take(&mut node.children);
-    *tree = match remove_first(&mut right) {
-        Some(successor) => {
-            successor.children = [left, right];
-            Some(balance(successor))
-        }
-        None => left,
-    };
-    Some(node)
-}
-
-fn remove_first<T, S: Summary>(tree: &mut Subtree<T, S>) -> Subtree<T, S> {
-    let node = tree.take()?;
-    let Some(first) = remove_first(&mut node.children[0]) else {
-        *tree = node.children[1].take();
-        return Some(node);
-    };
-    *tree = Some(balance(node));
-    Some(first)
+/// Takes out the node that `direction` leads to.
+pub(crate) fn remove<T, S: Summary>(
+    tree: &mut Subtree<T, S>,
+    direction: impl Fn(&Node<T, S>) -> Ordering,
+) -> Subtree<T, S> {
+    let (path, mut found) = Path::open(tree.take(), direction);
+    let rest = found.as_mut().and_then(|node| {
+        let [left, right] = std::mem::take(&mut node.children);
+        let lowest = |it: &Node<T, S>| false.cmp(&it.children[0].is_some());
+        let (below, Some(successor)) = Path::open(right, lowest) else { return left };
+        successor.children = [left, below.close(successor.children[1].take())];
+        Some(successor)
+    });
+    *tree = path.close(rest);
+    found
 }
 
 fn height<T, S>(tree: &Subtree<T, S>) -> u8 {

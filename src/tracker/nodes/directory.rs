@@ -71,16 +71,20 @@ pub(crate) fn release_id(id: TagId, weight: u64) {
 }
 
 /// Runs `f` on the tag that `id` counts for, which cannot close meanwhile. It may hold a stripe.
+#[inline]
 pub(crate) fn with_node<R>(mut id: TagId, f: impl FnOnce(&'static Node) -> R) -> R {
-    while let Some(slot) = slot(id) {
-        let _stripe = stripe::lock(id);
+    let (node, _stripe) = loop {
+        let Some(slot) = slot(id) else {
+            // Only a reader that looked at a block as it was freed can come to a free slot.
+            break (if id == TagId::NONE { &builtin::UNTAGGED } else { node(id) }, None);
+        };
+        let guard = stripe::lock(id);
         match slot.node.get() {
-            Some(node) => return f(node),
+            Some(node) => break (node, Some(guard)),
             None => id = TagId::from_bits(slot.parent.get()),
         }
-    }
-    // Only a reader that looked at a block as it was freed can come to a free slot.
-    f(if id == TagId::NONE { &builtin::UNTAGGED } else { node(id) })
+    };
+    f(node)
 }
 
 /// The empty place for the node of the lasting tag `id`. It may need a branch from `make`.

@@ -6,14 +6,15 @@ use crate::os::Extent;
 use crate::tracker::nodes::directory::with_node;
 use crate::tracker::nodes::{Node, TagId};
 
+#[inline(always)]
 pub(crate) fn emit(notice: Notice) {
-    emit_also_to(notice, Audience::NOBODY);
+    emit_also_to(&notice, Audience::NOBODY);
 }
 
-fn emit_also_to(notice: Notice, audience: Audience) {
+fn emit_also_to(notice: &Notice, audience: Audience) {
     #[cfg(all(feature = "usdt", target_os = "linux", not(loom)))]
-    super::probes::fire(&notice);
-    inbox::offer(&notice, audience);
+    super::probes::fire(notice);
+    inbox::offer(notice, audience);
 }
 
 /// Emits a notice about the open tag that `id` counts for. It takes a stripe.
@@ -29,7 +30,7 @@ pub(in crate::tracker) fn emit_retag(extent: Extent, from: TagId, to: TagId, com
     with_node(to, |node| {
         // A closed tag's memory counted for its heir already.
         if node.id() != from {
-            emit_also_to(Notice::Range { effect, extent, node }, audience);
+            emit_also_to(&Notice::Range { effect, extent, node }, audience);
         }
     });
 }

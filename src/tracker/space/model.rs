@@ -81,8 +81,8 @@ impl Space {
         }
         ranges::apply(&mut self.ranges, to, Change::Reserve(state), &mut |_, _, _| {});
         notices::emit_for(state.tag, |node| Notice::Remap { from, to, node });
-        let mut growth = state.counts(to.len());
-        growth += &-state.counts(from.len());
+        let mut growth = Counts::ZERO;
+        state.add_to(&mut growth, to.len().wrapping_sub(from.len()));
         counting::apply(state.tag, &growth);
     }
 
@@ -143,19 +143,18 @@ fn announce(extent: Extent, before: Option<State>, after: Option<State>) {
 
 #[inline(never)]
 fn account(extent: Extent, before: Option<State>, after: Option<State>) {
-    let counts = |state: Option<State>| state.map_or(Counts::ZERO, |it| it.counts(extent.len()));
-    let (lost, mut gained) = (-counts(before), counts(after));
-    match (before, after) {
+    let mut change = Counts::ZERO;
+    if let Some(old) = before {
+        old.add_to(&mut change, extent.len().wrapping_neg());
         // The loss comes first, so that a common ancestor's peak does not see the bytes twice.
-        (Some(old), Some(new)) if old.tag != new.tag => {
-            counting::apply(old.tag, &lost);
-            counting::apply(new.tag, &gained);
+        if after.is_none_or(|new| new.tag != old.tag) {
+            counting::apply(old.tag, &change);
+            change = Counts::ZERO;
         }
-        (Some(State { tag, .. }), _) | (_, Some(State { tag, .. })) => {
-            gained += &lost;
-            counting::apply(tag, &gained);
-        }
-        (None, None) => {}
+    }
+    if let Some(new) = after {
+        new.add_to(&mut change, extent.len());
+        counting::apply(new.tag, &change);
     }
 }
 

@@ -33,17 +33,18 @@ impl State {
         State { tag, committed, origin: Origin::Recorded, mapping: 0 }
     }
 
-    /// What `len` bytes in this state add to their tag.
-    pub(super) fn counts(self, len: usize) -> Counts {
-        let (reserved, committed) = (len as u64, if self.committed { len as u64 } else { 0 });
-        match self.origin {
+    /// Adds what `len` bytes in this state count for. A length that has wrapped takes them away.
+    pub(super) fn add_to(self, counts: &mut Counts, len: usize) {
+        let (reserved, committed) = match self.origin {
             Origin::Recorded | Origin::Region => {
-                Counts { mapped_reserved: reserved, mapped_committed: committed, ..Counts::ZERO }
+                (&mut counts.mapped_reserved, &mut counts.mapped_committed)
             }
             Origin::Arena | Origin::Private => {
-                Counts { own_reserved: reserved, own_committed: committed, ..Counts::ZERO }
+                (&mut counts.own_reserved, &mut counts.own_committed)
             }
-        }
+        };
+        *reserved = reserved.wrapping_add(len as u64);
+        *committed = committed.wrapping_add(if self.committed { len as u64 } else { 0 });
     }
 }
 
@@ -80,6 +81,7 @@ impl Change {
 type Observer<'a> = dyn FnMut(Extent, Option<State>, Option<State>) + 'a;
 
 /// Applies `change` to every piece and gap of `extent`, in O(log n) each.
+#[inline(always)]
 pub(super) fn apply(
     tree: &mut Tree<State>,
     extent: Extent,
@@ -87,8 +89,13 @@ pub(super) fn apply(
     changed: &mut Observer,
 ) {
     if let Change::Reserve(_) = change {
-        apply(tree, extent, Change::Release, changed);
+        apply_to_pieces(tree, extent, Change::Release, changed);
     }
+    apply_to_pieces(tree, extent, change, changed);
+}
+
+#[inline(never)]
+fn apply_to_pieces(tree: &mut Tree<State>, extent: Extent, change: Change, changed: &mut Observer) {
     // A merge may extend a piece past the cursor, but only over bytes that need no change.
     let mut cursor = extent.start;
     while cursor < extent.end {
@@ -113,6 +120,7 @@ pub(super) fn apply(
 }
 
 /// Takes `hole` out of `entry`.
+#[inline(never)]
 fn cut(tree: &mut Tree<State>, entry: Extent, state: State, hole: Extent) {
     tree.remove(entry.start);
     for rest in [Extent { end: hole.start, ..entry }, Extent { start: hole.end, ..entry }] {
@@ -126,6 +134,7 @@ fn cut(tree: &mut Tree<State>, entry: Extent, state: State, hole: Extent) {
 }
 
 /// Puts `state` in `hole`, and merges it with equal neighbours.
+#[inline(never)]
 fn fill(tree: &mut Tree<State>, hole: Extent, state: State) {
     let mut merged = hole;
     for address in hole.start.checked_sub(1).into_iter().chain([hole.end]) {

@@ -90,7 +90,13 @@ impl<V: Copy> Tree<V> {
     /// If an entry starts at `start`, `decide` says from its value whether it is joined to the one
     /// before it. Neither `insert` nor `remove` changes this for a neighbour.
     pub(super) fn join(&mut self, start: usize, decide: impl FnOnce(V) -> bool) {
-        join(&mut self.root, start, decide);
+        let Some(node) = avl::next(&self.root, start).filter(|it| it.extent.start == start) else {
+            return;
+        };
+        let joined = node.item.is_some_and(decide);
+        if joined != node.summary.own {
+            avl::update(&mut self.root, avl::towards(start), |_, joins| joins.own = joined);
+        }
     }
 
     /// Adds an entry that overlaps no other, and is not joined.
@@ -105,26 +111,11 @@ impl<V: Copy> Tree<V> {
 
     /// Removes the entry that starts at `start`.
     pub(super) fn remove(&mut self, start: usize) {
-        if let Some(node) = avl::remove(&mut self.root, start) {
+        if let Some(node) = avl::remove(&mut self.root, avl::towards(start)) {
             self.len -= 1;
             self.stock(node);
         }
     }
-}
-
-/// Returns whether anything changed, since only then do the ancestors need measuring again.
-fn join<V: Copy>(branch: &mut Branch<V>, start: usize, decide: impl FnOnce(V) -> bool) -> bool {
-    let Some(node) = branch else { return false };
-    let changed = if node.extent.start == start {
-        let joined = node.item.is_some_and(decide);
-        std::mem::replace(&mut node.summary.own, joined) != joined
-    } else {
-        join(&mut node.children[usize::from(start > node.extent.start)], start, decide)
-    };
-    if changed {
-        node.measure();
-    }
-    changed
 }
 
 /// The start of the nearest entry that begins a run: at or below `address` for side 0, and above it

@@ -10,15 +10,8 @@ use crate::heap::heaps::supply;
 use crate::heap::spans::{
     AnyClass, Class, FreeBlock, Home, Label, LabelCell, Lifetime, Live, Mark, Small, Tenant,
 };
-use crate::os::{self, Errno};
+use crate::os::{self, Errno, Extent};
 use crate::tracker::TagId;
-
-/// A block from a span, which is labelled and not counted yet.
-pub(crate) struct Fresh {
-    pub block: Live,
-    /// Whether it holds zeroes.
-    pub is_pristine: bool,
-}
 
 impl MyHeap {
     /// Lets the fast path allocate for `account`, if there is metadata for its bins.
@@ -60,15 +53,16 @@ impl MyHeap {
         }
     }
 
-    /// Takes a block whatever the gate and the credit. `account`, if any, is that of the label's tag.
-    /// A block that is wanted `alone` has a better chance of being known to hold zeroes.
+    /// Takes and labels a block whatever the gate and the credit, and does not count it. `account`, if
+    /// any, is that of the label's tag.
+    #[inline(never)]
     pub(crate) fn take_anyway(
         self,
         account: Option<MyAccount>,
         size: AnyClass,
         label: Label,
-        alone: bool,
-    ) -> Result<Fresh, Errno> {
+        zeroed: bool,
+    ) -> Result<Live, Errno> {
         let (held, class) = (self.hold(), size.class());
         // Only a label of its own can say that a block is a sample.
         let bins = match account.filter(|_| !label.is_sampled()) {
@@ -78,18 +72,23 @@ impl MyHeap {
         let (bins, mut is_pristine) = (bins.ok_or(Errno::NO_MEMORY)?, false);
         held.send_stranger_home(bins, account.map(MyAccount::get), class);
         if bins.is_empty(class) {
-            let most = if alone { 1 } else { usize::MAX };
+            // A block that is taken alone has a better chance of being known to hold zeroes.
+            let most = if zeroed && !class.is_small() { 1 } else { usize::MAX };
             is_pristine = held.refill(bins, account.map(MyAccount::get), class, most)?.is_pristine;
         }
         // SAFETY: the bins are this thread's heap's, and the block is of the class of `size`.
-        let block = unsafe {
+        let mut block = unsafe {
             Live::from_free(
                 bins.pop(class, size.size(), || true).ok_or(Errno::NO_MEMORY)?,
                 size.size(),
             )
         };
+        drop(held);
         block.begin_use_anywhere(label);
-        Ok(Fresh { block, is_pristine })
+        if zeroed && !is_pristine {
+            block.zero(Extent::at(block.address(), block.size()));
+        }
+        Ok(block)
     }
 
     /// Counts and keeps a block, if its account is at hand, its bin has room, and the credit covers it.
