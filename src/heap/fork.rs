@@ -35,7 +35,7 @@ fn prepare() {
     roster::lock().hold();
     heap_locks(&mut |lock| lock.hold());
     SPACE.hold_for_fork();
-    tags::before_fork();
+    tags::locks().for_each(|lock| lock.hold());
     BUDGETS.hold_for_fork();
     queue::before_fork();
 }
@@ -47,7 +47,7 @@ unsafe fn resume(in_child: bool) {
     unsafe {
         queue::after_fork(in_child);
         BUDGETS.release_after_fork();
-        tags::after_fork();
+        tags::locks().for_each(|lock| lock.release());
         SPACE.release_after_fork();
         heap_locks(&mut |lock| lock.release());
         roster::lock().release();

@@ -1,19 +1,10 @@
 //! What the layers above need in order to survive a `fork`.
 
-/// One module's part in a `fork`. `tools/fork` lists them all, in their order.
-pub(crate) struct ForkHandler {
-    /// Takes the module's locks, and keeps them.
-    pub prepare: fn(),
-    /// Releases them. It must follow `prepare`, on the same thread.
-    pub resume: unsafe fn(in_child: bool),
-}
+#![allow(unsafe_code)]
 
-impl ForkHandler {
-    /// For a module that has nothing to do in this build.
-    pub(crate) const NONE: ForkHandler = ForkHandler { prepare: || {}, resume: |_| {} };
-}
+use super::Lock;
 
-/// The [`ForkHandler`] that only holds a static lock.
+/// The [`ForkHandler`](super::ForkHandler) that only holds a static lock.
 macro_rules! holding {
     ($lock:path) => {{
         #[allow(unsafe_code)]
@@ -25,3 +16,24 @@ macro_rules! holding {
     }};
 }
 pub(crate) use holding;
+
+/// A lock of any type, so that a module can list its locks without showing what they guard.
+pub(crate) trait ForkLock {
+    /// Takes the lock and keeps it.
+    fn hold(&self);
+
+    /// # Safety
+    /// The calling thread has called [`ForkLock::hold`], and has not released the lock since.
+    unsafe fn release(&self);
+}
+
+impl<T> ForkLock for Lock<T> {
+    fn hold(&self) {
+        self.hold_for_fork();
+    }
+
+    unsafe fn release(&self) {
+        // SAFETY: the only way to meet this function's condition is the call above.
+        unsafe { self.release_after_fork() }
+    }
+}

@@ -31,7 +31,6 @@ mod cell;
 mod extent;
 mod fatal;
 mod fork;
-mod fork_lock;
 mod interruption;
 mod processor;
 mod text;
@@ -73,13 +72,12 @@ pub(crate) use backend::{thread_name, top_of_own_stack};
 pub(crate) use cell::{Link, Solo};
 pub(crate) use extent::Extent;
 pub(crate) use fatal::die;
-pub(crate) use fork::{ForkHandler, holding};
-pub(crate) use fork_lock::ForkLock;
+pub(crate) use fork::{ForkLock, holding};
 pub(crate) use interruption::{Critical, allowing_allocation, is_interrupted, set_impatient};
 pub(crate) use processor::{prefetch, prefetch_last, rarely, scaled_and_one, shifted};
 pub(crate) use text::Line;
-pub(crate) use types::Errno;
 pub use types::Protection;
+pub(crate) use types::{Errno, ForkHandler};
 
 /// The kernel maps nothing at higher addresses unless it is asked to.
 pub(crate) const ADDRESS_BITS: u32 = if cfg!(target_arch = "x86_64") { 47 } else { 48 };

@@ -23,3 +23,16 @@ pub enum Protection {
     /// For machine code that is patched while it runs. Some systems refuse it.
     ReadWriteExecute,
 }
+
+/// One module's part in a `fork`. `tools/fork` lists them all, in their order.
+pub(crate) struct ForkHandler {
+    /// Takes the module's locks, and keeps them.
+    pub prepare: fn(),
+    /// Releases them. It must follow `prepare`, on the same thread.
+    pub resume: unsafe fn(in_child: bool),
+}
+
+impl ForkHandler {
+    /// For a module that has nothing to do in this build.
+    pub(crate) const NONE: ForkHandler = ForkHandler { prepare: || {}, resume: |_| {} };
+}

@@ -31,13 +31,13 @@ impl Tag {
     /// If the name breaks the rules of [`Tag::new`], or 60,000 tags are open.
     pub fn named(name: &str) -> Result<Tag, Error> {
         name::check(name).map_err(|flaw| flaw.error(name))?;
-        Tag::made(registry::named(name, Namer::Program))
+        Ok(Tag::adopt(registry::named(name, Namer::Program)?))
     }
 
     /// Like [`Tag::named`], but the tag stays [unused](Node::is_unused) until the program names it.
     pub(crate) fn named_by_environment(name: &str) -> Result<Tag, Error> {
         name::check(name).map_err(|flaw| flaw.error(name))?;
-        Tag::made(registry::named(name, Namer::Environment))
+        Ok(Tag::adopt(registry::named(name, Namer::Environment)?))
     }
 
     /// The child named `part`, which has no `/`. The child of a transient tag is transient.
@@ -45,7 +45,7 @@ impl Tag {
     /// # Errors
     /// As for [`Tag::named`].
     pub fn child(&self, part: &str) -> Result<Tag, Error> {
-        Tag::made(registry::child(self.parent_of(part)?, part))
+        Ok(Tag::adopt(registry::child(self.parent_of(part)?, part)?))
     }
 
     /// A new child for one request or query. Transient tags with one name share a row.
@@ -56,7 +56,7 @@ impl Tag {
     /// # Errors
     /// As for [`Tag::named`].
     pub fn transient(&self, part: &str) -> Result<Tag, Error> {
-        Tag::made(registry::transient(self.parent_of(part)?, part))
+        Ok(Tag::adopt(registry::transient(self.parent_of(part)?, part)?))
     }
 
     /// Gives up this handle, and has all that survives of this transient tag and of its descendants
@@ -103,10 +103,6 @@ impl Tag {
         name::check_part(part, self.name().len(), node.depth().into())
             .map_err(|flaw| flaw.error(part))?;
         Ok(node)
-    }
-
-    fn made(node: Result<&'static Node, Shortage>) -> Result<Tag, Error> {
-        Ok(Tag::adopt(node?))
     }
 
     /// The node, unless it is in the `nmt` subtree.

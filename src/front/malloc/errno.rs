@@ -1,16 +1,9 @@
 //! The calling thread's `errno`.
 
-use std::cell::Cell;
-use std::ffi::c_int;
-
-fn errno() -> &'static Cell<c_int> {
-    // SAFETY: it is this thread's for all of its life, and a `Cell` keeps the reference on it.
-    unsafe { &*libc::__errno_location().cast() }
-}
-
 /// Sets it, and returns null.
 #[cold]
-pub(super) fn fail(code: c_int) -> *mut u8 {
-    errno().set(code);
+pub(super) fn fail(code: std::ffi::c_int) -> *mut u8 {
+    // SAFETY: the address is that of this thread's own, and is valid for all of its life.
+    unsafe { *libc::__errno_location() = code };
     std::ptr::null_mut()
 }

@@ -112,17 +112,9 @@ pub(crate) struct Limits {
     heeded: AtomicU8,
 }
 
-zeroable!(Limits {
-    lowest,
-    bytes,
-    admitted,
-    released,
-    refusals,
-    announced,
-    passings,
-    watches,
-    heeded
-});
+zeroable! {
+    Limits { lowest, bytes, admitted, released, refusals, announced, passings, watches, heeded }
+}
 
 impl Limits {
     pub(crate) const fn new() -> Limits {

@@ -25,7 +25,6 @@ pub(crate) use id::TagId;
 pub(crate) use limits::BUDGETS;
 pub use limits::{Budget, Limit};
 pub(crate) use node::Node;
-pub(super) use node::Role;
 pub(super) use shard_counts::ShardCounts;
 pub(crate) use watch::{Watch, Watcher};
 

@@ -11,18 +11,7 @@ use crate::os::{Link, Solo};
 use crate::tracker::cells::text::Text;
 use crate::tracker::cells::{List, Listed, Neighbours, zeroable};
 
-/// What a node stands for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::tracker) enum Role {
-    /// The root of the tree.
-    Process,
-    Lasting,
-    Transient,
-    /// The row that transient tags of one name share.
-    Group,
-}
-
-/// An open tag, the process, or a group: see [`Role`].
+/// An open tag, the process, or a *group*: the row that transient tags of one name share.
 ///
 /// Nodes are recycled but never unmapped. Unless a field says otherwise, it is written under the
 /// registry's lock, and stays the same while the tag is open.
@@ -67,29 +56,10 @@ pub(crate) struct Node {
     pub(in crate::tracker) scratch: Solo<u64>,
 }
 
-zeroable!(Node {
-    gauges,
-    limits,
-    id,
-    serial,
-    edits,
-    depth,
-    unused,
-    parity,
-    handovers,
-    parent,
-    heir,
-    group,
-    name,
-    references,
-    unsharded,
-    shards,
-    children,
-    siblings,
-    next_in_bucket,
-    hash,
-    scratch
-});
+zeroable! { Node {
+    gauges, limits, id, serial, edits, depth, unused, parity, handovers, parent, heir, group, name,
+    references, unsharded, shards, children, siblings, next_in_bucket, hash, scratch
+}}
 
 impl Listed for Node {
     fn neighbours(&self) -> &Neighbours<Node> {
@@ -155,13 +125,8 @@ impl Node {
         TagId::from_bits(self.id.get())
     }
 
-    pub(in crate::tracker) fn role(&self) -> Role {
-        match self.id() {
-            TagId::NONE if self.parent.get().is_none() => Role::Process,
-            TagId::NONE => Role::Group,
-            id if id.is_transient() => Role::Transient,
-            _ => Role::Lasting,
-        }
+    pub(in crate::tracker) fn is_lasting(&self) -> bool {
+        self.id() != TagId::NONE && !self.id().is_transient()
     }
 
     /// How many parts its name has.
@@ -183,7 +148,7 @@ impl Node {
     /// through a handle or the registry.
     #[allow(unsafe_code)]
     pub(crate) fn lasting_name(&self) -> Option<&'static str> {
-        (self.role() == Role::Lasting).then(|| match self.name.get() {
+        self.is_lasting().then(|| match self.name.get() {
             // SAFETY: a lasting tag's node is never recycled, and never drops its name's reference.
             Some(text) => unsafe { text.as_str_unchecked() },
             None => self.id().builtin_name(),

@@ -6,7 +6,7 @@ use super::counts::{Counts, Side};
 use super::id::TagId;
 use super::node::Node;
 use super::shard_counts::ShardCounts;
-use crate::os::{Guard, Lock};
+use crate::os::{ForkLock, Guard, Lock};
 use crate::tracker::cells::Listed;
 use crossbeam_utils::CachePadded;
 
@@ -176,22 +176,6 @@ impl LockedNode {
     }
 }
 
-pub(in crate::tracker) fn before_fork() {
-    for locks in &LOCKS {
-        locks.turnstile.hold_for_fork();
-        locks.stripe.hold_for_fork();
-    }
-}
-
-/// # Safety
-/// It follows [`before_fork`] on the same thread.
-#[allow(unsafe_code)]
-pub(in crate::tracker) unsafe fn after_fork() {
-    for locks in &LOCKS {
-        // SAFETY: `before_fork` took both on this thread.
-        unsafe {
-            locks.stripe.release_after_fork();
-            locks.turnstile.release_after_fork();
-        }
-    }
+pub(in crate::tracker) fn all_locks() -> impl Iterator<Item = &'static dyn ForkLock> {
+    LOCKS.iter().flat_map(|it| [&it.turnstile as &dyn ForkLock, &it.stripe])
 }

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 64;
 
 /// A notice in an inbox. It holds a reference to its tag, which the subscriber must take over.
-pub(in crate::tracker) struct Kept {
+pub(crate) struct Kept {
     pub time: Instant,
     pub notice: Notice,
     /// The thread whose cache was reset. Its id costs a system call, so only a kept notice has it.
@@ -78,17 +78,19 @@ impl Inbox {
     }
 }
 
-/// What a subscriber finds in its inbox.
-pub(in crate::tracker) enum Next {
+/// What a subscriber does next.
+pub(crate) enum Step {
     Deliver(Kept),
+    /// The inbox is drained, and events were lost: take a snapshot and `resume`.
     Recover,
+    /// The inbox was empty.
     LookAgain,
     Stop,
 }
 
 /// A place in the table of subscribers, from `join` until `leave`.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::tracker) struct Place(usize);
+pub(crate) struct Seat(usize);
 
 /// A set of places.
 #[derive(Clone, Copy)]
@@ -100,7 +102,7 @@ impl Audience {
 
 static INBOXES: Lock<[Option<Inbox>; MAX_SUBSCRIPTIONS]> =
     Lock::new([const { None }; MAX_SUBSCRIPTIONS]);
-/// One bit for each place in use. It changes under `INBOXES`, and `join` holds the space lock too. So
+/// One bit for each place in use. It changes under `INBOXES`, and `Seat::join` holds the space lock too. So
 /// a relaxed load is right under either lock. Any other event may come just before or after a
 /// subscription.
 static TAKEN: AtomicU64 = AtomicU64::new(0);
@@ -129,7 +131,7 @@ fn offer_to_each(notice: &Notice, also: Audience) {
         } else {
             let Some(event) = Kept::new(time, notice) else { continue };
             inbox.waiting.push_back(event);
-            Place(place).ring(inbox);
+            Seat(place).ring(inbox);
         }
         inbox.offered += 1;
     }
@@ -145,17 +147,17 @@ pub(super) fn followers(node: &'static Node) -> Audience {
     Audience(inboxes.iter().rfold(0, |set, inbox| set << 1 | u64::from(follows(inbox))))
 }
 
-impl Place {
+impl Seat {
     /// Takes the inbox out of `inbox` if there is a place.
-    pub(crate) fn join(inbox: &mut Option<Inbox>) -> Option<Place> {
+    pub(in crate::tracker) fn occupy(inbox: &mut Option<Inbox>) -> Option<Seat> {
         let mut inboxes = INBOXES.lock();
         let place = inboxes.iter().position(Option::is_none)?;
         inboxes[place] = inbox.take();
         TAKEN.store(TAKEN.load(Relaxed) | 1 << place, Relaxed);
-        Some(Place(place))
+        Some(Seat(place))
     }
 
-    pub(crate) fn leave(self) -> Option<Inbox> {
+    pub(in crate::tracker) fn vacate(self) -> Option<Inbox> {
         let mut inboxes = INBOXES.lock();
         TAKEN.store(TAKEN.load(Relaxed) & !(1 << self.0), Relaxed);
         inboxes[self.0].take()
@@ -173,24 +175,23 @@ impl Place {
     }
 
     /// What there is to do. If there is nothing, it waits for that for `patience` at most.
-    pub(crate) fn next(self, patience: Duration) -> Next {
+    pub(crate) fn next(self, patience: Duration) -> Step {
         let step = self.with(|inbox| match inbox.waiting.pop_front() {
-            Some(event) => Ok(Next::Deliver(event)),
-            None if inbox.lost > 0 => Ok(Next::Recover),
-            None if inbox.closing => Ok(Next::Stop),
+            Some(event) => Ok(Step::Deliver(event)),
+            None if inbox.lost > 0 => Ok(Step::Recover),
+            None if inbox.closing => Ok(Step::Stop),
             None => {
                 inbox.asleep = true;
                 Err(BELLS[self.0].load(Relaxed))
             }
         });
-        step.unwrap_or(Ok(Next::Stop)).unwrap_or_else(|silent| {
+        step.unwrap_or(Ok(Step::Stop)).unwrap_or_else(|silent| {
             os::wait_for(&BELLS[self.0], silent, patience);
-            Next::LookAgain
+            Step::LookAgain
         })
     }
 
-    /// Lets events in again, from the snapshot on that the caller takes. Returns how many were lost.
-    pub(crate) fn resume(self) -> u64 {
+    pub(in crate::tracker) fn take_lost(self) -> u64 {
         self.with(|inbox| std::mem::take(&mut inbox.lost)).unwrap_or(0)
     }
 

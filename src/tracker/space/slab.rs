@@ -8,7 +8,7 @@
 use super::arena::CHUNK;
 use super::model::{SPACE, Space};
 use super::ranges::Change;
-use crate::os::{self, Extent, Lock, Solo};
+use crate::os::{self, Extent, ForkLock, Lock, Solo};
 use crate::tracker::cells::{Branch, List, Listed, Neighbours, Zeroable, zeroable};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
@@ -224,15 +224,8 @@ impl<T: Zeroable> Slab<T> {
     }
 }
 
-pub(crate) fn before_fork() {
-    LOCKS.iter().for_each(|lock| lock.hold_for_fork());
-}
-
-/// # Safety
-/// It follows [`before_fork`] on the same thread.
-pub(crate) unsafe fn after_fork() {
-    // SAFETY: `before_fork` took each of these locks on this thread.
-    LOCKS.iter().for_each(|lock| unsafe { lock.release_after_fork() });
+pub(in crate::tracker) fn all_locks() -> impl Iterator<Item = &'static dyn ForkLock> {
+    LOCKS.iter().map(|lock| &**lock as &dyn ForkLock)
 }
 
 #[cfg(all(test, not(loom)))]

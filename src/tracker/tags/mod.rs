@@ -10,6 +10,6 @@ mod weak;
 pub(crate) use super::counting::apply;
 pub(crate) use super::nodes::directory::{lasting_heir, release_id, with_node};
 pub(crate) use super::nodes::{Node, builtin};
-pub(crate) use fork::{after_fork, before_fork};
+pub(crate) use fork::locks;
 pub use tag::Tag;
 pub(crate) use weak::WeakTag;

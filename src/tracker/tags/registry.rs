@@ -9,7 +9,7 @@ use crate::tracker::cells::{Branch, List};
 use crate::tracker::counting::{changes, transfer};
 use crate::tracker::nodes::slots::{self, Page};
 use crate::tracker::nodes::stripe::SoleWalker;
-use crate::tracker::nodes::{Node, Role, TagId, builtin, directory};
+use crate::tracker::nodes::{Node, TagId, builtin, directory};
 use crate::tracker::space::SPACE;
 use crate::tracker::space::slab::Slab;
 
@@ -215,7 +215,7 @@ impl Registry {
 
     fn make_lasting(&mut self, parent: &'static Node, part: &str) -> Option<&'static Node> {
         let id = TagId::from_bits(TagId::FIRST_USER + self.lasting);
-        let slash = if parent.role() == Role::Process { "" } else { "/" };
+        let slash = if parent.is(&builtin::PROCESS) { "" } else { "/" };
         let mut space = SPACE.lock();
         let place = directory::place_of_lasting(id, || space.keep_early(Branch::new()))?;
         let name = space.early_text(&[self.name(parent), slash, part])?;
@@ -367,7 +367,7 @@ impl Registry {
         }
         // A group is looked up by its parent's address. Only a lasting parent is sure to keep that
         // address.
-        let may_idle = group.parent.get().is_some_and(|parent| parent.role() == Role::Lasting);
+        let may_idle = group.parent.get().is_some_and(Node::is_lasting);
         let unwanted = if may_idle { self.idle_place(group).replace(group) } else { Some(group) };
         let Some(group) = unwanted else { return };
         PASSING.remove(group);
