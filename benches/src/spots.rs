@@ -5,11 +5,15 @@ use anyhow::Result;
 use crate::cargo::Suite;
 use crate::contender::Contender::{self, Glibc, Mimalloc, Nmt, Other};
 use crate::options::Options;
-use crate::race::{Field, Kind};
-use crate::table;
+use crate::race::{Field, Kind, Results};
+use crate::{table, targets, verdict};
 
 /// mimalloc copies these `Vec`s so often that a run takes it over 20 s, so glibc is the baseline.
 const AGAINST_GLIBC: &str = "two-vecs";
+
+fn render(results: &Results) -> String {
+    format!("{}\n{}", table::render(results), verdict::render(&targets::judge(results)))
+}
 
 pub fn command(options: &Options) -> Result<()> {
     let mut contenders = options.raced(&[Nmt, Glibc]);
@@ -25,17 +29,15 @@ pub fn command(options: &Options) -> Result<()> {
 
     let mut tables = Vec::new();
     if !spots.is_empty() {
-        tables.push(table::render(&field.race(spots, options.method)?));
+        tables.push(render(&field.race(spots, options.method)?));
     }
     if !preloaded.is_empty() {
-        tables.push(table::render(&Field::preloaded(&libraries)?.race(preloaded, options.method)?));
+        tables.push(render(&Field::preloaded(&libraries)?.race(preloaded, options.method)?));
     }
     if !apart.is_empty() {
         contenders.retain(|contender| ![Mimalloc, Glibc].contains(contender));
         contenders.insert(0, Glibc);
-        tables.push(table::render(
-            &Field::build(Suite::Loops, &contenders)?.race(apart, options.method)?,
-        ));
+        tables.push(render(&Field::build(Suite::Loops, &contenders)?.race(apart, options.method)?));
     }
     let page = tables.join("\n");
     print!("\n{page}");
