@@ -131,6 +131,8 @@ mod manual {
     mod events {}
     #[doc = include_str!("../docs/generated-code.md")]
     mod generated_code {}
+    #[doc = include_str!("../docs/leaks.md")]
+    mod leaks {}
     #[doc = include_str!("../docs/memory.md")]
     mod memory {}
     #[doc = include_str!("../docs/metrics.md")]
