@@ -49,6 +49,7 @@
 //! | `cli` | the `nmt` command |
 
 #![deny(unsafe_code)]
+#![warn(missing_docs)]
 #![cfg_attr(
     any(not(target_os = "linux"), nmt_portable, not(feature = "monitor")),
     allow(dead_code, unused_imports, reason = "their users need Linux, or the feature `monitor`")
@@ -102,6 +103,9 @@ mod tools;
 pub use front::Nmt;
 pub use front::scope::*;
 pub use heap::{HugePages, set_huge_pages, trim};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use nmt_cli as cli;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
 pub use os::replace_clock;
 pub use readers::govern::{FutureExt, Limited, Reclaimer, reclaiming};
@@ -110,9 +114,6 @@ pub use readers::profile;
 pub use readers::report::{Diff, DiffRow, Report, Row, Transients, report};
 pub use readers::resident::{Resident, resident};
 pub use readers::{code, events, resident};
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use tools::cli;
 #[cfg(feature = "monitor")]
 pub use tools::sampler;
 pub use tracker::alarm::set_oom_summary;

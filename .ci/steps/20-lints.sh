@@ -5,6 +5,6 @@ export CARGO_TARGET_DIR=target/lints
 
 cargo fmt --all --check
 cargo clippy --workspace --all-targets -- -D warnings
-cargo clippy --all-targets --all-features -- -D warnings
+cargo clippy --workspace --all-targets --all-features -- -D warnings
 cargo check --locked --all-features
-RUSTDOCFLAGS=-Dwarnings cargo doc --no-deps --all-features
+RUSTDOCFLAGS=-Dwarnings cargo doc --workspace --no-deps --all-features

@@ -13,7 +13,7 @@ version=$(version_in Cargo.toml)
 grep -q "^## $version\b" CHANGELOG.md || fail "CHANGELOG.md has no section for $version."
 for release in "${releases[@]}"; do
     unpack "$release"
-    if [[ $release == "$version" ]] && ! git diff --quiet "$(commit_of "$release")" -- Cargo.toml src preload/src; then
+    if [[ $release == "$version" ]] && ! git diff --quiet "$(commit_of "$release")" -- Cargo.toml crates src preload/src; then
         fail "$version is released, and this code differs from it. Raise the version."
     fi
 done

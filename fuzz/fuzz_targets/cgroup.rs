@@ -4,8 +4,7 @@
 
 #![no_main]
 
-#[path = "../../src/readers/resident/parse/cgroup.rs"]
-mod cgroup;
+use nmt_model::resident::cgroup;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut files = data.splitn(2, |&byte| byte == 0);

@@ -2,8 +2,7 @@
 
 #![no_main]
 
-#[path = "../../src/readers/resident/parse/smaps.rs"]
-mod smaps;
+use nmt_model::resident::smaps;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     if let Ok(mappings) = smaps::parse(data) {

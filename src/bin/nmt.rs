@@ -1,5 +1,5 @@
 //! The `nmt` command. It does not run on nmt, so the `NMT_*` variables of a shell leave it alone.
 
 fn main() -> std::process::ExitCode {
-    nmt::cli::main()
+    nmt_cli::main()
 }

@@ -33,7 +33,6 @@ mod fork;
 mod interruption;
 mod processor;
 mod text;
-pub(crate) mod units;
 
 #[cfg(not(loom))]
 mod lock;
@@ -72,7 +71,7 @@ pub(crate) use extent::Extent;
 pub(crate) use fork::{ForkHandler, ForkLock, holding};
 pub(crate) use interruption::{Critical, allowing_allocation, is_interrupted, set_impatient};
 pub(crate) use processor::{prefetch, prefetch_last, scaled_and_one, shifted};
-pub(crate) use text::{Line, die};
+pub(crate) use {nmt_model::text::Line, text::die};
 
 /// The kernel maps nothing at higher addresses unless it is asked to.
 pub(crate) const ADDRESS_BITS: u32 = if cfg!(target_arch = "x86_64") { 47 } else { 48 };

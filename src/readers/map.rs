@@ -3,10 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 use std::ops::Range;
 
-use crate::os::units::{Bytes, Count};
+use nmt_model::text::{Bytes, Count, cell, one_line};
+
 use crate::readers::inspect::{RangeInfo, ranges};
-use crate::readers::table::cell;
-use crate::readers::text::one_line;
 
 /// What nmt knew of the address space at one moment. Print it with `{}`, or with `{:#}` for sizes
 /// in exact bytes.

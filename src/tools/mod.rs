@@ -1,7 +1,5 @@
-//! What watches a program over time or from outside.
+//! What watches a program over time .
 
-#[cfg(feature = "cli")]
-pub mod cli;
 #[cfg(feature = "monitor")]
 mod env;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
@@ -9,10 +7,6 @@ mod fork;
 #[cfg(all(feature = "malloc", target_env = "gnu", not(target_feature = "crt-static")))]
 #[cfg(all(target_os = "linux", not(nmt_portable)))]
 mod ids;
-#[cfg(feature = "cli")]
-mod outside;
-#[cfg(feature = "monitor")]
-mod recording;
 #[cfg(not(loom))]
 mod root;
 #[cfg(feature = "monitor")]

@@ -1,5 +1,9 @@
 //! Last words: what is written, without allocating, on a fatal limit or a refusal from the system.
 
+use std::time::Duration;
+
+use nmt_model::text::Bytes;
+
 use super::holders::{self, Summary};
 use super::nodes::{Node, builtin};
 use super::notices::{self, Notice};
@@ -8,9 +12,7 @@ use super::overrun::{Overrun, Refusal};
 use super::tags::Tag;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU8, AtomicU32, AtomicU64};
-use crate::os::units::Bytes;
 use crate::os::{self, Errno, Link};
-use std::time::Duration;
 
 /// What raised the alarm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

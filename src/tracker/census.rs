@@ -1,25 +1,12 @@
 //! Reading the exact figures of a subtree, without allocating.
-//!
-//! This is the one definition of how shards and tags add up. The `nmt` command runs it on the tree
-//! of another process.
+
+use nmt_model::figures::census::{self, Tree, add_up, join_sides};
 
 use super::counting::MAX_LAG;
-use super::nodes::{Counts, Gauges, Node, Side, TagId, Usage, builtin, not_negative};
+use super::nodes::{Counts, Node, TagId, Usage, builtin};
 use super::space;
 use super::tags::Tag;
 use super::tags::registry::{self, Registry};
-
-/// A tree of tags that does not change during a census.
-pub(crate) trait Tree {
-    type Node: Copy;
-
-    fn id(&self, node: Self::Node) -> TagId;
-    fn name(&self, node: Self::Node) -> &str;
-    fn children(&self, node: Self::Node) -> impl Iterator<Item = Self::Node>;
-    fn gauges(&self, node: Self::Node) -> &Gauges;
-    /// The node's own figures, and the most bytes of them that its gauges may lack.
-    fn read(&self, node: Self::Node) -> (Counts, u64);
-}
 
 impl Tree for Registry {
     type Node = &'static Node;
@@ -36,37 +23,20 @@ impl Tree for Registry {
         Registry::children(self, node)
     }
 
-    fn gauges(&self, node: &'static Node) -> &Gauges {
-        &node.gauges
+    fn show_peaks(&self, node: &'static Node, usage: &mut Usage, lag: u64) {
+        node.gauges.show_peaks(usage, lag);
     }
 
     fn read(&self, node: &'static Node) -> (Counts, u64) {
         if let Some(counts) = node.lock().counts_without_shards() {
             return (counts, 0);
         }
-        let (counts, shards) = join_sides(|side| node.sum(self, side));
+        let (counts, shards) = join_sides(MAX_LAG, |side| node.sum(self, side));
         (counts, shards * MAX_LAG)
     }
 }
 
-/// What the census found for one node.
-pub(crate) struct Entry<'a, N = &'static Node> {
-    pub node: N,
-    /// The whole name. That of the process is empty.
-    pub name: &'a str,
-    /// Without descendants, and without peaks.
-    pub own: Usage,
-    /// `own`, and the transient tags below it. Without peaks.
-    pub with_transients: Usage,
-    pub total: Usage,
-}
-
-#[derive(Default)]
-struct Subtree {
-    total: Usage,
-    lent: u64,
-    lag: u64,
-}
+pub(crate) type Entry<'a> = census::Entry<'a, &'static Node>;
 
 /// Visits `top` and its descendants, children first, and returns the total of `top`.
 ///
@@ -79,7 +49,7 @@ pub(crate) fn take(
     if top.is(&builtin::NMT) || top.is(&builtin::HEAP) {
         // What is left for `nmt/heap` is known only once every borrower has been read.
         let mut found = Usage::default();
-        walk(registry, &builtin::PROCESS, 0, &mut |entry| {
+        add_up(registry, &builtin::PROCESS, &mut |entry| {
             if entry.node.is(top) {
                 found = entry.total;
             }
@@ -87,67 +57,6 @@ pub(crate) fn take(
         return found;
     }
     add_up(registry, top, visit)
-}
-
-/// Like [`take`], in any tree, for a `top` that is not `nmt` or `nmt/heap`.
-pub(crate) fn add_up<T: Tree>(
-    tree: &T,
-    top: T::Node,
-    visit: &mut dyn FnMut(&Entry<T::Node>),
-) -> Usage {
-    walk(tree, top, 0, visit).total
-}
-
-/// `lent` is what the nodes visited so far have borrowed from `nmt/heap`.
-fn walk<T: Tree>(
-    tree: &T,
-    node: T::Node,
-    lent: u64,
-    visit: &mut dyn FnMut(&Entry<T::Node>),
-) -> Subtree {
-    let (figures, lag) = tree.read(node);
-    let mut own = figures.usage();
-    if tree.id(node) == TagId::HEAP {
-        own.reserved_bytes = own.reserved_bytes.saturating_sub(lent);
-        own.committed_bytes = own.committed_bytes.saturating_sub(lent);
-    }
-    let mut subtree = Subtree { total: own, lent: not_negative(figures.lent), lag };
-    let mut with_transients = own;
-    let lends = |child: &T::Node| matches!(tree.id(*child), TagId::NMT | TagId::HEAP);
-    let borrowers = tree.children(node).filter(|it| !lends(it));
-    for child in borrowers.chain(tree.children(node).filter(lends)) {
-        let below = walk(tree, child, lent.saturating_add(subtree.lent), visit);
-        subtree.total.include(&below.total);
-        if tree.id(child).is_transient() {
-            with_transients.include(&below.total);
-        }
-        subtree.lent = subtree.lent.saturating_add(below.lent);
-        subtree.lag = subtree.lag.saturating_add(below.lag);
-    }
-    tree.gauges(node).show_peaks(&mut subtree.total, subtree.lag);
-    visit(&Entry { node, name: tree.name(node), own, with_transients, total: subtree.total });
-    subtree
-}
-
-/// A node's own figures and the number of its shards, from sums of one side at a time, which other
-/// threads may be raising. Frees are read first, so that none is seen without its allocation.
-pub(crate) fn join_sides(mut sum: impl FnMut(Side) -> (Counts, u64)) -> (Counts, u64) {
-    let (mut freed, _) = sum(Side::Freed);
-    let (mut held, mut shards) = sum(Side::Held);
-    // Blocks that came and went between the two sums look live. That is much only if this thread
-    // was preempted there, so another try helps. The last one errs low, to keep it out of peaks.
-    for tries_left in (0..4).rev() {
-        let (freed_later, _) = sum(Side::Freed);
-        if freed_later.freed_bytes.wrapping_sub(freed.freed_bytes) <= MAX_LAG / 2 {
-            break;
-        }
-        freed = freed_later;
-        if tries_left > 0 {
-            (held, shards) = sum(Side::Held);
-        }
-    }
-    held += &freed;
-    (held, shards)
 }
 
 /// The usage of `node` with its descendants. It takes the registry's lock.

@@ -112,3 +112,13 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<nmt_system::Error> for Error {
+    fn from(error: nmt_system::Error) -> Error {
+        match error {
+            nmt_system::Error::Unsupported(message) => Error::new(ErrorKind::Unsupported, message),
+            nmt_system::Error::Unreadable(message) => Error::new(ErrorKind::Os, message),
+        }
+    }
+}

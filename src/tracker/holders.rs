@@ -3,11 +3,12 @@
 //! A holder is a row of the report, with everything below it. So many small tags show as the heavy
 //! subtree that they make up, and the lines that follow lead down into it.
 
+use nmt_model::text::Bytes;
+
 use super::census;
 use super::nodes::{Node, builtin};
 use super::tags::registry::{self, Registry};
 use crate::os::Line;
-use crate::os::units::Bytes;
 
 const HOLDERS: usize = 8;
 /// In a row's scratch word, above its bytes: one child has them all, and is listed in its place.

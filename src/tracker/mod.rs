@@ -41,8 +41,6 @@ pub(crate) use counting::{Batch, MAX_LAG, shard};
 pub use error::{Error, ErrorKind};
 pub use nodes::{Budget, Limit, Usage};
 pub(crate) use nodes::{Counts, TagId, not_negative};
-#[cfg(feature = "cli")]
-pub(crate) use nodes::{Gauges, unpack};
 pub use overrun::Overrun;
 pub(crate) use space::slab::Slab;
 pub use tags::Tag;

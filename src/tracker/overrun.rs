@@ -1,11 +1,13 @@
 //! A limit that is passed, how that is put in words, and each thread's latest refusal.
 
+use std::cell::Cell;
+use std::fmt;
+
+use nmt_model::text::Bytes;
+
 use super::nodes::Limit;
 use super::tags::{Tag, WeakTag};
 use crate::os;
-use crate::os::units::Bytes;
-use std::cell::Cell;
-use std::fmt;
 
 /// A limit that is passed, or that a request would have passed.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -70,7 +70,7 @@ pub(super) fn copy(code: Extent) -> Box<[u8]> {
     #[allow(unused_mut, reason = "only Linux fills it")]
     let mut bytes = vec![0; code.len().min(MOST_BYTES)].into_boxed_slice();
     #[cfg(all(target_os = "linux", not(nmt_portable)))]
-    crate::readers::own_memory::read(code.start, &mut bytes);
+    nmt_system::own_memory::read(code.start, &mut bytes);
     bytes
 }
 

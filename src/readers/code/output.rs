@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use nmt_system::held::Held;
+
 use crate::Error;
 use crate::readers::events::Subscription;
-use crate::readers::held::Held;
 
 /// What to do if the process has the file open already.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,7 +109,7 @@ fn open(status: &Status, sharing: Sharing) -> Result<Held, Error> {
             return Err(refuse("it belongs to another user"));
         }
         let descriptors =
-            fs::read_dir(crate::readers::procfs::own("fd")).into_iter().flatten().flatten();
+            fs::read_dir(nmt_system::procfs::own("fd")).into_iter().flatten().flatten();
         let users = descriptors
             .filter_map(|descriptor| fs::metadata(descriptor.path()).ok())
             .filter(|other| (other.dev(), other.ino()) == (found.dev(), found.ino()));

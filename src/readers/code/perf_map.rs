@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use nmt_model::text::one_line;
+
 use super::output::{Output, Sharing, Status};
 use crate::Error;
 use crate::readers::background::patiently;
 use crate::readers::events::{self, Event, EventKind, Filter, Subscription, Topic};
-use crate::readers::text::one_line;
 
 /// Keeps a perf map up to date, until it is dropped. The file stays, for `perf report` to read.
 ///

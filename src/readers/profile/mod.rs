@@ -29,27 +29,15 @@ pub(crate) mod collect;
 #[path = "unsupported.rs"]
 pub(crate) mod collect;
 
-pub(crate) mod callers;
-#[cfg(feature = "profile")]
-pub(crate) mod export;
-pub(crate) mod gather;
-#[cfg(feature = "profile")]
-pub(crate) mod leaks;
-pub(crate) mod mappings;
-pub(crate) mod model;
 #[cfg(feature = "profile")]
 mod named;
-pub(crate) mod request;
-pub(crate) mod stored;
-#[cfg(feature = "profile")]
-pub(crate) mod symbols;
 
-#[cfg(feature = "profile")]
-pub use leaks::{Leak, Leaks, NearestLimit};
 #[cfg(feature = "profile")]
 pub(crate) use named::reservation_stack;
 #[cfg(feature = "profile")]
 pub use named::{folded, leaks, pprof, pprof_allocs, pprof_peak};
+#[cfg(feature = "profile")]
+pub use nmt_model::profile::leaks::{Leak, Leaks, NearestLimit};
 
 use crate::Error;
 

@@ -1,18 +1,24 @@
 //! The profile of this process, with names.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+use nmt_model::profile::export::pprof::Opening;
+use nmt_model::profile::leaks::{self, Leaks, Room};
+use nmt_model::profile::symbols::Symbols;
+use nmt_model::profile::{Samples, export};
+use nmt_model::recording::Sample;
+use nmt_system::names::{Namer, Search};
 
 use super::collect;
-use super::export::{self, pprof::Opening};
-use super::leaks::{self, Leaks, Room};
-use super::model::Samples;
-use super::symbols::{Namer, Search, Symbols};
 use crate::Error;
 use crate::front::scope::as_reader;
+use crate::os::{self, Extent};
 use crate::readers::code;
-use crate::readers::procfs::Process;
-use crate::tracker::census;
+use crate::readers::report::report;
+use crate::readers::resident::Cgroup;
+use crate::tracker::space::{Change, SPACE, State};
 use crate::tracker::tags::builtin::READERS;
+use crate::tracker::{TagId, census};
 
 /// Work that allocated more than this does not wait for its free pages to decay.
 const WORTH_A_TRIM: u64 = 8 << 20;
@@ -94,7 +100,7 @@ pub fn folded() -> Result<String, Error> {
 /// # Errors
 /// If `/proc` is not mounted.
 pub fn leaks() -> Result<Leaks, Error> {
-    write(|| collect::samples(None), |samples, symbols| leaks::find(samples, symbols, &Room::own()))
+    write(|| collect::samples(None), |samples, symbols| leaks::find(samples, symbols, &rooms()))
 }
 
 fn write_pprof(take: fn() -> Samples, opening: Opening) -> Result<Vec<u8>, Error> {
@@ -114,9 +120,25 @@ fn write<T: Clone>(
     Ok(encoded.clone())
 }
 
+/// The limits of this process. A cgroup that cannot be read has no limit that is known.
+fn rooms() -> Vec<Room> {
+    Room::all(&Sample::of(Duration::ZERO, &report().0, Cgroup::read().ok().flatten().as_deref()))
+}
+
+/// A file that is mapped for its names counts under nmt's own tag. As for any mapped file, nothing
+/// counts as committed.
+fn record_file(start: usize, len: usize, is_mapped: bool) -> bool {
+    let reserve = Change::Reserve(State::recorded(TagId::READERS, false));
+    let extent = Extent::at(start, len.next_multiple_of(os::page_size()));
+    SPACE
+        .lock()
+        .record_foreign(extent, if is_mapped { reserve } else { Change::Release })
+        .unwrap_or(false)
+}
+
 /// Nothing is kept from one use to the next, so that a process pays for names only while it needs them.
 pub(super) fn own_symbols(samples: &Samples) -> Result<Symbols, Error> {
-    let mut namer = Namer::new(Search::new(Some(Process::Own)));
+    let mut namer = Namer::new(Search::own(record_file));
     let mut symbols = namer.resolve(samples, &collect::code()?);
     // A runtime may also register the built-in code that was linked into the program.
     symbols.rename(|pc| Some(code::lookup(pc.address()?)?.name.to_string()));

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::model::{Code, CodeMapping, Pc, Samples, Sampling, SiteView};
+use nmt_model::profile::{Code, CodeMapping, Pc, Samples, Sampling, SiteView};
+
 use crate::os::ForkHandler;
 use crate::tracker::Layout;
 use crate::tracker::tags::Node;
@@ -34,10 +35,6 @@ pub(crate) fn brief(_: &'static Node, _: &mut dyn FnMut(&SiteView, bool) -> bool
 
 pub(crate) fn code() -> Result<Code, Error> {
     unsupported()
-}
-
-pub(crate) fn open(_: &CodeMapping) -> Option<std::fs::File> {
-    None
 }
 
 pub(crate) fn symbols(_: &[CodeMapping], _: &[Pc], _max_bytes: usize) -> Vec<(Pc, Arc<str>)> {

@@ -1,139 +1,43 @@
-//! From the tree of open tags to rows.
+//! Takes the census for a report of this process.
 
-use super::{Report, Row, Transients, tree_order};
+use nmt_model::report::Report;
+use nmt_model::report::collect::{ProcessFacts, Readings, TagFacts};
+
 use crate::readers::inspect::with_margin;
 use crate::tracker::census::{self, Entry};
-use crate::tracker::space::{self, LedgerUse, SPACE};
+use crate::tracker::space::{self, SPACE};
 use crate::tracker::tags::{Node, builtin, registry};
-use crate::tracker::{Budget, TagId, Usage, alarm, budget};
-use std::ops::Range;
-use std::time::{Instant, SystemTime};
+use crate::tracker::{Usage, alarm, budget};
 
-/// One open tag. Several may share a name.
-struct Reading {
-    name: Range<usize>,
-    own: Usage,
-    total: Usage,
-    /// The peaks of the sum of the transient tags with this name.
-    group: Usage,
-    lasting: Option<Usage>,
-    facts: TagFacts,
-}
-
-/// What a report says of a tag or the process, apart from its census.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct TagFacts {
-    pub is_lasting: bool,
-    pub is_unused: bool,
-    pub budget: Budget,
-    pub refusals: u64,
-}
-
-impl TagFacts {
-    fn of(node: &Node) -> TagFacts {
-        TagFacts {
-            is_lasting: !node.id().is_transient(),
-            is_unused: node.is_unused(),
-            budget: node.limits.get(),
-            refusals: node.limits.refusals(),
-        }
+fn facts(node: &Node) -> TagFacts {
+    TagFacts {
+        is_lasting: !node.id().is_transient(),
+        is_unused: node.is_unused(),
+        budget: node.limits.get(),
+        refusals: node.limits.refusals(),
     }
 }
 
-/// What a report says of the whole process.
-pub(crate) struct ProcessFacts {
-    pub total: Usage,
-    pub own: TagFacts,
-    pub counts_heap: bool,
-    pub ledger: LedgerUse,
-    /// What the process's limits count beyond its charged bytes.
-    pub outside_usage: u64,
-    pub system_refusals: u64,
-}
-
-/// These are filled under the registry's lock, where nothing may allocate. So they take only what
-/// fits in their capacity, and the census is repeated with more room if that was too little.
-#[derive(Default)]
-pub(crate) struct Readings {
-    tags: Vec<Reading>,
-    names: String,
-    names_needed: usize,
-}
-
-impl Readings {
-    fn add_if_it_fits(&mut self, entry: &Entry) {
-        self.names_needed += entry.name.len();
-        if self.names_needed <= self.names.capacity() && !entry.node.is(&builtin::PROCESS) {
-            let mut group = Usage::default();
-            entry.node.group.get().inspect(|it| it.gauges.show_peaks(&mut group, 0));
-            self.add(entry, TagFacts::of(entry.node), group);
-        }
-    }
-
-    /// Adds a tag of this process or of another. `group` has the peaks of a transient tag's group.
-    pub(crate) fn add<N>(&mut self, entry: &Entry<N>, facts: TagFacts, group: Usage) {
-        let start = self.names.len();
-        self.names.push_str(entry.name);
-        self.tags.push(Reading {
-            name: start..self.names.len(),
-            own: entry.own,
-            total: entry.total,
-            group,
-            lasting: facts.is_lasting.then_some(entry.with_transients),
-            facts,
-        });
-    }
-
-    pub(crate) fn into_report(self, process: ProcessFacts) -> Report {
-        let (taken_at, instant) = (SystemTime::now(), Instant::now());
-        let name = |tag: &Reading| &self.names[tag.name.clone()];
-        let mut sorted: Vec<&Reading> = self.tags.iter().collect();
-        sorted.sort_unstable_by(|a, b| tree_order(name(a), name(b)));
-        let same_name = sorted.chunk_by(|a, b| name(a) == name(b));
-        let mut rows: Vec<Row> = same_name.map(|tags| row(name(tags[0]), tags)).collect();
-        let overflow = TagId::OVERFLOW.builtin_name();
-        if !rows.iter().any(|row| row.name.rsplit_once('/').is_some_and(|it| it.0 == overflow)) {
-            rows.retain(|row| &*row.name != overflow || row.total != Usage::default());
-        }
-        let nmt = rows.iter().find(|row| &*row.name == TagId::NMT.builtin_name());
-        let budgeted = process
-            .total
-            .charged_bytes
-            .saturating_sub(nmt.map_or(0, |row| row.total.charged_bytes));
-        Report {
-            taken_at,
-            instant,
-            total: process.total,
-            rows,
-            counts_heap: process.counts_heap,
-            ledger: process.ledger,
-            budget: process.own.budget,
-            budget_used_bytes: budgeted.saturating_add(process.outside_usage),
-            refusals: process.own.refusals,
-            system_refusals: process.system_refusals,
-        }
-    }
-}
-
+/// Nothing may allocate under the registry's lock. So the readings take only what fits in their
+/// capacity, and the census is repeated with more room if that was too little.
 fn read() -> (Readings, Usage) {
-    let mut readings = Readings::default();
+    let mut needed = 0;
     loop {
         let tags = with_margin(registry::locked(|registry| registry.len()));
-        let bytes = with_margin(readings.names_needed).max(32 * tags);
-        readings = Readings {
-            tags: Vec::with_capacity(tags),
-            names: String::with_capacity(bytes),
-            names_needed: 0,
+        let bytes = with_margin(std::mem::take(&mut needed)).max(32 * tags);
+        let mut readings = Readings::with_capacity(tags, bytes);
+        let mut add = |entry: &Entry| {
+            needed += entry.name.len();
+            if needed <= bytes && !entry.node.is(&builtin::PROCESS) {
+                let mut group = Usage::default();
+                entry.node.group.get().inspect(|it| it.gauges.show_peaks(&mut group, 0));
+                readings.add(entry, facts(entry.node), group);
+            }
         };
         let total = registry::locked(|registry| {
-            let fits = registry.len() <= tags;
-            fits.then(|| {
-                census::take(registry, &builtin::PROCESS, &mut |entry| {
-                    readings.add_if_it_fits(entry)
-                })
-            })
+            (registry.len() <= tags).then(|| census::take(registry, &builtin::PROCESS, &mut add))
         });
-        if let Some(total) = total.filter(|_| readings.names_needed == readings.names.len()) {
+        if let Some(total) = total.filter(|_| needed <= bytes) {
             return (readings, total);
         }
     }
@@ -146,40 +50,10 @@ pub(super) fn collect() -> Report {
     let ledger = SPACE.lock().ledger_use();
     readings.into_report(ProcessFacts {
         total,
-        own: TagFacts::of(&builtin::PROCESS),
+        own: facts(&builtin::PROCESS),
         counts_heap,
         ledger,
         outside_usage: budget::outside_usage(),
         system_refusals: alarm::system_refusals(),
     })
-}
-
-fn row(name: &str, tags: &[&Reading]) -> Row {
-    let (mut own, mut total) = (Usage::default(), Usage::default());
-    for tag in tags {
-        own.include(&tag.own);
-        total.include(&tag.total);
-        total.raise_peaks(&tag.total);
-        total.raise_peaks(&tag.group);
-    }
-    own.raise_peaks(&total);
-    let lasting = tags.iter().find(|tag| tag.lasting.is_some());
-    let TagFacts { budget, is_unused, refusals, .. } =
-        lasting.map_or(TagFacts::default(), |tag| tag.facts);
-    let transient = || tags.iter().filter(|tag| tag.lasting.is_none());
-    let largest = transient().max_by_key(|tag| tag.total.charged_bytes);
-    Row {
-        name: name.into(),
-        own,
-        total,
-        lasting: lasting.and_then(|tag| tag.lasting),
-        budget,
-        has_unused_limit: is_unused && budget != Budget::unlimited(),
-        refusals,
-        transients: largest.map(|largest| Transients {
-            open: transient().count() as u64,
-            largest_charged_bytes: largest.total.charged_bytes,
-            largest_budget: largest.facts.budget,
-        }),
-    }
 }

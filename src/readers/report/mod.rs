@@ -1,162 +1,127 @@
 //! The live summary: every tag's figures at one time.
 
-pub(crate) mod collect;
-mod diff;
-#[cfg(feature = "serde")]
-mod serialize;
-mod text;
+mod collect;
 mod transients;
 
-pub use diff::{Diff, DiffRow};
-#[cfg(feature = "cli")]
-pub(crate) use text::describe_unused_limits;
-pub use transients::Transients;
+use std::fmt;
+use std::time::{Duration, SystemTime};
 
-use crate::tracker::space::LedgerUse;
+use nmt_model::report as model;
+pub use nmt_model::report::{DiffRow, Row, Transients};
+use nmt_system::procfs::Process;
+use nmt_system::{cgroup, rss};
+
+use crate::front::scope::as_reader;
 use crate::{Budget, Usage};
-use std::time::{Instant, SystemTime};
 
 /// Takes a report.
 ///
 /// It reads counters only, so its cost does not depend on the size of the heap, and it stops no
 /// thread's fast path. The report's own memory counts under `nmt`.
 pub fn report() -> Report {
-    crate::front::scope::as_reader(collect::collect)
+    Report(as_reader(collect::collect))
 }
 
 /// Every tag's figures at one time.
 ///
 /// `Display` gives a table with the largest tags first, and `{:#}` one with every row in exact bytes.
 #[derive(Clone, Debug)]
-pub struct Report {
-    taken_at: SystemTime,
-    instant: Instant,
-    total: Usage,
-    rows: Vec<Row>,
-    counts_heap: bool,
-    ledger: LedgerUse,
-    /// The budget of the whole process.
-    pub(super) budget: Budget,
-    /// What the process's limits act on: its charged bytes outside `nmt`, or under a cgroup budget,
-    /// the cgroup's working set.
-    pub(super) budget_used_bytes: u64,
-    /// How many requests the process's hard limit has refused.
-    pub(super) refusals: u64,
-    pub(super) system_refusals: u64,
-}
-
-/// The figures of one name.
-#[derive(Clone, Debug)]
-pub struct Row {
-    name: Box<str>,
-    own: Usage,
-    total: Usage,
-    /// If a lasting tag has this name: its own figures with those of the transient tags below it,
-    /// without peaks.
-    pub(super) lasting: Option<Usage>,
-    /// The budget of the lasting tag with this name.
-    pub(super) budget: Budget,
-    /// The lasting tag has a limit, and the program has never used it or a descendant.
-    has_unused_limit: bool,
-    /// How many requests the hard limits of the lasting tag, and of the transient ones below it,
-    /// have refused.
-    pub(super) refusals: u64,
-    transients: Option<Transients>,
-}
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(transparent))]
+pub struct Report(pub(crate) model::Report);
 
 impl Report {
     /// The whole process, `nmt` included.
     pub fn total(&self) -> Usage {
-        self.total
+        self.0.total
     }
 
     /// The tag with this name and its descendants, if it has a row.
     pub fn tag(&self, name: &str) -> Option<Usage> {
-        self.row(name).map(Row::total)
+        self.0.tag(name)
     }
 
     /// Every row, by name, each directly before its descendants.
     pub fn rows(&self) -> &[Row] {
-        &self.rows
+        &self.0.rows
     }
 
     /// The limits of the whole process.
     pub fn budget(&self) -> Budget {
-        self.budget
+        self.0.budget
     }
 
     /// When it was taken.
     pub fn taken_at(&self) -> SystemTime {
-        self.taken_at
+        self.0.taken_at
     }
 
     /// Whether [`Nmt`](crate::Nmt) is the global allocator. If not, only what goes through nmt counts.
     pub fn counts_heap(&self) -> bool {
-        self.counts_heap
+        self.0.counts_heap
     }
 
-    /// The tags whose limits protect nothing so far, as happens when a name is misspelt.
-    pub(crate) fn unused_limits(&self) -> impl Iterator<Item = &str> {
-        self.rows.iter().filter(|row| row.has_unused_limit).map(Row::name)
+    /// What changed since `baseline`. A row that only one of the two has counts as zero in the other.
+    pub fn diff(&self, baseline: &Report) -> Diff {
+        Diff(as_reader(|| self.0.diff(&baseline.0)))
     }
 
-    /// The limits of the process, which has no name, and of each lasting tag that has any. Each
-    /// comes with the bytes on which it acts, and the requests that it has refused.
-    pub(crate) fn budgets(&self) -> impl Iterator<Item = (Option<&str>, Budget, u64, u64)> {
-        let tags = self.rows.iter();
-        let tags = tags.map(|it| (Some(it.name()), it.budget, it.total.charged_bytes, it.refusals));
-        let process = (None, self.budget, self.budget_used_bytes, self.refusals);
-        [process].into_iter().chain(tags).filter(|it| it.1 != Budget::unlimited())
-    }
-
-    fn row(&self, name: &str) -> Option<&Row> {
-        let index = self.rows.binary_search_by(|row| tree_order(&row.name, name)).ok()?;
-        Some(&self.rows[index])
-    }
-}
-
-impl Row {
-    /// The whole name, such as `db/cache`.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Without descendants. Peaks are kept for whole subtrees, so where the row has children, its
-    /// own peaks are those of [`total`](Row::total): an upper bound.
-    pub fn own(&self) -> Usage {
-        self.own
-    }
-
-    /// With descendants.
-    pub fn total(&self) -> Usage {
-        self.total
-    }
-
-    /// The limits of the lasting tag with this name.
-    pub fn budget(&self) -> Budget {
-        self.budget
-    }
-
-    /// How many transient tags with this name are open, and the largest, if there are any.
-    pub fn transients(&self) -> Option<Transients> {
-        self.transients
-    }
-
-    /// The limits to show beside it: the lasting tag's, or else those of the largest transient one.
-    pub(crate) fn shown_budget(&self) -> Budget {
-        let largest = self.transients.filter(|_| self.is_transient());
-        largest.map_or(self.budget, |it| it.largest_budget)
-    }
-
-    /// Whether only transient tags have this name.
-    pub fn is_transient(&self) -> bool {
-        self.lasting.is_none()
+    /// The report in Prometheus's text format, version 0.0.4. docs/metrics.md lists the metrics.
+    ///
+    /// Sums over the `tag` label are right, and counters never fall. Transient tags count within
+    /// their lasting ancestor. The RSS and the cgroup's figures are read during this call, and are
+    /// left out where the system has none.
+    ///
+    /// ```
+    /// # #[global_allocator] static ALLOC: nmt::Nmt = nmt::Nmt::new();
+    /// let page = nmt::Tag::named("db/cache")?.scope(|| vec![0u8; 8192]);
+    /// assert!(nmt::report().prometheus().contains("nmt_live_bytes{tag=\"db/cache\"} 8192\n"));
+    /// # Ok::<(), nmt::Error>(())
+    /// ```
+    pub fn prometheus(&self) -> String {
+        let text = as_reader(|| {
+            let cgroup = cgroup::of(Process::Own).ok().flatten();
+            self.0.prometheus(rss::rss_of(Process::Own).ok(), cgroup.as_ref())
+        });
+        // The copy is the caller's.
+        text.clone()
     }
 }
 
-/// Orders names part by part, so that a subtree is contiguous.
-pub(crate) fn tree_order(a: &str, b: &str) -> std::cmp::Ordering {
-    // The separator sorts before every other byte, so that `a/b` comes between `a` and `a-b`.
-    let key = |byte: u8| if byte == b'/' { 0 } else { u16::from(byte) + 1 };
-    a.bytes().map(key).cmp(b.bytes().map(key))
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&as_reader(|| self.0.text(f.alternate())))
+    }
+}
+
+/// What changed since a baseline. `Display` gives a table, and `{:#}` every row in exact bytes.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(transparent))]
+pub struct Diff(model::Diff);
+
+impl Diff {
+    /// The rows that changed, with the largest growth in charged bytes first and `nmt` last.
+    pub fn rows(&self) -> &[DiffRow] {
+        &self.0.rows
+    }
+
+    /// The row with this name, if it changed.
+    pub fn tag(&self, name: &str) -> Option<&DiffRow> {
+        self.0.rows.iter().find(|row| row.name == name)
+    }
+
+    /// The whole process.
+    pub fn total(&self) -> &DiffRow {
+        &self.0.total
+    }
+
+    /// The time from the baseline to the report; zero if the baseline is the later one.
+    pub fn elapsed(&self) -> Duration {
+        self.0.elapsed
+    }
+}
+
+impl fmt::Display for Diff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&as_reader(|| self.0.text(f.alternate())))
+    }
 }

@@ -1,23 +1,10 @@
-//! The open transient tags behind a row, or below a tag.
+//! The open transient tags below a tag.
 
 use crate::front::scope::as_reader;
 use crate::readers::inspect::with_margin;
 use crate::tracker::{census, space};
-use crate::{Budget, Tag, Usage};
+use crate::{Tag, Usage};
 use std::cmp::Reverse;
-
-/// The open transient tags that share a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct Transients {
-    /// How many there are.
-    pub open: u64,
-    /// The charged bytes of the one that has most, with its descendants.
-    pub largest_charged_bytes: u64,
-    /// The budget of that one.
-    pub largest_budget: Budget,
-}
 
 impl Tag {
     /// This tag's open transient children with their figures, by charged bytes, largest first.

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::units::{self, unquote};
+use nmt_model::units::{self, unquote};
 
 /// One limit, of the kind that its variable names.
 #[derive(Debug, PartialEq)]

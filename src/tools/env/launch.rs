@@ -88,7 +88,7 @@ fn warn_of_unused_limits(limited: &[(&str, String)]) {
         return;
     }
     let report = crate::report();
-    let unused: HashSet<&str> = report.unused_limits().collect();
+    let unused: HashSet<&str> = report.0.unused_limits().collect();
     for (variable, tag) in limited.iter().filter(|(_, tag)| unused.contains(tag.as_str())) {
         warn(format_args!(
             "the limit in {variable} on `{tag}` had no effect: the program never used that tag"

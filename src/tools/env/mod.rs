@@ -12,5 +12,3 @@ mod launch;
 mod misspelling;
 #[cfg(target_os = "linux")]
 mod settings;
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only the command reads times"))]
-pub(crate) mod units;

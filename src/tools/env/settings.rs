@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nmt_model::recording::INTERVALS;
+use nmt_model::units::{self, is_off, is_on};
+
 use super::budgets::{self, LimitSetting};
 use super::misspelling;
-use super::units::{self, is_off, is_on};
-use crate::tools::sampler::{INTERVALS, MIN_BYTES, warn};
+use crate::tools::sampler::{MIN_BYTES, warn};
 use crate::{HugePages, Limit};
 
 const BUDGETS: [(&str, Limit); 3] = [

@@ -15,10 +15,10 @@ const HANDLERS: &[ForkHandler] = &[
     #[cfg(feature = "monitor")]
     background::later::AT_FORK,
     #[cfg(feature = "monitor")]
-    super::recording::file::AT_FORK,
+    ForkHandler { resume: nmt_system::recorder::close_in_child, ..ForkHandler::NONE },
     range_lock::AT_FORK,
     govern::AT_FORK,
-    resident::AT_FORK,
+    resident::loader::AT_FORK,
     #[cfg(all(feature = "malloc", target_env = "gnu"))]
     STREAMS,
     heap::UPKEEP_AT_FORK,

@@ -8,25 +8,15 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use nmt_model::layout::{Header, MAGIC, VERSION};
+
 use crate::tracker::{self, Key, Layout};
 use crate::{heap, os};
 
-pub(crate) const MAGIC: [u8; 16] = *b"\xf3nmt root\r\n\x1a\x9c\x05\xe7\x41";
-/// It rises only if a command that ignores unknown keys would give wrong figures.
-pub(crate) const VERSION: u32 = 1;
-
-/// Everything before `layout` stays as it is in every release.
-#[repr(C, align(64))]
-pub(crate) struct Root {
-    pub magic: [u8; 16],
-    /// The root's own address, which tells it from a copy of its bytes.
-    pub address: AtomicUsize,
-    pub version: u32,
-    /// The number of entries in `layout`.
-    pub entries: u32,
-    /// The crate's version, followed by zeroes.
-    pub release: [u8; 32],
-    pub layout: Layout,
+#[repr(C)]
+struct Root {
+    header: Header,
+    layout: Layout,
 }
 
 #[cfg(feature = "sampling")]
@@ -35,14 +25,16 @@ const PROFILE: Layout = crate::readers::profile::collect::LAYOUT;
 const PROFILE: Layout = Layout::EMPTY;
 
 static ROOT: Root = Root {
-    magic: MAGIC,
-    address: AtomicUsize::new(0),
-    version: VERSION,
-    entries: Key::COUNT as u32,
-    release: {
-        let (mut release, text) = ([0; 32], env!("CARGO_PKG_VERSION").as_bytes());
-        release.split_at_mut(text.len()).0.copy_from_slice(text);
-        release
+    header: Header {
+        magic: MAGIC,
+        address: AtomicUsize::new(0),
+        version: VERSION,
+        entries: Key::COUNT as u32,
+        release: {
+            let (mut release, text) = ([0; 32], env!("CARGO_PKG_VERSION").as_bytes());
+            release.split_at_mut(text.len()).0.copy_from_slice(text);
+            release
+        },
     },
     layout: if os::NATIVE {
         tracker::LAYOUT.and(heap::LAYOUT).and(PROFILE)
@@ -60,7 +52,7 @@ static ROOT: Root = Root {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn sign() {
         // No thread of this process reads it.
-        ROOT.address.store((&raw const ROOT).expose_provenance(), Relaxed);
+        ROOT.header.address.store((&raw const ROOT).expose_provenance(), Relaxed);
     }
     sign
 };

@@ -1,16 +1,15 @@
 //! What a sampler is asked to do.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nmt_model::recording::INTERVALS;
+use nmt_system::recorder::{self, MIN_FILE_BYTES};
+
 use super::CgroupBudget;
 use crate::readers::events::Filter;
-use crate::tools::recording::file::{self, MIN_FILE_BYTES};
 use crate::{Error, ErrorKind};
 
-pub(crate) const INTERVALS: RangeInclusive<Duration> =
-    Duration::from_millis(1)..=Duration::from_secs(24 * 60 * 60);
 /// The smallest history, in memory or in a file.
 pub(crate) const MIN_BYTES: u64 = MIN_FILE_BYTES;
 
@@ -108,7 +107,7 @@ impl Default for Config {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Recorder {
-    pub(super) file: file::Options,
+    pub(super) file: recorder::Options,
     pub(super) details_interval: Option<Duration>,
 }
 
@@ -118,7 +117,7 @@ impl Recorder {
     /// An earlier recording at `path` is moved aside. Anything else there is an error, unless it is
     /// an empty file.
     pub fn new(path: impl Into<PathBuf>) -> Recorder {
-        let file = file::Options { path: path.into(), max_bytes: 16 << 20, keep: 8 };
+        let file = recorder::Options { path: path.into(), max_bytes: 16 << 20, keep: 8 };
         Recorder { file, details_interval: None }
     }
 

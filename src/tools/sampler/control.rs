@@ -3,9 +3,10 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+use nmt_model::recording::frame::Record;
+use nmt_model::recording::history::History;
+
 use crate::readers::background::ALL_REFUSALS;
-use crate::tools::recording::frame::Record;
-use crate::tools::recording::history::History;
 
 pub(super) struct Control {
     /// What the times in the history count from.

@@ -5,11 +5,13 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
-use super::{capture, profiles};
+use nmt_model::recording::capture;
+use nmt_model::recording::codec::{self, fit};
+use nmt_model::recording::frame::Record;
+
+use super::profiles;
 use crate::Error;
 use crate::readers::background::{self, Name, TICK, patiently};
-use crate::tools::recording::codec::{self, fit};
-use crate::tools::recording::frame::Record;
 
 /// By default, details are taken this often,
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -168,7 +170,7 @@ fn serve(request: Request, started: Instant, largest_record: u64, answer: &Sende
     let (time, mut give) = (started.elapsed(), |record| _ = answer.send(Answer::Record(record)));
     if let Ok(resident) = crate::resident() {
         give(fit(MAX_TAGS, largest_record, |count| {
-            codec::resident(&capture::resident(time, &resident, count))
+            codec::resident(&capture::resident(time, &resident.table, count))
         }));
     }
     if request == Request::Everything {

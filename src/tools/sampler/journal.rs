@@ -3,10 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use nmt_model::recording::{Event, Value};
+
 use super::control::lock;
 use crate::readers::background::{Name, patiently};
 use crate::readers::events::{self, EventKind, Filter, Subscription, Unattended};
-use crate::tools::recording::model::{Event, Value};
 use crate::{Error, Tag};
 
 /// A storm of events must not wash the samples out of the history.

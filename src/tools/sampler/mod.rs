@@ -22,7 +22,7 @@
 //! }
 //! ```
 
-pub(super) mod capture;
+mod capture;
 mod cgroup;
 mod config;
 mod control;
@@ -42,19 +42,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Error;
+use nmt_model::recording::Recording;
+use nmt_model::recording::trace::ChromeTrace;
+
 use crate::front::scope::as_reader;
-use crate::heap;
 use crate::readers::background::{self, Name, patiently};
-use crate::tools::recording::model::Recording;
-use crate::tools::recording::trace::ChromeTrace;
+use crate::{Error, heap};
 use control::Control;
 use worker::{Helpers, Worker};
 
 pub use capture::Sample;
 pub use cgroup::CgroupBudget;
-#[cfg(any(target_os = "linux", feature = "cli"))]
-pub(crate) use config::INTERVALS;
 #[cfg(target_os = "linux")]
 pub(crate) use config::MIN_BYTES;
 pub use config::{Config, Recorder};

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::tools::recording::frame::Record;
+use nmt_model::recording::frame::Record;
+
 use crate::tracker::tags::Node;
 
 pub(super) fn peak_bytes() -> Option<u64> {

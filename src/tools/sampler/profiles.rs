@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
+use nmt_model::profile::{Pc, Samples};
+use nmt_model::recording::codec::fit;
+use nmt_model::recording::frame::Record;
+use nmt_model::recording::stacks;
+
 use crate::readers::profile::collect;
-use crate::readers::profile::model::{Pc, Samples};
-use crate::tools::recording::codec::fit;
-use crate::tools::recording::frame::Record;
-use crate::tools::recording::stacks;
 use crate::tracker::tags::Node;
 
 /// These bound the memory that a whole profile takes.

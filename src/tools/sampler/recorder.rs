@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use nmt_model::recording::Start;
+use nmt_model::recording::frame::{self, Head, Kind, Record};
+use nmt_system::recorder::{MAX_BRIEF_LEN, Writer, lock_soon, write_failure};
+
 use super::details::Details;
 use super::{Recorder, profiles, warn};
-use crate::tools::recording::file::{MAX_BRIEF_LEN, Writer, lock_soon, write_failure};
-use crate::tools::recording::frame::{self, Head, Kind, Record};
-use crate::tools::recording::model::Start;
 use crate::tracker::alarm::{self, Cause};
 use crate::tracker::tags::{Node, builtin};
 use crate::{Error, ErrorKind};

@@ -7,13 +7,15 @@ use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use nmt_model::recording::codec;
+use nmt_model::recording::frame::{self, Kind};
+use nmt_system::recorder;
+
 use super::control::{Control, lock};
 use super::worker::{Helpers, MAX_TAGS, Worker};
 use super::{Config, STOP_PATIENCE, capture, warn};
 use crate::os::{self, Link};
 use crate::readers::background::{self, Name, TICK, later, patiently};
-use crate::tools::recording::frame::{self, Kind};
-use crate::tools::recording::{codec, file};
 use crate::{Error, heap};
 
 /// How long exit waits for the last heap profile, whose functions have to be named.
@@ -149,6 +151,6 @@ fn finish_in_handler(run: &Run) {
     if run.config.recorder.is_some() {
         let time = run.control.started.elapsed();
         let sample = codec::sample(&capture::sample(time, None).largest(MAX_TAGS));
-        file::write_last(run.control.started, [sample, frame::record(Kind::END, time, &[])]);
+        recorder::write_last(run.control.started, [sample, frame::record(Kind::END, time, &[])]);
     }
 }

@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nmt_model::recording::codec::{self, fit};
+use nmt_model::recording::frame::{Kind, Record};
+use nmt_model::recording::history;
+
 use super::cgroup::Follower;
 use super::control::{Control, Wake};
 use super::journal::Journal;
 use super::recorder::Tape;
 use super::{Config, capture};
-use crate::Error;
-use crate::heap;
 use crate::readers::background::{ALL_REFUSALS, TICK, patiently};
 use crate::readers::resident::Cgroup;
-use crate::tools::recording::codec::{self, fit};
-use crate::tools::recording::frame::{Kind, Record};
-use crate::tools::recording::history;
+use crate::{Error, heap};
 
 /// How often idle memory decays and the cgroup's usage is checked, whatever the interval.
 const CHORES: Duration = TICK;

@@ -231,6 +231,12 @@ impl Tag {
     /// Limits the `charged_bytes` of this tag with its descendants, in place of any earlier budget.
     ///
     /// It does nothing for a tag of the `nmt` subtree, or one that counts under the overflow row.
+    ///
+    /// ```
+    /// let budget = nmt::Budget::unlimited().soft(768 << 20).hard(1 << 30);
+    /// nmt::Tag::named("query")?.set_budget(budget);
+    /// # Ok::<(), nmt::Error>(())
+    /// ```
     pub fn set_budget(&self, budget: Budget) {
         space::catch_up();
         let node = self.node();

@@ -1,6 +1,7 @@
 //! The tags that exist from the start, and need no metadata.
 
-use super::id::TagId;
+use nmt_model::figures::TagId;
+
 use super::node::Node;
 use crate::os::Link;
 

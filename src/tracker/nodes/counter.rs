@@ -4,6 +4,8 @@
 //! packed into one word, `bytes × BYTE + blocks`, and folded into plain totals long before either
 //! part can overflow. Each block has a byte, so `blocks` is at most `bytes`.
 
+use nmt_model::figures::unpack;
+
 use crate::os::{Solo, scaled_and_one};
 use crate::tracker::cells::zeroable;
 
@@ -12,12 +14,6 @@ const BYTE: u64 = 1 << 30;
 const RIPE: u64 = if cfg!(loom) { 16 << 10 } else { 16 << 20 };
 /// From here on they must be.
 const OVERRIPE: u64 = BYTE / 2;
-
-/// A counter's bytes and blocks, from its totals and a recent word to which a byte adds `byte`.
-#[inline]
-pub(crate) fn unpack(recent: u64, byte: u64, (bytes, blocks): (u64, u64)) -> (u64, u64) {
-    (bytes.wrapping_add(recent / byte), blocks.wrapping_add(recent % byte))
-}
 
 /// How soon a counter needs [`Counter::fold`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

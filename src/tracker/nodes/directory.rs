@@ -4,9 +4,10 @@
 //! that names the parent or the heir, and weighs what still carries the id. Each later change adjusts
 //! the weight and goes on. At zero the id is free again, so no block ever finds a stranger there.
 
+use nmt_model::figures::Counts;
+use nmt_model::figures::TagId;
+
 use super::builtin;
-use super::counts::Counts;
-use super::id::TagId;
 use super::node::Node;
 use super::slots::{FREE, slot};
 use super::stripe::{self, LockedNode};

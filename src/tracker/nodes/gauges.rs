@@ -3,7 +3,8 @@
 //! They lag the exact figures by what the shards have not published yet. Each is a number on its
 //! own that guards no other data, so `Relaxed` is enough throughout.
 
-use super::counts::{Counts, Usage, not_negative};
+use nmt_model::figures::{Counts, Usage, not_negative};
+
 use crate::os::atomic::AtomicU64;
 use crate::os::atomic::Ordering::Relaxed;
 use crate::tracker::cells::zeroable;
@@ -73,13 +74,6 @@ impl Gauges {
             peaks: Peaks::new(),
             shown: Peaks::new(),
         }
-    }
-
-    /// Stands in for the gauges of another process, of which only the peaks are shown.
-    #[cfg(feature = "cli")]
-    pub(crate) fn with_peaks(peaks: [u64; 3], shown: [u64; 3]) -> Gauges {
-        let [peaks, shown] = [peaks, shown].map(|words| Peaks(words.map(AtomicU64::new)));
-        Gauges { peaks, shown, ..Gauges::new() }
     }
 
     /// Clears the gauges of a node that nobody else can reach.

@@ -1,4 +1,6 @@
-//! A budget, and the cells in which a node keeps it.
+//! The cells in which a node keeps its budget.
+
+use nmt_model::figures::{Budget, Limit};
 
 use super::watch::{Watch, Watcher};
 use crate::os::atomic::Ordering::Relaxed;
@@ -9,81 +11,6 @@ use crate::tracker::cells::zeroable;
 const UNLIMITED: u64 = u64::MAX;
 /// The bit of `heeded` for a budget. Those below it are the watchers'.
 const BY_BUDGET: u8 = 1 << Watcher::COUNT;
-
-/// Limits on the `charged_bytes` of a tag with its descendants, or of the process.
-///
-/// They act to within 128 KiB for each thread, however many tags it uses.
-///
-/// ```
-/// let budget = nmt::Budget::unlimited().soft(768 << 20).hard(1 << 30);
-/// nmt::Tag::named("query")?.set_budget(budget);
-/// # Ok::<(), nmt::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Budget([u64; 3]);
-
-/// The kinds of limit in a [`Budget`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Limit {
-    /// See [`Budget::soft`].
-    Soft,
-    /// See [`Budget::hard`].
-    Hard,
-    /// See [`Budget::fatal`].
-    Fatal,
-}
-
-impl Limit {
-    pub(crate) const ALL: [Limit; 3] = [Limit::Soft, Limit::Hard, Limit::Fatal];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["soft", "hard", "fatal"][self as usize]
-    }
-}
-
-impl Budget {
-    /// No limit of any kind.
-    pub const fn unlimited() -> Budget {
-        Budget([UNLIMITED; 3])
-    }
-
-    /// Past `bytes`, [`Tag::over_budget`](crate::Tag::over_budget) is true, and reclaimers are called.
-    pub const fn soft(self, bytes: u64) -> Budget {
-        self.with(Limit::Soft, bytes)
-    }
-
-    /// Also refuses the callers that can take a refusal: allocations inside
-    /// [`fallible`](crate::fallible), [`Region::commit`](crate::vm::Region::commit) and
-    /// [`Tag::try_charge`](crate::Tag::try_charge).
-    pub const fn hard(self, bytes: u64) -> Budget {
-        self.with(Limit::Hard, bytes)
-    }
-
-    /// Past `bytes`, prints the largest holders and aborts the process.
-    pub const fn fatal(self, bytes: u64) -> Budget {
-        self.with(Limit::Fatal, bytes)
-    }
-
-    /// The limit of that kind, if there is one.
-    pub const fn limit(&self, kind: Limit) -> Option<u64> {
-        match self.0[kind as usize] {
-            UNLIMITED => None,
-            bytes => Some(bytes),
-        }
-    }
-
-    pub(crate) const fn with(mut self, kind: Limit, bytes: u64) -> Budget {
-        self.0[kind as usize] = bytes;
-        self
-    }
-}
-
-impl Default for Budget {
-    fn default() -> Budget {
-        Budget::unlimited()
-    }
-}
 
 /// A node's budget. Any thread reads it. Only `released` and `announced` order anything.
 pub(crate) struct Limits {
@@ -168,12 +95,13 @@ impl Limits {
     }
 
     fn store(&self, budget: Budget) {
-        self.bytes.iter().zip(budget.0).for_each(|(limit, bytes)| limit.store(bytes, Relaxed));
-        self.lowest.store(budget.0.into_iter().fold(UNLIMITED, u64::min), Relaxed);
+        let limits = Limit::ALL.map(|kind| budget.limit(kind).unwrap_or(UNLIMITED));
+        self.bytes.iter().zip(limits).for_each(|(limit, bytes)| limit.store(bytes, Relaxed));
+        self.lowest.store(limits.into_iter().fold(UNLIMITED, u64::min), Relaxed);
     }
 
     pub(crate) fn get(&self) -> Budget {
-        Budget(Limit::ALL.map(|kind| self.of(kind)))
+        Limit::ALL.into_iter().fold(Budget::unlimited(), |it, kind| it.with(kind, self.of(kind)))
     }
 
     /// How many requests the hard limit has refused.

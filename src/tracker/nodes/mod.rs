@@ -6,7 +6,6 @@ mod counter;
 mod counts;
 pub(super) mod directory;
 mod gauges;
-mod id;
 mod limits;
 mod node;
 mod shard_counts;
@@ -15,14 +14,9 @@ pub(super) mod stripe;
 mod watch;
 
 pub(super) use counter::Urgency;
-#[cfg(feature = "cli")]
-pub(crate) use counter::unpack;
-pub use counts::Usage;
-pub(crate) use counts::{Counts, Side, not_negative};
-pub(crate) use gauges::Gauges;
 pub(super) use gauges::Movement;
-pub(crate) use id::TagId;
-pub use limits::{Budget, Limit};
+pub use nmt_model::figures::{Budget, Limit, Usage};
+pub(crate) use nmt_model::figures::{Counts, TagId, not_negative};
 pub(crate) use node::Node;
 pub(super) use node::Role;
 pub(super) use shard_counts::ShardCounts;

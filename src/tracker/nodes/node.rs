@@ -1,8 +1,9 @@
 //! The record of an open tag.
 
+use nmt_model::figures::TagId;
+
 use super::counts::CountsCell;
 use super::gauges::Gauges;
-use super::id::TagId;
 use super::limits::Limits;
 use super::shard_counts::ShardCounts;
 use crate::os::atomic::AtomicU64;

@@ -1,7 +1,8 @@
 //! The part of a shard that its tag lists, and that a census reads.
 
+use nmt_model::figures::{Counts, Side};
+
 use super::counter::Counter;
-use super::counts::{Counts, Side};
 use crate::os::Solo;
 use crate::tracker::cells::{Listed, Neighbours, zeroable};
 

@@ -3,7 +3,8 @@
 //! A reader that looks at a block as it is freed may come with an id that is free, and find a page
 //! that has since gone to other ids. A slot has the same stripe for all of them, so that is safe.
 
-use super::id::TagId;
+use nmt_model::figures::TagId;
+
 use super::node::Node;
 use super::stripe::STRIPES;
 use crate::os::{Link, Lock, Solo};

@@ -2,13 +2,14 @@
 //!
 //! Allocations need them, so each hold is short: a tag's shards are read a batch at a time.
 
-use super::counts::{Counts, Side};
-use super::id::TagId;
+use crossbeam_utils::CachePadded;
+use nmt_model::figures::TagId;
+use nmt_model::figures::{Counts, Side};
+
 use super::node::Node;
 use super::shard_counts::ShardCounts;
 use crate::os::{Guard, Lock};
 use crate::tracker::cells::Listed;
-use crossbeam_utils::CachePadded;
 
 pub(super) const STRIPES: usize = 32;
 /// The most shards that one hold reads. Models get past it with two threads.

@@ -1,20 +1,13 @@
 //! The bootstrap ledger: records that arrive before there is metadata to keep them in.
 
+use nmt_model::report::LedgerUse;
+
 use super::ranges::Change;
 use crate::os::Extent;
 
 pub(super) const CAPACITY: usize = 64;
 /// Kept for the metadata arena's own reserve and commit.
 const KEPT: usize = 2;
-
-/// How much of the bootstrap ledger was needed.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct LedgerUse {
-    pub used: usize,
-    pub capacity: usize,
-    /// Records that found it full while no metadata arena could be mapped.
-    pub lost: u64,
-}
 
 pub(super) struct BootstrapLedger {
     records: [Option<(Extent, Change)>; CAPACITY],

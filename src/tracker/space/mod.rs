@@ -19,7 +19,6 @@ mod tree;
 pub(crate) use super::cells::text::{SharedText, Text};
 pub(crate) use super::notices::Code;
 pub use super::notices::Kind;
-pub(crate) use ledger::LedgerUse;
 #[cfg(feature = "sampling")]
 pub(crate) use metadata::zeroed;
 pub(crate) use metadata::{catch_up, get_or_make, keep, make};

@@ -1,7 +1,9 @@
 //! The range model and the code map, with the figures and events that follow from each change.
 
+use nmt_model::report::LedgerUse;
+
 use super::arena::MetadataArena;
-use super::ledger::{BootstrapLedger, LedgerUse};
+use super::ledger::BootstrapLedger;
 use super::ranges::{self, Change, Origin, State};
 use super::tree::Tree;
 use crate::os::{Extent, Lock};

@@ -7,12 +7,12 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use nmt_system::held::Held;
 use rustix::thread::{self, CapabilitySet};
 
 use super::super::{TICK, patiently};
 use super::standing::{Privileges, Standing};
 use crate::os;
-use crate::readers::held::Held;
 
 pub(super) enum Verdict {
     Stay,

@@ -3,8 +3,9 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+use nmt_system::held::Held;
+
 use super::super::Name;
-use crate::readers::held::Held;
 
 /// The privileges that Linux keeps for each thread. The sets are of capabilities.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,8 +1,9 @@
 //! The records of a jitdump, version 1, in the machine's byte order.
 
+use nmt_model::text::one_line;
+
 use crate::os::Extent;
 use crate::readers::code::machine::elf_machine;
-use crate::readers::text::one_line;
 use crate::tracker::events::SourceLine;
 
 /// Nanoseconds on `CLOCK_MONOTONIC`.

@@ -1,17 +1,17 @@
 //! This process's own code: where it is mapped from, and the linker's names for it.
 
-use std::fs::{self, File};
+use std::fs::{self};
 use std::io::BufReader;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use nmt_model::profile::{Code, CodeMapping, Pc, mappings};
+use nmt_model::resident::smaps;
+use nmt_system::held::Held;
+use nmt_system::procfs;
+
 use super::symbol_table::{MAX_NAME, SymbolTable};
 use crate::Error;
-use crate::readers::held::Held;
-use crate::readers::procfs;
-use crate::readers::profile::mappings;
-use crate::readers::profile::model::{Code, CodeMapping, Pc};
-use crate::readers::resident::smaps;
 
 /// The mappings, with no symbols.
 pub(crate) fn code() -> Result<Code, Error> {
@@ -25,21 +25,13 @@ pub(crate) fn code() -> Result<Code, Error> {
         |mapping, header, page| {
             // The kernel does the reading, so a `dlclose` on another thread does no harm.
             let in_memory = || Some((Held::open(&procfs::own("mem")).ok()?, header? as u64));
-            let start =
-                open(mapping).and_then(|file| Some((Held::new(file).ok()?, 0))).or_else(in_memory);
+            let start = procfs::open_own(mapping)
+                .and_then(|file| Some((Held::new(file).ok()?, 0)))
+                .or_else(in_memory);
             start.is_some_and(|(file, offset)| file.read_at(page, offset).is_ok())
         },
     );
     Ok(Code { mappings, ..Code::default() })
-}
-
-/// The very file that is mapped, if it can still be reached.
-pub(crate) fn open(mapping: &CodeMapping) -> Option<File> {
-    match mapping {
-        CodeMapping { is_program: true, .. } => File::open(procfs::own("exe")).ok(),
-        CodeMapping { is_replaced: true, .. } => None,
-        CodeMapping { path, .. } => File::open(path).ok(),
-    }
 }
 
 /// The linker's names for the ascending `pcs`, until they come to `max_bytes`.
@@ -52,7 +44,7 @@ pub(crate) fn symbols(
     for mapping in mappings {
         let within = pcs.iter().filter(|pc| mapping.addresses.contains(&pc.0));
         let mut places = Vec::from_iter(within.map(|pc| (*pc, None)));
-        let table = places.first().and_then(|_| SymbolTable::of(open(mapping)?));
+        let table = places.first().and_then(|_| SymbolTable::of(procfs::open_own(mapping)?));
         let Some((bias, table)) = table.and_then(|it| Some((it.bias(mapping)?, it))) else {
             continue;
         };

@@ -1,11 +1,12 @@
 //! Finds the sites that hold the most, without allocating: for a process's last moments.
 
+use nmt_model::profile::gather::OTHER_TAGS;
+use nmt_model::profile::stored::{Log, SiteRef};
+use nmt_model::profile::{Estimate, Pc, Sampling, SiteView};
+
 use super::store::{self, BATCH, STORE, Site, has_started};
 use super::unwind::MAX_DEPTH;
 use crate::Tag;
-use crate::readers::profile::gather::OTHER_TAGS;
-use crate::readers::profile::model::{Estimate, Pc, Sampling, SiteView};
-use crate::readers::profile::stored::{Log, SiteRef};
 use crate::tracker::tags::Node;
 
 /// How many sites are chosen for what they hold within a subtree, in all, and at the peak.

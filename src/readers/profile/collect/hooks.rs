@@ -4,14 +4,15 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use nmt_model::profile::request::Request;
+use nmt_model::profile::stored::StackRef;
+use nmt_model::profile::{Estimate, Pc};
+
 use super::store::{STORE, Sample, Store, ThreadName, has_started};
 use super::unwind::{self, MAX_DEPTH, objects};
 use super::{heaviest, last_words};
 use crate::Tag;
 use crate::heap::sampling;
-use crate::readers::profile::model::{Estimate, Pc};
-use crate::readers::profile::request::Request;
-use crate::readers::profile::stored::StackRef;
 use crate::tracker::observer::{OBSERVER, Observer, REQUEST};
 
 static HOOKS: Observer = Observer {

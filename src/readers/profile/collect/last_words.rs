@@ -3,17 +3,16 @@
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use nmt_model::profile::stored::SiteRef;
+use nmt_model::profile::{Pc, SiteView, callers};
+use nmt_model::text::Bytes;
 use rustix::fs::{Mode, OFlags};
 
 use super::heaviest::{self, CHOSEN, Ranking};
 use super::store::has_started;
 use super::symbol_table::{MAX_NAME, NameRef, SymbolTable};
 use super::unwind::objects;
-use crate::os::units::Bytes;
 use crate::os::{self, Line};
-use crate::readers::profile::callers;
-use crate::readers::profile::model::{Pc, SiteView};
-use crate::readers::profile::stored::SiteRef;
 use crate::tracker::tags::Node;
 
 const STACKS: usize = 3;

@@ -21,8 +21,6 @@ mod store;
 mod symbol_table;
 mod unwind;
 
-#[cfg(feature = "profile")]
-pub(crate) use code::open;
 pub(crate) use code::{code, symbols};
 pub(crate) use heaviest::{brief, progress};
 #[cfg(feature = "profile")]

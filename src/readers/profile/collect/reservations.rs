@@ -1,9 +1,10 @@
 //! The stacks that reserved regions, for a map.
 
+use nmt_model::profile::gather::{Tables, generated_names};
+use nmt_model::profile::{Samples, Site};
+
 use super::snapshot::Own;
 use super::store::{STORE, has_started};
-use crate::readers::profile::gather::{Tables, generated_names};
-use crate::readers::profile::model::{Samples, Site};
 
 /// The names of the stack that reserved the region around `address`, which `name` gets as a profile
 /// of one site. A map asks about every piece of every region, and few stacks reserve them all. So the

@@ -1,11 +1,12 @@
 //! Copies the store a little at a time, so that naming and encoding hold up no allocation.
 
+use nmt_model::profile::gather::{Tables, gather};
+use nmt_model::profile::stored::history::Totals;
+use nmt_model::profile::stored::{Log, SiteRef, StackRef, StoredBlock, ThreadRef, Tick};
+use nmt_model::profile::{Pc, Samples};
+
 use super::store::{self, BATCH, STORE, Site, Store, Table, has_started};
 use crate::Tag;
-use crate::readers::profile::gather::{Tables, gather};
-use crate::readers::profile::model::{Pc, Samples};
-use crate::readers::profile::stored::history::Totals;
-use crate::readers::profile::stored::{Log, SiteRef, StackRef, StoredBlock, ThreadRef, Tick};
 use crate::tracker::TagId;
 
 /// The profile so far. With a `limit`, only that many sites keep their stacks.

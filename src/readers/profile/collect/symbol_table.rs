@@ -4,12 +4,11 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use nmt_model::profile::{CodeMapping, Pc};
+use nmt_system::held::Held;
 use object::NativeEndian as Native;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::pod::{self, Pod};
-
-use crate::readers::held::Held;
-use crate::readers::profile::model::{CodeMapping, Pc};
 
 /// How many symbols are read at once.
 const BATCH: usize = 128;

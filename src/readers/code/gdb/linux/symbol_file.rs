@@ -1,11 +1,11 @@
 //! The ELF file that describes one piece of code to gdb.
 
+use nmt_model::text::one_line;
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
 use crate::os::Extent;
 use crate::readers::code::machine::elf_machine;
-use crate::readers::text::one_line;
 
 /// One function in a section without contents, so that gdb reads the code from the process.
 pub(super) fn describe(code: Extent, name: &str) -> object::write::Result<Box<[u8]>> {

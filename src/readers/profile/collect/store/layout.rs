@@ -1,12 +1,12 @@
 //! Where the profiler's tables are, for a reader in another process.
 
 use memoffset::offset_of;
+use nmt_model::profile::stored::StoredBlock;
 
 use super::paged_vec::FAN;
 use super::stacks::{Name, Stacks};
 use super::{Block, STORE, Site, Store, Table, ThreadName};
 use crate::os::Lock;
-use crate::readers::profile::stored::StoredBlock;
 use crate::tracker::observer::REQUEST;
 use crate::tracker::{Key, Layout, TagId};
 

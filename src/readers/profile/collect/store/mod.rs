@@ -11,12 +11,13 @@ pub(crate) use layout::LAYOUT;
 pub(super) use table::Table;
 pub(super) use threads::ThreadName;
 
-use crate::os::{self, Lock, Solo};
-use crate::readers::profile::model::Estimate;
-use crate::readers::profile::stored::history::{History, Totals};
-use crate::readers::profile::stored::{
+use nmt_model::profile::Estimate;
+use nmt_model::profile::stored::history::{History, Totals};
+use nmt_model::profile::stored::{
     Log, SiteRef, StackRef, StoredBlock, StoredSite, ThreadRef, Tick,
 };
+
+use crate::os::{self, Lock, Solo};
 use crate::tracker::TagId;
 use crate::tracker::tags::builtin::PROCESS;
 use regions::Regions;

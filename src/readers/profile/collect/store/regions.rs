@@ -9,8 +9,9 @@
     allow(dead_code, reason = "a map shows only stacks with names")
 )]
 
+use nmt_model::profile::stored::StackRef;
+
 use super::table::{self, Table};
-use crate::readers::profile::stored::StackRef;
 
 #[derive(Clone, Copy)]
 struct Reservation {

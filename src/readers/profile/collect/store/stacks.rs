@@ -1,9 +1,10 @@
 //! One copy of each distinct stack, and of each name of generated code in them.
 
+use nmt_model::profile::Pc;
+use nmt_model::profile::stored::StackRef;
+
 use super::paged_vec::PagedVec;
 use super::table::{self, Table};
-use crate::readers::profile::model::Pc;
-use crate::readers::profile::stored::StackRef;
 use crate::tracker::space::SPACE;
 
 /// The room for all stacks together, in frames: 32 MiB.

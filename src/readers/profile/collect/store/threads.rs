@@ -1,7 +1,8 @@
 //! One copy of each name that a sampling thread has had.
 
+use nmt_model::profile::stored::ThreadRef;
+
 use super::table::{self, Table};
-use crate::readers::profile::stored::ThreadRef;
 
 /// Past this many names, as with a numbered thread for each connection, digits become `#`.
 const EXACT_NAMES: u32 = 256;

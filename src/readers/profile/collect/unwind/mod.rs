@@ -16,7 +16,8 @@ mod rules;
 mod stack;
 mod tables;
 
-use crate::readers::profile::model::Pc;
+use nmt_model::profile::Pc;
+
 use certain::Certain;
 use registers::Registers;
 use stack::Stack;

@@ -11,7 +11,7 @@ use std::{mem, ptr, slice};
 use gimli::{BaseAddresses, EhFrameHdr, NativeEndian, Pointer};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
-use crate::readers::resident::for_each_loaded;
+use crate::readers::resident::loader::for_each_loaded;
 
 /// A loaded ELF object. The tables are borrowed from its own mapping.
 pub(super) struct Object<'m> {

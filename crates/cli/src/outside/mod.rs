@@ -1,0 +1,32 @@
+//! Reads the figures of another process, or of its core dump. docs/outside.md gives the method.
+//!
+//! A [`Subject`] is a process or a core. Each copy of nmt in it has a [`Root`], and a [`Snapshot`] is
+//! what one root leads to at one time. Nothing that is read is trusted: every count, length and chain
+//! is bounded, and every name is escaped.
+
+mod dump;
+mod failure;
+mod heap;
+mod image;
+mod map;
+mod memory;
+mod objects;
+mod process;
+mod ranges;
+mod refusal;
+mod root;
+mod samples;
+mod shards;
+mod slots;
+mod snapshot;
+mod subject;
+mod switch;
+mod tags;
+
+pub(crate) use dump::is_elf;
+pub(crate) use failure::{Cause, Failure};
+pub(crate) use map::Line;
+pub(crate) use root::Root;
+pub(crate) use snapshot::Snapshot;
+pub(crate) use subject::Subject;
+pub(crate) use switch::Switch;

@@ -1,0 +1,205 @@
+//! A process or a core, and the copies of nmt in it.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
+use std::time::{Duration, SystemTime};
+
+use nmt_model::profile::mappings::code_among;
+use nmt_model::profile::{Code, Pc, Samples};
+use nmt_model::resident::smaps::Mapping;
+use nmt_model::resident::{Cgroup, Owner};
+use nmt_model::text::{self, printable};
+use nmt_system::procfs::Process;
+
+use super::dump::{Bytes, Dump};
+use super::failure::{Cause, Failure};
+use super::memory::Memory;
+use super::objects::{self, containing};
+use super::process::{self, ProcessMemory};
+use super::root::Root;
+
+/// How much of an executable is searched for signs of the first release.
+const MAX_EXECUTABLE: u64 = 256 << 20;
+
+pub(crate) struct Subject {
+    /// What to call it in a message.
+    pub name: String,
+    pub pid: u32,
+    /// The name of the executable's file.
+    pub program: String,
+    /// When a core was written. A running process has none.
+    pub dumped_at: Option<SystemTime>,
+    /// What the user should know of it.
+    pub notes: Vec<String>,
+    pub(super) memory: Box<dyn Memory>,
+    executable: Vec<u8>,
+    /// As they were when it was opened.
+    mappings: Vec<Mapping>,
+    /// Those of a core's threads.
+    stack_pointers: Vec<usize>,
+}
+
+impl Subject {
+    pub fn process(pid: u32) -> Result<Subject, Failure> {
+        let (memory, mappings) = ProcessMemory::open(pid)?;
+        let executable = process::executable(pid);
+        let program = file_name(&executable);
+        Ok(Subject {
+            name: format!("process {pid} ({program})"),
+            pid,
+            program,
+            dumped_at: None,
+            notes: Vec::new(),
+            memory: Box::new(memory),
+            executable,
+            mappings,
+            stack_pointers: Vec::new(),
+        })
+    }
+
+    pub fn core(
+        file: impl Bytes + 'static,
+        name: &str,
+        written: SystemTime,
+    ) -> Result<Subject, Failure> {
+        let (dump, core) = Dump::open(Box::new(file), name)?;
+        let lack = text::Bytes(core.missing_bytes);
+        let cut = (core.missing_bytes > 0).then(|| format!("{name} is cut short by {lack}"));
+        Ok(Subject {
+            name: name.into(),
+            pid: core.pid,
+            program: file_name(&core.executable),
+            dumped_at: Some(written),
+            notes: Vec::from_iter(cut),
+            memory: Box::new(dump),
+            executable: core.executable,
+            mappings: core.mappings,
+            stack_pointers: core.stack_pointers,
+        })
+    }
+
+    /// The process, unless this is a core.
+    pub fn running(&self) -> Option<Process> {
+        self.dumped_at.is_none().then_some(Process::Other(self.pid))
+    }
+
+    /// Gives nothing for a core, and where the kernel's files cannot be read.
+    pub fn cgroup(&self) -> Option<Cgroup> {
+        nmt_system::cgroup::of(self.running()?).ok()?
+    }
+
+    /// Every copy of nmt: the executable's first, and the others by the path of their library.
+    pub fn roots(&self) -> Vec<Root> {
+        let mut places = objects::statics(&self.mappings);
+        // `gcore` writes the names of the files last, so a core that is cut short has none.
+        if self.mappings.iter().all(|mapping| mapping.name.is_empty()) {
+            places.extend(self.mappings.iter().filter(|it| it.writable).map(|it| it.range.clone()));
+        }
+        // The search is bounded, and statics are small.
+        places.sort_by_key(Range::len);
+        let mut roots = Root::search(&*self.memory, places);
+        roots.sort_by_key(|root| (self.path_of(root) != self.executable, self.path_of(root)));
+        roots
+    }
+
+    fn path_of(&self, root: &Root) -> &[u8] {
+        containing(&self.mappings, root.address).map_or(&[], |mapping| &mapping.name)
+    }
+
+    /// The executable or library that holds `root`.
+    pub fn home_of(&self, root: &Root) -> String {
+        match self.path_of(root) {
+            [] => format!("the object at {:#x}", root.address),
+            path => printable(path),
+        }
+    }
+
+    /// What was read as the process ended, or from another one that has its pid now, is worthless.
+    pub(super) fn require_root(&self, root: &Root) -> Result<(), Failure> {
+        root.is_in(&*self.memory).then_some(()).ok_or_else(|| {
+            Cause::Gone.failure(
+                format!("{} has ended, started another program or unloaded nmt", self.name),
+                "If it left a recording or a core, give the path of that.",
+            )
+        })
+    }
+
+    /// What a running process's monotonic clock shows.
+    pub(super) fn clock(&self) -> Option<Duration> {
+        process::clock(self.running()?)
+    }
+
+    /// The mappings that the stacks of `samples` may lie in.
+    pub(super) fn code(&self, samples: &Samples) -> Code {
+        let (mut listed, pcs) =
+            (self.mappings().unwrap_or_default(), BTreeSet::from_iter(samples.pcs()));
+        // `gcore` does not say which of the mappings that it leaves out are executable.
+        for mapping in &mut listed {
+            mapping.executable |= pcs
+                .range(Pc(mapping.range.start)..)
+                .next()
+                .is_some_and(|pc| pc.0 < mapping.range.end);
+        }
+        let program = self
+            .running()
+            .map_or_else(|| self.executable.clone(), |_| process::executable(self.pid));
+        let first_page = |_: &_, header: Option<usize>, page: &mut _| {
+            header.is_some_and(|at| self.memory.read(at, page))
+        };
+        Code { mappings: code_among(&listed, &program, first_page), ..Code::default() }
+    }
+
+    /// Says why there is no root.
+    pub fn lacks_root(&self) -> Failure {
+        let (name, old) = (&self.name, "the first release of nmt 0.1.0 (commit 794f231)");
+        let rebuild = "Rebuild it with a later nmt, or restart it with NMT_RECORD=<file or folder> in its environment.";
+        let (what, advice) = match self.running() {
+            Some(process) if has_first_release(process) => (
+                format!("{name} is not recording, and was built with {old}, which is too old to be read from outside"),
+                rebuild.into(),
+            ),
+            Some(_) => (
+                format!("{name} does not have nmt as its allocator"),
+                format!("`nmt ps` lists the processes that do. If it has {old} in a library, restart it with NMT_RECORD=<file or folder>."),
+            ),
+            None if !self.notes.is_empty() => (
+                format!("{}, and what is left of it has no sign of nmt", self.notes.join("; ")),
+                "If it is a copy, copy it again. Otherwise raise `ulimit -c`, and make room on the disk.".into(),
+            ),
+            None => (
+                format!("{name} is the core of a program that has no nmt, or only {old}"),
+                "If it has a later one, see that /proc/PID/coredump_filter has bit 0 set, as it has by default.".into(),
+            ),
+        };
+        Cause::NoRoot.failure(what, advice)
+    }
+
+    /// The mappings as they are now.
+    pub(super) fn mappings(&self) -> Result<Vec<Mapping>, Failure> {
+        self.running().map_or_else(|| Ok(self.mappings.clone()), |_| process::mappings(self.pid))
+    }
+
+    /// The executable, the libraries and a core's stacks, among `mappings`.
+    pub(super) fn landmarks(&self, mappings: &[Mapping]) -> Vec<(Owner, Range<usize>)> {
+        let stacks =
+            self.stack_pointers.iter().filter_map(|pointer| containing(mappings, *pointer));
+        let mut found = objects::segments(&*self.memory, mappings, &self.executable);
+        found.extend(stacks.map(|stack| (Owner::ThreadStacks, stack.range.clone())));
+        found
+    }
+}
+
+fn file_name(path: &[u8]) -> String {
+    let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+    let name = path.rsplit(|byte| *byte == b'/').next().filter(|name| !name.is_empty());
+    name.map_or("program".into(), printable)
+}
+
+/// That release has no root, but its executables hold the names of the built-in tags.
+fn has_first_release(process: Process) -> bool {
+    let Ok(file) = File::open(process.entry("exe")) else { return false };
+    let mut strings = BufReader::new(file.take(MAX_EXECUTABLE)).split(0).map_while(Result::ok);
+    strings.any(|string| string.ends_with(b"untagged/overflow"))
+}

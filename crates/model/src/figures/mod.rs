@@ -1,0 +1,12 @@
+//! What is counted for a tag, and how it adds up.
+
+mod budget;
+pub mod census;
+mod counts;
+mod id;
+mod usage;
+
+pub use budget::{Budget, Limit};
+pub use counts::{Counts, Side, not_negative, unpack};
+pub use id::TagId;
+pub use usage::Usage;

@@ -1,0 +1,145 @@
+//! Finds the code whose memory keeps piling up, in one profile. `docs/leaks.md` has the method.
+
+mod curve;
+mod limits;
+mod search;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::symbols::Symbols;
+use super::{Pc, Samples, Site};
+use curve::{Curve, ENOUGH_SAMPLES, LEAST_GROWTH, LEAST_SECONDS, Trend};
+pub use limits::NearestLimit;
+pub use limits::Room;
+use search::{Names, Suspect};
+
+/// What `profile::leaks` found. `Display` gives the text of `nmt leaks`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Leaks {
+    /// The fastest first. It is empty for a sound program.
+    pub leaks: Vec<Leak>,
+    /// Code whose memory grows, but of which it is too early to tell.
+    pub undecided: Vec<Leak>,
+    /// For how long sampling has been on.
+    pub watched: Duration,
+    /// If no leak was found and there is too little evidence to rule one out: when to look again.
+    pub wait: Option<Duration>,
+    /// The bytes between samples, or zero if there have been none.
+    mean: u64,
+    is_sampling: bool,
+    /// How fast the process's live bytes have kept growing, in bytes a second.
+    process_rate: Option<u64>,
+}
+
+/// A function whose memory keeps piling up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Leak {
+    /// The innermost frame that is not the allocator's or the standard library's.
+    pub function: String,
+    /// The stack that grew most, from `function` outwards.
+    pub stack: Vec<String>,
+    /// The lasting tag that the memory counts under.
+    pub tag: String,
+    /// An estimate of what it holds, of the blocks that came since sampling first started.
+    pub bytes: u64,
+    /// An estimate of how fast that grows.
+    pub bytes_per_second: u64,
+    /// The nearest limit, of the tag's and the process's budgets and the cgroup's.
+    pub limit: Option<NearestLimit>,
+}
+
+pub fn find(samples: &Samples, symbols: &Symbols, rooms: &[Room]) -> Leaks {
+    let names = |stack: &[Pc]| {
+        let (function, mut names) = (symbols.blame(stack).function, symbols.names(stack));
+        // A task that was inlined into its executor has no frame of its own.
+        if names.first() != Some(&function) {
+            names.insert(0, function);
+        }
+        names
+    };
+    judge(samples, &names, rooms)
+}
+
+fn judge(samples: &Samples, names: Names, rooms: &[Room]) -> Leaks {
+    let watched = curve::watched(samples);
+    let (mut piling, mut unsure, mut waits) = (Vec::new(), Vec::new(), Vec::new());
+    if watched < LEAST_SECONDS {
+        waits.push(2.0 * LEAST_SECONDS - watched);
+    } else {
+        for suspect in search::suspects(samples, names) {
+            match suspect.trend {
+                Trend::Piling(growth) => piling.push((suspect, growth.rate)),
+                Trend::Undecided { rate, wait } => {
+                    unsure.push((suspect, rate));
+                    waits.push(wait);
+                }
+                Trend::Level => {}
+            }
+        }
+    }
+    let mut leaks = rows(piling, names);
+    limits::set_nearest(&mut leaks, rooms);
+
+    let (mean, process_rate) = (samples.sampling.mean, process_rate(samples));
+    let taken: f64 = samples.sites.iter().map(|site| site.allocated.samples as f64).sum();
+    if waits.is_empty() {
+        let needed = process_rate.map(|rate| ENOUGH_SAMPLES * mean as f64 / rate);
+        waits.extend(needed.map(|needed| (needed - watched).max(watched)));
+        waits.extend((taken < ENOUGH_SAMPLES).then(|| watched * ENOUGH_SAMPLES / taken.max(4.0)));
+    }
+    let wait = waits.into_iter().reduce(f64::min).filter(|_| leaks.is_empty());
+    Leaks {
+        leaks,
+        undecided: rows(unsure, names),
+        watched: Duration::from_millis((watched * 1000.0) as u64),
+        wait: wait.map(|seconds| Duration::from_secs(seconds.max(LEAST_SECONDS).ceil() as u64)),
+        mean,
+        is_sampling: mean != 0 && samples.sampling.ended.is_none(),
+        process_rate: process_rate.map(|rate| rate.ceil() as u64),
+    }
+}
+
+/// The exact figures can show a leak that is too slow to have been sampled much.
+fn process_rate(samples: &Samples) -> Option<f64> {
+    match Curve::of_process(samples).trend() {
+        // Each thread may count late by as much as the least growth.
+        Trend::Piling(growth) if growth.bytes >= 4.0 * LEAST_GROWTH => Some(growth.rate),
+        _ => None,
+    }
+}
+
+/// One row for each function and tag, the fastest first.
+fn rows(mut suspects: Vec<(Suspect, f64)>, names: Names) -> Vec<Leak> {
+    suspects.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let mut rows = BTreeMap::new();
+    for (Suspect { function, sites, curve, .. }, rate) in suspects {
+        let growth = |site: &&&Site| {
+            site.live
+                .bytes
+                .saturating_sub(site.history.get(site.history.len() / 2).copied().unwrap_or(0))
+        };
+        let Some(site) = sites.iter().max_by_key(|site| (growth(site), site.live.bytes)) else {
+            continue;
+        };
+        let row = rows.entry((function.clone(), &site.tag)).or_insert_with(|| Leak {
+            function,
+            stack: names(&site.stack),
+            tag: site.tag.clone(),
+            bytes: 0,
+            bytes_per_second: 0,
+            limit: None,
+        });
+        row.bytes = row.bytes.saturating_add(curve.live() as u64);
+        row.bytes_per_second = row.bytes_per_second.saturating_add(rate.ceil() as u64);
+    }
+    let mut rows = Vec::from_iter(rows.into_values());
+    rows.sort_by_key(|row| Reverse(row.bytes_per_second));
+    rows
+}

@@ -1,0 +1,117 @@
+//! The findings in words.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::curve::{ENOUGH_SAMPLES, LEAST_GROWTH, LEAST_SECONDS};
+use super::{Leak, Leaks};
+use crate::profile::callers::{is_intermediary, is_launcher};
+use crate::text::{Bytes, Table, one_line};
+
+/// How many rows of each kind are shown, and how many callers for each.
+const ROWS: usize = 10;
+const CALLERS: usize = 4;
+/// Past this wait, the text offers a quicker way.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A length of time, as closely as an estimate deserves.
+fn roughly(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds @ ..120.0 => format!("{seconds:.0} s"),
+        seconds @ ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        seconds @ ..172_800.0 => format!("{:.0} h", seconds / 3600.0),
+        seconds => format!("{:.0} days", seconds / 86400.0),
+    }
+}
+
+impl Leaks {
+    /// A few sentences that say what was found, how sure that is, and what to do next.
+    pub fn verdict(&self) -> String {
+        let watched = roughly(self.watched);
+        match (self.leaks.len(), self.wait) {
+            (0, _) if self.mean == 0 => "Too little evidence: sampling has never been on.".into(),
+            (0, Some(wait)) => {
+                format!("Too little evidence after {watched} of sampling. {}", self.advice(wait))
+            }
+            (0, None) => {
+                let least = (ENOUGH_SAMPLES * self.mean as f64).max(LEAST_GROWTH);
+                let rate = Bytes((least / self.watched.as_secs_f64()).ceil() as u64);
+                format!(
+                    "No leak in {watched} of sampling. One of under {rate}/s might not show yet."
+                )
+            }
+            (count, _) => format!(
+                "{count} suspected leak{} in {watched} of sampling. The figures are estimates, \
+                 and a cache that is still filling looks the same.",
+                if count == 1 { "" } else { "s" },
+            ),
+        }
+    }
+
+    fn advice(&self, wait: Duration) -> String {
+        let rate = self.process_rate.filter(|_| self.watched.as_secs_f64() >= LEAST_SECONDS);
+        let mut advice =
+            rate.map_or(String::new(), |rate| format!("The heap grows by {}/s. ", Bytes(rate)));
+        advice += &match self.is_sampling {
+            true => format!("Wait {}, and look again.", roughly(wait)),
+            false => {
+                format!(
+                    "Sampling is off: switch it on, and wait {}.",
+                    roughly(wait.saturating_add(self.watched))
+                )
+            }
+        };
+        // This mean gives twice the samples that are needed, in half the patience.
+        let rate = self.undecided.first().map(|it| it.bytes_per_second).or(rate).unwrap_or(0);
+        let lacks_samples =
+            rate as f64 * self.watched.as_secs_f64() < 2.0 * ENOUGH_SAMPLES * self.mean as f64;
+        let mean = rate.saturating_mul(PATIENCE.as_secs()) / (4 * ENOUGH_SAMPLES as u64);
+        let mean = 1 << mean.max(4096).ilog2();
+        if wait > PATIENCE && lacks_samples && mean < self.mean {
+            advice += &format!(" A mean of {} KiB would tell sooner.", mean >> 10);
+        } else if wait > PATIENCE {
+            advice += " To judge only what happens from now on, switch sampling off and on again.";
+        }
+        advice
+    }
+
+    /// The whole text, with sizes written by `size`.
+    pub fn render(&self, size: &dyn Fn(u64) -> String) -> String {
+        let mut text = self.verdict() + "\n";
+        let lists =
+            [("", &self.leaks), ("These grow, but it is too early to tell:\n", &self.undecided)];
+        for (title, leaks) in lists.into_iter().filter(|(_, leaks)| !leaks.is_empty()) {
+            text += &format!("\n{title}{}", table(leaks, size));
+        }
+        text
+    }
+}
+
+fn table(leaks: &[Leak], size: &dyn Fn(u64) -> String) -> Table {
+    let mut table = Table::new(&["holds", "grows by"], "function");
+    for leak in leaks.iter().take(ROWS) {
+        let figures = [size(leak.bytes), size(leak.bytes_per_second) + "/s"];
+        table.add(figures, one_line(&format!("{} [{}]", leak.function, leak.tag)));
+        let callers = leak
+            .stack
+            .iter()
+            .skip(1)
+            .filter(|name| !is_intermediary(name, false) && !is_launcher(name));
+        let callers = callers.take(CALLERS).map(|name| format!("  from {name}"));
+        let limit = leak.limit.iter().map(|limit| {
+            let (bytes, time) = (size(limit.bytes), roughly(limit.reached_in));
+            format!("  reaches {} ({bytes}) in {time}", limit.name)
+        });
+        callers.chain(limit).for_each(|line| table.add(["", ""], one_line(&line)));
+    }
+    if leaks.len() > ROWS {
+        table.add(["", ""], format!("({} more)", leaks.len() - ROWS));
+    }
+    table
+}
+
+impl fmt::Display for Leaks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.render(&|bytes| Bytes(bytes).to_string()))
+    }
+}

@@ -1,0 +1,111 @@
+//! A report in Prometheus's text format.
+
+use super::page::{self, Page};
+use crate::figures::{Budget, Limit, Usage};
+use crate::report::{Report, Row};
+use crate::resident::Cgroup;
+
+/// Stands for the whole process. No tag can have this name.
+const PROCESS: &str = "/";
+
+/// A metric's name, its help and its figure.
+type Metric = (&'static str, &'static str, fn(&Usage) -> u64);
+
+#[rustfmt::skip]
+const BY_TAG: [Metric; 10] = [
+    ("live_bytes", "Heap bytes in use, in the sizes that were asked for.", |it| it.live_bytes),
+    ("live_blocks", "Heap blocks in use.", |it| it.live_blocks),
+    ("allocated_bytes_total", "Heap bytes ever allocated.", |it| it.allocated_bytes),
+    ("allocations_total", "Heap blocks ever allocated.", |it| it.allocations),
+    ("reserved_bytes", "Address space in heap pages and mappings.", |it| it.reserved_bytes),
+    ("committed_bytes", "Reserved bytes that may be resident.", |it| it.committed_bytes),
+    ("mapped_reserved_bytes", "Reserved bytes outside the heap.", |it| it.mapped_reserved_bytes),
+    ("mapped_committed_bytes", "Committed bytes outside the heap.", |it| it.mapped_committed_bytes),
+    ("external_bytes", "Bytes declared with Tag::charge.", |it| it.external_bytes),
+    ("charged_bytes", "Live, mapped committed and external bytes.", |it| it.charged_bytes),
+];
+
+#[rustfmt::skip]
+const BY_SUBTREE: [Metric; 3] = [
+    ("peak_live_bytes", "The most that was live at once.", |it| it.peak_live_bytes),
+    ("peak_committed_bytes", "The most that was committed at once.", |it| it.peak_committed_bytes),
+    ("peak_charged_bytes", "The most that was charged at once.", |it| it.peak_charged_bytes),
+];
+
+impl Report {
+    /// `rss` and `cgroup` are the kernel's figures of the process that the report is about.
+    pub fn prometheus(&self, rss: Option<u64>, cgroup: Option<&Cgroup>) -> String {
+        page::write(|page| {
+            self.write_figures(page);
+            self.write_budgets(page);
+            self.write_process(page, rss, cgroup);
+        })
+    }
+
+    fn lasting_rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| !row.is_transient())
+    }
+
+    fn subtrees(&self) -> impl Iterator<Item = (&str, Usage, Budget)> {
+        let tags = self.lasting_rows().map(|row| (row.name(), row.total(), row.budget));
+        [(PROCESS, self.total, self.budget)].into_iter().chain(tags)
+    }
+
+    fn write_figures(&self, page: &mut Page) {
+        for (name, help, figure) in BY_TAG {
+            page.begin(name, help);
+            for row in &self.rows {
+                if let Some(usage) = &row.lasting {
+                    page.series(&[("tag", row.name())], figure(usage));
+                }
+            }
+        }
+        for (name, help, figure) in BY_SUBTREE {
+            page.begin(name, help);
+            for (subtree, usage, _) in self.subtrees() {
+                page.series(&[("subtree", subtree)], figure(&usage));
+            }
+        }
+    }
+
+    fn write_budgets(&self, page: &mut Page) {
+        page.begin("budget_limit_bytes", "A limit on the charged bytes of a subtree.");
+        for (subtree, _, budget) in self.subtrees() {
+            for kind in Limit::ALL {
+                if let Some(bytes) = budget.limit(kind) {
+                    page.series(&[("subtree", subtree), ("limit", kind.name())], bytes);
+                }
+            }
+        }
+        page.begin("budget_used_bytes", "The figure on which the limits of a subtree act.");
+        for (subtree, usage, budget) in self.subtrees() {
+            if budget != Budget::unlimited() {
+                let used =
+                    if subtree == PROCESS { self.budget_used_bytes } else { usage.charged_bytes };
+                page.series(&[("subtree", subtree)], used);
+            }
+        }
+        page.begin("budget_refusals_total", "Requests that the tag's hard limit refused.");
+        page.series(&[("tag", PROCESS)], self.refusals);
+        for row in self.lasting_rows() {
+            page.series(&[("tag", row.name())], row.refusals);
+        }
+    }
+
+    fn write_process(&self, page: &mut Page, rss: Option<u64>, cgroup: Option<&Cgroup>) {
+        let help = "Allocations that failed because the system had no memory.";
+        page.single("system_refusals_total", help, Some(self.system_refusals));
+        let help = "1 if nmt is the global allocator, 0 if the heap is not being counted.";
+        page.single("heap_counted", help, Some(self.counts_heap.into()));
+        page.single("resident_bytes", "The process's RSS.", rss);
+        if let Some(cgroup) = cgroup {
+            let help = "The memory limit with the least room, of the cgroup and its ancestors.";
+            page.single("cgroup_limit_bytes", help, cgroup.limit_bytes);
+            let help = "What counts against the cgroup's limit, page cache included.";
+            page.single("cgroup_usage_bytes", help, Some(cgroup.limited_usage_bytes));
+            let help =
+                "The cgroup's usage without the page cache that the kernel would drop first.";
+            page.single("cgroup_working_set_bytes", help, Some(cgroup.limited_working_set_bytes));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A resident table in Prometheus's text format.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::page::{self, Page};
+use crate::report::{Report, Row};
+use crate::resident::{Owner, Resident};
+
+fn label(owner: Owner) -> &'static str {
+    match owner {
+        Owner::Tag => "tags",
+        Owner::ThreadStacks => "thread_stacks",
+        Owner::Executable => "executable",
+        Owner::Libraries => "libraries",
+        Owner::CHeap => "c_heap",
+        Owner::SharedMemory => "shared_memory",
+        Owner::MappedFiles => "mapped_files",
+        Owner::Unexplained => "unexplained",
+    }
+}
+
+impl Resident {
+    /// `report` is of the process that the table is about.
+    pub fn prometheus(&self, report: &Report) -> String {
+        page::write(|page| {
+            self.write_owners(page);
+            self.write_tags(page, report);
+            let help = "The part of the RSS that is in transparent huge pages.";
+            page.single("transparent_huge_page_bytes", help, Some(self.transparent_huge_bytes));
+            page.single("swap_bytes", "Memory that is swapped out.", Some(self.swap_bytes));
+            page.single("hugetlb_bytes", "Memory in hugetlbfs pages.", Some(self.hugetlb_bytes));
+        })
+    }
+
+    fn write_owners(&self, page: &mut Page) {
+        page.begin("resident_owner_bytes", "Resident bytes by owner. They add up to the RSS.");
+        let others = self.rows.iter().map(|row| row.owner).filter(|owner| *owner != Owner::Tag);
+        for owner in [Owner::Tag].into_iter().chain(others) {
+            page.series(&[("owner", label(owner))], self.bytes(owner));
+        }
+    }
+
+    fn write_tags(&self, page: &mut Page, report: &Report) {
+        let lasting = report.rows.iter().filter(|row| !row.is_transient());
+        let lasting: HashSet<&str> = lasting.map(Row::name).collect();
+        let mut sums = BTreeMap::<&str, u64>::new();
+        for row in self.rows.iter().filter(|row| row.owner == Owner::Tag) {
+            let mut name = row.name.as_str();
+            while let Some((parent, _)) = name.rsplit_once('/').filter(|_| !lasting.contains(name))
+            {
+                name = parent;
+            }
+            *sums.entry(name).or_default() += row.resident_bytes;
+        }
+        page.begin("resident_tag_bytes", "The resident bytes of a tag's pages and mappings.");
+        sums.into_iter().for_each(|(tag, bytes)| page.series(&[("tag", tag)], bytes));
+    }
+}

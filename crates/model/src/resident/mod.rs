@@ -1,0 +1,93 @@
+//! Resident memory: whose it is, and what the kernel's files say of it.
+
+pub mod areas;
+pub mod cgroup;
+pub mod claims;
+mod display;
+pub mod rows;
+pub mod smaps;
+
+use crate::figures::Usage;
+pub use cgroup::{Cgroup, CgroupVersion};
+
+/// One table whose rows add up to the process's resident set size.
+#[derive(Clone, Debug)]
+pub struct Resident {
+    pub rows: Vec<Row>,
+    pub threads: usize,
+    pub swap_bytes: u64,
+    pub transparent_huge_bytes: u64,
+    pub hugetlb_bytes: u64,
+    pub cgroup: Option<Cgroup>,
+    pub notes: Vec<String>,
+}
+
+/// The resident memory of one owner. No byte is in two rows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Row {
+    /// What kind of row this is.
+    pub owner: Owner,
+    /// The tag's name, or a description of any other owner.
+    pub name: String,
+    /// For a tag, without its descendants.
+    pub resident_bytes: u64,
+    /// A tag's own figures, from a report that was taken in the same call.
+    pub usage: Option<Usage>,
+    /// For mapped files, shared memory and the unexplained: the five largest mappings, by
+    /// resident bytes, largest first.
+    pub largest: Vec<Mapping>,
+}
+
+/// Whose memory a [`Row`] counts. A page that fits several descriptions goes to the first.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[non_exhaustive]
+pub enum Owner {
+    /// A tag's heap pages, regions and recorded mappings. The allocator's own free pages and
+    /// metadata are tags under `nmt`.
+    Tag,
+    /// The stacks of all threads, with the thread-local storage that the C library keeps there.
+    ThreadStacks,
+    /// The program's code, constants and statics.
+    Executable,
+    /// The same, of shared libraries.
+    Libraries,
+    /// What the C library's `malloc` holds, in use or not.
+    CHeap,
+    /// Shared anonymous mappings, `memfd`, `/dev/shm` and System V segments.
+    SharedMemory,
+    /// Other files that are mapped and not recorded.
+    MappedFiles,
+    /// Anonymous memory that nobody recorded.
+    Unexplained,
+}
+
+/// A mapping, or the part of one that belongs to a [`Row`].
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Mapping {
+    /// Its first address.
+    pub start: usize,
+    /// Its length in bytes.
+    pub len: usize,
+    /// How much of it is in memory.
+    pub resident_bytes: u64,
+    /// The path or name that the kernel shows, if any. Control characters and bytes that are not
+    /// UTF-8 are escaped.
+    pub name: String,
+}
+
+impl Resident {
+    /// The resident set size, which is the sum of all rows.
+    pub fn rss_bytes(&self) -> u64 {
+        self.rows.iter().map(|row| row.resident_bytes).sum()
+    }
+
+    pub fn bytes(&self, owner: Owner) -> u64 {
+        self.rows_of(owner).map(|row| row.resident_bytes).sum()
+    }
+
+    pub fn rows_of(&self, owner: Owner) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |row| row.owner == owner)
+    }
+}

@@ -1,0 +1,20 @@
+//! Finds the names of addresses in a process's files.
+//!
+//! | Part | Its job |
+//! |---|---|
+//! | `bytes`, `open`, `elf` | read a file that may be anything |
+//! | `search` | finds the files that belong to a mapping |
+//! | `table`, `dwarf`, `binary` | name an address from a symbol table, from debug information, and from both |
+//! | `namer` | names a profile, and remembers what it has read |
+
+mod binary;
+mod bytes;
+mod dwarf;
+mod elf;
+mod namer;
+mod open;
+mod search;
+mod table;
+
+pub use namer::Namer;
+pub use search::Search;
