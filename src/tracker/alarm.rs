@@ -27,7 +27,11 @@ pub(crate) enum Cause {
 /// its locks. It must not allocate.
 pub(crate) static LISTENER: Link<fn(Cause, &str, &'static Node)> = Link::none();
 
-// These two guard no other data, so their accesses are relaxed.
+fn listener() -> Option<&'static fn(Cause, &str, &'static Node)> {
+    LISTENER.get().filter(|_| cfg!(feature = "monitor"))
+}
+
+// A setting and a statistic. No other memory is read on their account, so accesses are relaxed.
 static QUIET: AtomicU8 = AtomicU8::new(0);
 pub(super) static SYSTEM_REFUSALS: AtomicU64 = AtomicU64::new(0);
 
@@ -44,8 +48,9 @@ pub(crate) fn system_refusals() -> u64 {
 
 /// Lets one thread of a process write a summary, and keeps the others from aborting in the middle of it.
 ///
-/// It holds incarnations, so a forked child writes its own summary and waits for no thread of its
-/// parent. They guard no other data, so their accesses are relaxed.
+/// The fields hold the [`os::incarnation`] in which the summary began and ended. So a forked child
+/// writes its own, and waits for no thread of its parent. Waiters read nothing else, so accesses are
+/// relaxed.
 struct Once {
     begun_in: AtomicU32,
     ended_in: AtomicU32,
@@ -82,7 +87,7 @@ impl Once {
 /// Tells stderr and the listener, and then has the heaviest stacks named.
 fn proclaim(cause: Cause, summary: &Summary, within: &'static Node) {
     os::write_stderr(summary.as_str());
-    if let Some(listener) = LISTENER.get() {
+    if let Some(listener) = listener() {
         listener(cause, summary.as_str(), within);
     }
     // Naming takes longest, and the kernel may be about to kill the process.
@@ -136,7 +141,7 @@ pub(crate) fn refused(asker: &'static Node, size: usize, errno: Errno) {
     };
     let is_told = QUIET.load(Relaxed) == 0
         && FIRST.call(|| report(&|it| proclaim(Cause::SystemRefusal, it, &builtin::PROCESS)));
-    if !is_told && let Some(listener) = LISTENER.get() {
+    if !is_told && let Some(listener) = listener() {
         report(&|it| listener(Cause::SystemRefusal, it.as_str(), &builtin::PROCESS));
     }
 }

@@ -2,8 +2,7 @@
 
 use nmt_model::figures::census::{self, Tree, add_up, join_sides};
 
-use super::counting::MAX_LAG;
-use super::nodes::{Counts, Node, TagId, Usage, builtin};
+use super::nodes::{Counts, MAX_LAG, Node, TagId, Usage, builtin};
 use super::space;
 use super::tags::Tag;
 use super::tags::registry::{self, Registry};
@@ -92,7 +91,7 @@ pub(crate) fn transient_children(node: &'static Node, found: &mut Vec<(Tag, Usag
     })
 }
 
-/// Closes the gate of every shard.
+/// Closes the gate of every shard, so that each thread's next allocation takes the slow path.
 #[cfg(feature = "sampling")]
 pub(crate) fn revoke_credit() {
     revoke_credit_under(&builtin::PROCESS);

@@ -9,6 +9,9 @@ mod cells;
 // The record of each tag, the locks over it, and the way to it from an id.
 mod nodes;
 
+// What is known of a piece of generated code.
+mod code;
+
 // Telling probes and subscribers' inboxes what has happened.
 mod notices;
 
@@ -33,14 +36,14 @@ mod name;
 mod naming;
 pub(crate) mod observer;
 mod overrun;
+pub(crate) mod patience;
 
-pub(crate) use cells::zeroable;
-pub(crate) use cells::{Branch, Key, Layout, Zeroable, layout};
+pub(crate) use cells::{Branch, Key, Layout, Zeroable, avl, layout, zeroable};
 pub use charge::Charge;
-pub(crate) use counting::{Batch, MAX_LAG, shard};
+pub(crate) use counting::{Batch, shard};
 pub use error::{Error, ErrorKind};
 pub use nodes::{Budget, Limit, Usage};
-pub(crate) use nodes::{Counts, TagId, not_negative};
+pub(crate) use nodes::{Counts, MAX_LAG, TagId, not_negative};
 pub use overrun::Overrun;
 pub(crate) use space::slab::Slab;
 pub use tags::Tag;
@@ -50,7 +53,7 @@ layout! {
     .and(cells::text::LAYOUT)
     .and(nodes::LAYOUT)
     .and(space::layout::LAYOUT)
-    .with(Key::ShardLag, counting::MAX_LAG as usize)
+    .with(Key::ShardLag, MAX_LAG as usize)
     .with_address(Key::OutsideUsage, &raw const counting::crossings::OUTSIDE, 0)
     .with_address(Key::SystemRefusals, &raw const alarm::SYSTEM_REFUSALS, 0)
 }

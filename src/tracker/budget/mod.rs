@@ -8,32 +8,28 @@ mod holder;
 pub(crate) mod last_words;
 mod watched;
 
-pub(crate) use super::counting::BUDGETS;
 use super::counting::changes;
 pub(crate) use super::counting::changes::take as take_changes;
-pub(crate) use super::counting::crossings::{Nearings, ON_NEARING, ON_PASSING, is_near};
+pub(crate) use super::counting::crossings::{Nearings, ON_NEARING, is_near};
 use super::counting::crossings::{OUTSIDE, announce, charged};
+pub(crate) use super::nodes::{BUDGETS, Watch, Watcher};
 use super::nodes::{Budget, Limit, Node, builtin};
-pub(crate) use super::nodes::{Watch, Watcher};
 use super::overrun::Overrun;
 pub(crate) use super::overrun::Refusal;
 use super::tags::Tag;
 use super::{alarm, census, error, name, space};
 use crate::os;
-use crate::os::atomic::AtomicU8;
 use crate::os::atomic::Ordering::{Acquire, Relaxed, Release};
 pub(crate) use figure::{UNPUBLISHED, VisitShards};
 use figure::{by_census, exactly_charged};
-pub(crate) use holder::Holder;
+use holder::FOLLOWS_CGROUP;
+pub(crate) use holder::{Holder, overrun};
 pub(crate) use watched::Watched;
 
 /// No machine holds more, and the cap keeps the sum of all claims from wrapping.
 const MAX_CLAIM: u64 = 1 << 50;
 /// How often a request pauses and looks again while only other requests' claims are in its way.
 const REREADINGS: u8 = if cfg!(loom) { 1 } else { 3 };
-
-/// One while the process's budget follows a cgroup. It guards no other data.
-static FOLLOWS_CGROUP: AtomicU8 = AtomicU8::new(0);
 
 /// Makes the process's budget act on `usage`, such as a cgroup's, plus whatever is charged from now
 /// on, and less what nmt's readers hold. `None` goes back to charged bytes alone.
@@ -63,12 +59,6 @@ pub(crate) fn applies_to(node: &'static Node) -> bool {
     node.lineage().any(|node| node.limits.any())
 }
 
-/// Describes a limit of `node`, which is open.
-pub(crate) fn overrun(node: &'static Node, limit: Limit, charged_bytes: u64) -> Overrun {
-    let tag = (!node.is(&builtin::PROCESS)).then(|| Tag::share(node));
-    Overrun { tag, limit, limit_bytes: node.limits.of(limit), charged_bytes }
-}
-
 fn replace(node: &'static Node, budget: Budget) {
     {
         let _budgets = BUDGETS.lock();
@@ -90,7 +80,7 @@ pub(crate) fn enforce_fatal(asker: &'static Node, bytes: u64, lag: i64) {
         let passes = |charged: u64| charged.saturating_add(bytes) > node.limits.of(Limit::Fatal);
         if passes(charged(node).saturating_add_signed(lag)) && passes(deeply(exactly_charged, node))
         {
-            // Nothing undoes an abort, so it waits for the reading that other threads disturb least.
+            // An abort is final, so it is confirmed by a census, which other threads disturb least.
             let exact = deeply(by_census, node);
             if passes(exact) {
                 alarm::fatal(asker, bytes, node, &overrun(node, Limit::Fatal, exact));
@@ -114,11 +104,13 @@ pub(crate) struct Claim {
     levels: u16,
 }
 
-/// What was charged under a hard limit at some moment.
+/// What was charged under a hard limit at some moment. `admitted` less this `released` is the room
+/// that claims have taken and `charged` may still lack.
 #[derive(Clone, Copy)]
 struct Reading {
     charged: u64,
-    /// The limit's `released` just before. The claims that it counts are in `charged`.
+    /// The limit's `released`, read just before. The bytes of the claims that it counts are in
+    /// `charged`.
     released: u64,
 }
 
@@ -156,8 +148,9 @@ pub(crate) fn claim_if(
         let mut rereadings = 0;
         while let Err((level, node)) = claim.try_take(bytes, lag, &exact) {
             if let Some(Reading { charged, .. }) = exact[level] {
-                // If only other claims are in the way, they may be given up, or be counted twice
-                // because their bytes have arrived and they have not ended yet.
+                // If the request would fit but for other threads' claims, it is worth another look.
+                // Those may be given up, or be counted twice because their bytes are charged and they
+                // have not ended yet.
                 let is_doubtful = charged.saturating_add(bytes) <= node.limits.of(Limit::Hard);
                 if !is_doubtful || rereadings == REREADINGS {
                     if !can_take_refusal() {

@@ -5,14 +5,19 @@ use nmt_model::figures::{Budget, Limit};
 use super::watch::{Watch, Watcher};
 use crate::os::atomic::Ordering::Relaxed;
 use crate::os::atomic::{AtomicU8, AtomicU64};
-use crate::os::{Link, Solo};
+use crate::os::{Link, Lock, Solo};
 use crate::tracker::cells::zeroable;
+
+/// It is held to replace a budget, to admit a request, to tell of a crossing or to list a change, so
+/// that each is one step.
+pub(crate) static BUDGETS: Lock<()> = Lock::new(());
 
 const UNLIMITED: u64 = u64::MAX;
 /// The bit of `heeded` for a budget. Those below it are the watchers'.
 const BY_BUDGET: u8 = 1 << Watcher::COUNT;
 
-/// A node's budget. Any thread reads it. Only `released` and `announced` order anything.
+/// A node's budget, which any thread reads. Only `released` and `announced` need more than relaxed
+/// accesses, and their users say why.
 pub(crate) struct Limits {
     lowest: AtomicU64,
     bytes: [AtomicU64; 3],
@@ -26,9 +31,11 @@ pub(crate) struct Limits {
     pub(in crate::tracker) announced: AtomicU8,
     /// How often the hard limit has come to be passed. It grows under that lock, and wraps.
     pub(in crate::tracker) passings: Solo<u32>,
-    /// By [`Watcher`], who sets it while the tag is open. Closing the tag clears it.
+    /// The watch of each [`Watcher`], which sets it while the tag is open. Closing the tag clears
+    /// them.
     watches: [Link<Watch>; Watcher::COUNT],
-    /// Whether there is a budget, and each watch, so that publishing makes one test for all.
+    /// One bit for the budget and one for each watch, so that publishing tests for all of them at
+    /// once.
     heeded: AtomicU8,
 }
 

@@ -14,7 +14,9 @@ pub(super) mod stripe;
 mod watch;
 
 pub(super) use counter::Urgency;
+pub(crate) use gauges::MAX_LAG;
 pub(super) use gauges::Movement;
+pub(crate) use limits::BUDGETS;
 pub use nmt_model::figures::{Budget, Limit, Usage};
 pub(crate) use nmt_model::figures::{Counts, TagId, not_negative};
 pub(crate) use node::Node;

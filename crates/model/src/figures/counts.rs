@@ -79,7 +79,8 @@ impl Counts {
 
     /// Splits them into the cumulative counts, with nothing live, and what is still held.
     ///
-    /// The held blocks are written as negative frees, so that they add to nobody's allocations.
+    /// The second part has the held blocks as negative frees. So they raise the live figures of the
+    /// tag that gets them, and leave its cumulative ones alone.
     #[inline]
     pub fn split_off_survivors(self) -> (Counts, Counts) {
         let (bytes, blocks) = (self.allocated_bytes, self.allocations);
@@ -95,7 +96,8 @@ impl Counts {
         (history, survivors)
     }
 
-    /// Zero exactly when no block, span or range carries the tag's id.
+    /// The sum of the live blocks and the reserved bytes. It means nothing, except that it is zero
+    /// exactly when no block, span or range carries the tag's id.
     #[inline]
     pub fn weight(&self) -> u64 {
         let blocks = self.allocations.wrapping_sub(self.frees);
@@ -126,13 +128,15 @@ impl Counts {
     }
 }
 
-/// A wrapping sum whose parts arrive out of order can be below zero for a while.
+/// `sum`, or zero if it has wrapped below that, as it does when a free is counted before its
+/// allocation.
 #[inline]
 pub fn not_negative(sum: u64) -> u64 {
     (sum as i64).max(0) as u64
 }
 
-/// A counter's bytes and blocks, from its totals and a recent word to which a byte adds `byte`.
+/// A counter's bytes and blocks: its totals, plus the `recent` word, which is `bytes × byte +
+/// blocks`.
 #[inline]
 pub fn unpack(recent: u64, byte: u64, (bytes, blocks): (u64, u64)) -> (u64, u64) {
     (bytes.wrapping_add(recent / byte), blocks.wrapping_add(recent % byte))

@@ -1,8 +1,7 @@
-//! Messages that are written without allocating.
-
-use std::fmt;
+//! Ending the process when nmt cannot go on.
 
 use nmt_model::text::Line;
+use std::fmt;
 
 /// Writes `nmt: <message>` to stderr and aborts.
 #[cold]
