@@ -76,16 +76,16 @@ mod tracker;
 /// # }
 /// # Ok::<(), nmt::Error>(())
 /// ```
-// It is declared here because its public path also leads to readers, which its folder must not use.
+// It is declared here because its public path also leads to `ranges` and `map`, which its folder must not use.
 pub mod vm {
     pub(crate) mod mapping;
     mod record;
     pub(crate) mod region;
     pub(crate) mod run;
 
+    pub use crate::map::{Map, map};
     pub use crate::os::Protection;
-    pub use crate::readers::inspect::{RangeInfo, lookup, ranges};
-    pub use crate::readers::map::{Map, map};
+    pub use crate::ranges::{RangeInfo, lookup, ranges};
     pub use record::{
         record_commit, record_release, record_reserve, record_retag, record_uncommit,
     };
@@ -96,26 +96,44 @@ mod heap;
 
 mod front;
 
-mod readers;
+mod background;
 
-mod tools;
+mod ranges;
+
+pub mod events;
+
+pub mod code;
+
+mod report;
+
+pub mod resident;
+
+#[cfg(feature = "sampling")]
+pub mod profile;
+
+mod map;
+
+mod govern;
+
+#[cfg(feature = "monitor")]
+pub mod sampler;
+
+#[cfg(feature = "monitor")]
+mod env;
+
+mod process;
 
 pub use front::Nmt;
 pub use front::scope::*;
+pub use govern::{FutureExt, Limited, Reclaimer, reclaiming};
 pub use heap::{HugePages, set_huge_pages, trim};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use nmt_cli as cli;
 #[cfg(all(target_os = "linux", not(nmt_portable), not(loom)))]
 pub use os::replace_clock;
-pub use readers::govern::{FutureExt, Limited, Reclaimer, reclaiming};
-#[cfg(feature = "sampling")]
-pub use readers::profile;
-pub use readers::report::{Diff, DiffRow, Report, Row, Transients, report};
-pub use readers::resident::{Resident, resident};
-pub use readers::{code, events, resident};
-#[cfg(feature = "monitor")]
-pub use tools::sampler;
+pub use report::{Diff, DiffRow, Report, Row, Transients, report};
+pub use resident::{Resident, resident};
 pub use tracker::alarm::set_oom_summary;
 pub use tracker::budget::set_budget;
 pub use tracker::{Budget, Charge, Error, ErrorKind, Limit, Overrun, Tag, Usage};

@@ -6,16 +6,24 @@ It reads the text, so it sees the code of every feature and platform. It does no
 import re
 import sys
 from collections import defaultdict
-from itertools import permutations
 from pathlib import Path
 
-LAYERS = ["os", "tracker", "vm", "heap", "front", "readers", "tools"]
+# The crates, each with its layers from the bottom up. Cargo keeps the crates in their own order.
+CRATES = {
+    "crates/model": "text units figures layout report resident prometheus profile recording",
+    "crates/system": "held own_memory procfs cgroup rss resident names recorder",
+    "crates/cli": "terminal outside view args sites source commands",
+    ".": "os tracker vm heap front background ranges events code report resident profile map"
+    " govern sampler env process",
+}
 ONLY_THROUGH_OS = {"tracker", "vm", "heap"}
-SYSTEM_CRATES = {"libc", "rustix"}
+SYSTEM_CRATES = {"libc", "rustix", "nmt_system"}
+# It only converts that crate's error.
+NO_CALL = ("nmt_system", "Error")
 # A forked child can inherit these half-run, and would wait for ever.
 RUN_ONCE = {"Once", "OnceLock", "LazyLock"}
 # Their cells are filled only with `set`, by one thread at a time, and a child waits for none.
-SET_BY_ONE = {"readers/profile/collect/unwind/objects.rs", "readers/code/output.rs"}
+SET_BY_ONE = {"profile/collect/unwind/objects.rs", "code/output.rs"}
 ITEMS = {"const", "enum", "fn", "static", "struct", "trait", "type"}
 TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|[bc]?r(\#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'"""
@@ -101,46 +109,64 @@ class Source:
         return sum((self.follow(route[-1], path, seen) for route in globs if route), [])
 
 
-def problems(src):
+def circles(edges):
+    """Yields a complaint for each edge from whose end other edges lead back to its start."""
+    onward = defaultdict(set)
+    for ours, theirs in edges:
+        onward[ours].add(theirs)
+    for (ours, theirs), where in edges.items():
+        reached = frontier = {theirs}
+        while frontier := {it for node in frontier for it in onward[node]} - reached:
+            reached = reached | frontier
+        if ours in reached:
+            yield f"{where} is part of a circle, since {theirs} leads back to {ours}"
+
+
+def problems(src, layers):
     source, lib = Source(src), Path("lib.rs")
     layer_of = lambda file: file.parts[0].removesuffix(".rs")
-    rank = lambda file: LAYERS.index(layer_of(file))
-    strays = {file for file in source.files.values() if layer_of(file) not in LAYERS} - {lib}
+    rank = lambda file: layers.index(layer_of(file))
+    strays = {file for file in source.files.values() if layer_of(file) not in layers} - {lib}
     if strays:
         yield from (f"{file}: is in no layer" for file in strays)
         return
 
-    # For each pair of folders that stand side by side, one path from the first to the second.
-    edges = {}
+    # One path from the first to the second, for pairs of files and of folders that stand side by side.
+    files, folders = {}, {}
     for file, module, path in source.paths:
         if file == lib:
             continue
         where, route = f"{file}: {'::'.join(path)}", source.follow(module, path)
-        if path[0] in SYSTEM_CRATES and layer_of(file) in ONLY_THROUGH_OS:
+        if path[0] in SYSTEM_CRATES and path[:2] != NO_CALL and layer_of(file) in ONLY_THROUGH_OS:
             yield f"{where} reaches the system, which {layer_of(file)} does only through os"
         if "sync" in path and RUN_ONCE & set(path) and str(file) not in SET_BY_ONE:
             yield f"{where} can be inherited half-run by a forked child"
-        if path[-1] == "pthread_atfork" and file != Path("tools/fork/mod.rs"):
-            yield f"{where} goes past the list of fork handlers in tools/fork"
+        if path[-1] == "pthread_atfork" and file != Path("process/fork/mod.rs"):
+            yield f"{where} goes past the list of fork handlers in process/fork"
         if path[-1] == "*" and route and source.files[route[-1]] == lib:
             yield f"{where} imports from every layer that lib.rs exports there"
+        # A folder's `mod.rs` joins its files, which may use what it defines.
+        home = source.files[route[-1]] if route else lib
+        if home not in (file, lib) and not (file.name == "mod.rs" and file.parent in home.parents):
+            files.setdefault((file, home), where)
         for target in {source.files[it] for it in route} - {lib}:
             if rank(target) > rank(file):
                 yield f"{where} is in {layer_of(target)}, which {layer_of(file)} must not use"
             elif rank(target) == rank(file):
                 for ours, theirs in zip(file.parents[::-1], target.parents[::-1]):
                     if ours != theirs:
-                        edges.setdefault((ours, theirs), where)
+                        folders.setdefault((ours, theirs), where)
                         break
 
-    reaches = set(edges)
-    folders = {folder for edge in edges for folder in edge}
-    for via in folders:
-        reaches |= {(a, b) for a, b in permutations(folders, 2) if {(a, via), (via, b)} <= reaches}
-    for (ours, theirs), where in edges.items():
-        if (theirs, ours) in reaches:
-            yield f"{where} is part of a circle, since {theirs} leads back to {ours}"
+    yield from circles(files)
+    yield from circles(folders)
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(sorted(set(problems(Path(sys.argv[1]))))) or None)
+    found = {
+        f"{src}/{problem}"
+        for crate, layers in CRATES.items()
+        for src in [Path(crate, "src")]
+        for problem in problems(src, layers.split())
+    }
+    sys.exit("\n".join(sorted(found)) or None)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from check import problems
 
+LAYERS = ["os", "tracker", "vm", "heap", "front", "readers"]
 CRATE = {
     "lib.rs": """pub mod vm { mod region; pub use crate::readers::inspect::lookup; pub use region::Region; }
         pub use {front::scope::*, heap::Nmt, readers::report::report, tracker::Tag};""",
@@ -16,8 +17,10 @@ CRATE = {
     "heap/calls/mod.rs": "use crate::{Tag, vm::Region}; use super::spans::Span; pub struct Nmt;",
     "heap/spans/mod.rs": "use crate::heap::pages::Run; pub struct Span;",
     "heap/pages/mod.rs": "pub struct Run;",
-    "front/mod.rs": "",
-    "front/scope.rs": "pub fn fallible() {}",
+    "front/mod.rs": "mod scope; use scope::fallible; pub struct Guard;",
+    "front/scope.rs": "use super::{Guard, meter::Meter}; pub fn fallible() {}",
+    "front/meter.rs": "use super::a::Probe; pub struct Meter;",
+    "front/a.rs": "pub struct Probe;",
     "readers/mod.rs": "",
     "readers/inspect.rs": "pub fn lookup() {}",
     "readers/report/mod.rs": "use crate::readers::resident::Row; pub fn report() {}",
@@ -43,6 +46,9 @@ PLANTED = [
     ("tracker/a.rs", "use libc as c;", "only through os"),
     ("readers/resident/a.rs", "use crate::report;", "circle"),
     ("heap/pages/a.rs", "use crate::heap::Nmt;", "circle"),
+    ("front/a.rs", "use super::meter::Meter; pub struct Probe;", "circle"),
+    ("front/a.rs", "pub struct Probe; fn f() { crate::fallible() }", "circle"),
+    ("heap/a.rs", "use nmt_system::procfs;", "only through os"),
     ("readers/a.rs", "use std::sync::{Mutex, Once};", "half-run"),
     ("readers/a.rs", "fn f() { libc::pthread_atfork(a, b, c); }", "list of fork handlers"),
     ("other/mod.rs", "", "no layer"),
@@ -54,7 +60,7 @@ def check(files):
         for name, text in (CRATE | files).items():
             Path(src, name).parent.mkdir(parents=True, exist_ok=True)
             Path(src, name).write_text(text)
-        return list(problems(Path(src)))
+        return list(problems(Path(src), LAYERS))
 
 
 class Layers(unittest.TestCase):

@@ -1,6 +1,6 @@
 //! What the layers above need in order to survive a `fork`.
 
-/// One module's part in a `fork`. `tools/fork` lists them all, in their order.
+/// One module's part in a `fork`. `process/fork` lists them all, in their order.
 pub(crate) struct ForkHandler {
     /// Takes the module's locks, and keeps them.
     pub prepare: fn(),

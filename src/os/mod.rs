@@ -1,7 +1,7 @@
 //! The platform: system calls, the thread-exit hook, atomics and the lock. Nothing here allocates.
 //!
-//! The tracker, `vm` and the heap reach the system only through this layer. The readers and tools
-//! that are particular to Linux, such as `resident`, make their own calls.
+//! The tracker, `vm` and the heap reach the system only through this layer. The layers above them
+//! make their own calls where they are particular to Linux, as `resident` is.
 //!
 //! # The contract of a back end
 //!

@@ -9,8 +9,8 @@ use nmt_model::profile::request::Request;
 use nmt_model::recording::{Figure, INTERVALS};
 use nmt_model::units;
 
-use super::moment::Moment;
-use super::text::Unit;
+use crate::terminal::text::Unit;
+use crate::view::moment::Moment;
 
 const HELP: &str = "\
 A SOURCE is the pid of a process that has nmt as its allocator (see `nmt ps`), a core dump,

@@ -5,16 +5,16 @@
 
 #![allow(clippy::duplicate_mod)]
 
-#[path = "../../../src/readers/events/delivery.rs"]
+#[path = "../../../src/events/delivery.rs"]
 mod delivery;
 #[path = "../../../src/os/lock.rs"]
 mod lock;
-#[path = "../../../src/readers/events/replay.rs"]
+#[path = "../../../src/events/replay.rs"]
 mod replay;
 
 use super::{atomic, wait, wake_one};
 use crate::Tag;
-use crate::readers::events::{Event, EventKind, Filter, Topic};
+use crate::events::{Event, EventKind, Filter, Topic};
 use crate::tracker::events::queue::{Queue, Seat};
 use crate::tracker::space::SPACE;
 use crate::tracker::tags::builtin;

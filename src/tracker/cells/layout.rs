@@ -6,9 +6,6 @@ pub(crate) use nmt_model::layout::Key;
 
 /// A key and its value. The value is a pointer, since an address is known only once the program is
 /// loaded.
-
-/// A key and its value. The value is a pointer, since an address is known only once the program is
-/// loaded.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Entry {

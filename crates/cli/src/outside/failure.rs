@@ -1,5 +1,7 @@
 //! Why a process or a core cannot be read.
 
+use crate::terminal::problem::Problem;
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub cause: Cause,
@@ -28,5 +30,11 @@ impl Cause {
 impl From<nmt_system::Error> for Failure {
     fn from(error: nmt_system::Error) -> Failure {
         Cause::Unreadable.failure(error.to_string(), "If the process still runs, try again.")
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Problem {
+        Problem::new(failure.what, failure.advice)
     }
 }

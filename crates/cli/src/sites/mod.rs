@@ -12,8 +12,8 @@ use nmt_model::profile::symbols::Origin;
 use nmt_model::profile::{Pc, Site};
 use nmt_model::recording::{Figure, Recording, Sample};
 
-use super::profiles::{Named, Want};
 use super::view::{State, View};
+use crate::view::profiles::{Named, Want};
 
 /// What stands for the function, the crate or the thread where a profile does not tell it.
 pub(super) const UNKNOWN: &str = "(unknown)";

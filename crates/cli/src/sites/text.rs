@@ -5,9 +5,9 @@ use nmt_model::text::Table;
 
 use super::{Change, Exact, Holding, Sites, UNKNOWN, live_bytes};
 use crate::args::Style;
-use crate::moment::Moment;
-use crate::profiles::Named;
-use crate::text::{Unit, elapsed, plain};
+use crate::terminal::text::{Unit, elapsed, plain};
+use crate::view::moment::Moment;
+use crate::view::profiles::Named;
 use crate::view::{State, View, has_history};
 
 /// Without `--all`, this many sites are listed, and in a diff as many again that shrank.

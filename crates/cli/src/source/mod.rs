@@ -15,11 +15,11 @@ use std::time::Duration;
 use nmt_model::recording::Recording;
 
 use super::args::Reading;
-use super::moment::Moment;
-use super::problem::{Problem, note};
-use super::profiles::Profiles;
 use super::view::{State, View};
 use crate::outside::Subject;
+use crate::terminal::problem::{Problem, note};
+use crate::view::moment::Moment;
+use crate::view::profiles::Profiles;
 use file::RecordingFile;
 pub(super) use specimen::{Copy, Specimen, TableSchedule};
 use target::Target;

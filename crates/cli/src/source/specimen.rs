@@ -5,15 +5,14 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use nmt_model::recording::capture;
-use nmt_model::recording::{Recording, ResidentTable, Sample, Stacks, Start};
+use nmt_model::recording::{Recording, ResidentTable, Sample, Stacks, Start, capture};
 use nmt_model::report::Report;
 
 use super::target::{self, Target};
 use crate::args::Reading;
 use crate::outside::{Failure, Root, Snapshot, Subject, Switch};
-use crate::problem::{Problem, note};
-use crate::text::Unit;
+use crate::terminal::problem::{Problem, note};
+use crate::terminal::text::Unit;
 
 pub(crate) struct Specimen {
     pub subject: Subject,

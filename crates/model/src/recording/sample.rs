@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use super::heaviest::{Heaviest, OTHERS, Placement, lineage};
 
+#[cfg(feature = "profile")]
+use crate::profile::leaks::Room;
+
 /// One of the figures of [`crate::figures::Usage`]. The order is part of the file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Figure {
@@ -165,6 +168,15 @@ impl Sample {
         let mut budgets = Vec::from_iter(&self.budgets);
         budgets.sort_by(|a, b| share(b).total_cmp(&share(a)));
         budgets
+    }
+
+    /// The limits that a leak could reach: those of the budgets and of the cgroup.
+    #[cfg(feature = "profile")]
+    pub fn rooms(&self) -> Vec<Room> {
+        let budgets =
+            self.budgets.iter().flat_map(|it| Room::of_budget(&it.tag, it.limits, it.used));
+        let used = self.cgroup_working_set.or(self.cgroup_usage).unwrap_or(0);
+        budgets.chain(Room::of_cgroup(self.cgroup_limit, used)).collect()
     }
 
     /// The rows of transient tags, with those first that have the largest one.

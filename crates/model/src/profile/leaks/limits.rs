@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::Leak;
 use crate::figures::Limit;
-use crate::recording::Sample;
 
 /// The limit that a leak will reach first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,14 +27,6 @@ pub struct Room {
 }
 
 impl Room {
-    /// Those of the budgets and of the cgroup.
-    pub fn all(sample: &Sample) -> Vec<Room> {
-        let budgets =
-            sample.budgets.iter().flat_map(|it| Room::of_budget(&it.tag, it.limits, it.used));
-        let used = sample.cgroup_working_set.or(sample.cgroup_usage).unwrap_or(0);
-        budgets.chain(Room::of_cgroup(sample.cgroup_limit, used)).collect()
-    }
-
     /// `limits` are the soft, hard and fatal one of a tag, or with an empty name, of the process.
     pub fn of_budget(tag: &str, limits: [Option<u64>; 3], used: u64) -> Vec<Room> {
         let whose = if tag.is_empty() { "the process" } else { tag };

@@ -20,8 +20,14 @@ pub struct Frame {
     pub has_rust_path: bool,
 }
 
-const ALLOCATOR: [&str; 4] =
-    ["nmt::front::global::", "nmt::front::malloc::", "nmt::heap::", "nmt::readers::profile::"];
+/// The last is where nmt 0.2 has its profiler.
+const ALLOCATOR: [&str; 5] = [
+    "nmt::front::global::",
+    "nmt::front::malloc::",
+    "nmt::heap::",
+    "nmt::profile::",
+    "nmt::readers::profile::",
+];
 /// Where the standard library's debug information says that its sources are.
 const STANDARD_SOURCES: [&str; 2] = ["/rustc/", "/rust/deps/"];
 /// Where it says so if the toolchain has them installed.

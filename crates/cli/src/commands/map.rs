@@ -1,0 +1,85 @@
+//! `nmt map`: the address space of a process or a core.
+
+use nmt_model::resident::Owner;
+use nmt_model::text::Table;
+use serde_json::{Value as Json, json};
+
+use super::json;
+use crate::args::Form;
+use crate::outside::Line;
+use crate::source::Specimen;
+use crate::terminal::problem::Problem;
+use crate::terminal::text::{Unit, plain};
+
+#[derive(Clone, Copy)]
+struct Bytes {
+    reserved: u64,
+    committed: u64,
+    /// A core does not tell.
+    resident: Option<u64>,
+}
+
+impl Bytes {
+    fn of(Line { area, committed }: &Line) -> Bytes {
+        Bytes { reserved: area.range.len() as u64, committed: *committed, resident: area.resident }
+    }
+
+    /// The lines are disjoint, so no sum overflows.
+    fn total(lines: &[Line]) -> Bytes {
+        let all = || lines.iter().map(Bytes::of);
+        Bytes {
+            reserved: all().map(|it| it.reserved).sum(),
+            committed: all().map(|it| it.committed).sum(),
+            resident: all().map(|it| it.resident).sum(),
+        }
+    }
+
+    fn cells(self, addresses: String, unit: Unit) -> [String; 4] {
+        let resident = self.resident.map_or("-".into(), |bytes| unit.size(bytes));
+        [addresses, unit.size(self.reserved), unit.size(self.committed), resident]
+    }
+
+    fn json(self) -> Json {
+        json!({
+            "reserved_bytes": self.reserved,
+            "committed_bytes": self.committed,
+            "resident_bytes": self.resident,
+        })
+    }
+}
+
+pub(super) fn render(specimen: &Specimen, form: &Form) -> Result<String, Problem> {
+    let lines = specimen.with_snapshot(|snapshot| snapshot.map())?;
+    if form.json {
+        return Ok(json::text(&json!({
+            "program": specimen.subject.program,
+            "pid": specimen.subject.pid,
+            "total": Bytes::total(&lines).json(),
+            "ranges": lines.iter().map(range).collect::<Json>(),
+        })));
+    }
+    let mut table =
+        Table::new(&["addresses", "reserved", "committed", "resident"], "tag or (kind)");
+    for line @ Line { area, .. } in &lines {
+        // Addresses are spelled as in `/proc/PID/maps`, so that one can be searched for the other.
+        let addresses = format!("{:012x}-{:012x}", area.range.start, area.range.end);
+        let label = match area.owner {
+            Owner::Tag => format!("{} {}", area.name, area.file),
+            _ => format!("({}) {}", area.name, area.file),
+        };
+        table.add(Bytes::of(line).cells(addresses, form.unit), plain(label.trim_end()));
+    }
+    table.add(Bytes::total(&lines).cells(String::new(), form.unit), "total");
+    Ok(table.to_string())
+}
+
+fn range(line @ Line { area, .. }: &Line) -> Json {
+    let tag = (area.owner == Owner::Tag).then_some(&area.name);
+    let mut range = Bytes::of(line).json();
+    range["start"] = format!("{:#x}", area.range.start).into();
+    range["end"] = format!("{:#x}", area.range.end).into();
+    range["kind"] = if tag.is_some() { "tag" } else { &area.name }.into();
+    range["tag"] = json!(tag);
+    range["file"] = json!(Some(&area.file).filter(|file| !file.is_empty()));
+    range
+}

@@ -1,0 +1,210 @@
+//! `nmt summary` as text.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use nmt_model::recording::heaviest::{Heaviest, Placement};
+use nmt_model::recording::{Figure, FigureValues, Recording, ResidentTable, Sample};
+use nmt_model::report;
+use nmt_model::text::Table;
+
+use crate::args::Style;
+use crate::sites;
+use crate::terminal::text::{Unit, date, elapsed, plain};
+use crate::view::peak::Peak;
+use crate::view::tree::{self, Subtree};
+use crate::view::{View, has_history};
+
+/// Without `--all`, this many rows of a kind are listed, and the rest are summed up.
+const LISTED: usize = 15;
+const LAST_ALERTS: usize = 5;
+
+pub(super) const COLUMNS: [(&str, Figure); 6] = [
+    ("charged", Figure::Charged),
+    ("peak", Figure::PeakCharged),
+    ("live", Figure::Live),
+    ("blocks", Figure::Blocks),
+    ("committed", Figure::Committed),
+    ("reserved", Figure::Reserved),
+];
+
+pub(super) fn render(view: &View, style: &Style) -> String {
+    let listed = if style.all { usize::MAX } else { LISTED };
+    let mut sections = vec![heading(view, style.unit), tags(view.sample, style.unit, listed)];
+    sections.extend(sites::text::summary(view, style));
+    sections.extend(budgets(view.sample, style.unit, listed));
+    sections.extend(transients(view.sample, style.unit, listed));
+    sections.extend(unused_limits(view.sample, listed).map(|text| plain(&text) + "\n"));
+    sections.extend(view.resident().map(|table| resident(view, table, style.unit, listed)));
+    sections.extend(trouble(view.recording, style.unit));
+    sections.join("\n")
+}
+
+/// RSS and the cgroup's figures, as far as they are known.
+pub(super) fn kernel_figures(sample: &Sample, unit: Unit) -> String {
+    let mut text = format!("RSS {}", sample.rss.map_or("unknown".into(), |rss| unit.size(rss)));
+    if let Some(usage) = sample.cgroup_usage {
+        let limit = sample.cgroup_limit.map(|limit| format!(" of {}", unit.size(limit)));
+        text += &format!(", cgroup {}{}", unit.size(usage), limit.unwrap_or(" (no limit)".into()));
+    }
+    // Budgets act on the working set, and the usage alone would make a full page cache look alarming.
+    if let Some(bytes) = sample.cgroup_limit.and(sample.cgroup_working_set) {
+        text += &format!(", working set {}", unit.size(bytes));
+    }
+    text
+}
+
+/// A warning that names up to `listed` tags. It is not yet [`plain`].
+pub(super) fn unused_limits(sample: &Sample, listed: usize) -> Option<String> {
+    let names = sample.unused_limits.iter().map(String::as_str);
+    report::describe_unused_limits(names, listed)
+}
+
+fn heading(view: &View, unit: Unit) -> String {
+    let Recording { start, samples, .. } = view.recording;
+    let mut text = format!("{}: {}\n", plain(&view.process()), view.state.describe());
+    if !start.heap_is_counted {
+        text += "The heap is not counted: nmt is not this program's global allocator.\n";
+    }
+    let (figures, peak) = (kernel_figures(view.sample, unit), Peak::of(view.recording));
+    if !has_history(view.recording) {
+        let peak = peak.map(|peak| format!("; highest RSS {}", unit.size(peak.bytes)));
+        return text
+            + &format!("At {}: {figures}{}\n", view.wall_clock(), peak.unwrap_or_default());
+    }
+    let length = elapsed(samples.last().unwrap_or(view.sample).time);
+    text += &format!("Recorded for {length} from {}", date(start.wall_clock));
+    if let Some(peak) = peak {
+        text += &format!("; {}", peak.describe(unit));
+    }
+    text + &format!("\n\nAt {} ({}): {figures}\n", elapsed(view.sample.time), view.wall_clock())
+}
+
+fn limit_cells(limits: [Option<u64>; 3], unit: Unit) -> [String; 3] {
+    limits.map(|limit| limit.map_or("-".into(), |bytes| unit.size(bytes)))
+}
+
+fn transients(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
+    let mut table = Table::new(&["open", "largest", "soft", "hard", "fatal"], "transient tags");
+    for row in sample.largest_transients().into_iter().take(listed) {
+        let cells = [row.open.to_string(), unit.size(row.largest)].into_iter();
+        table.add(cells.chain(limit_cells(row.limits, unit)), plain(&row.tag));
+    }
+    if let Some(rest @ 1..) = sample.transients.len().checked_sub(listed) {
+        table.add([""; 5], format!("({rest} more; see --all)"));
+    }
+    (!sample.transients.is_empty()).then(|| table.to_string())
+}
+
+fn budgets(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
+    let mut table = Table::new(&["used", "soft", "hard", "fatal", "refusals"], "budget");
+    for row in sample.fullest_budgets().into_iter().take(listed) {
+        let limits = limit_cells(row.limits, unit);
+        let cells =
+            [unit.size(row.used)].into_iter().chain(limits).chain([row.refusals.to_string()]);
+        table.add(cells, if row.tag.is_empty() { "(the process)".into() } else { plain(&row.tag) });
+    }
+    if let Some(rest @ 1..) = sample.budgets.len().checked_sub(listed) {
+        table.add([""; 5], format!("({rest} more; see --all)"));
+    }
+    (!sample.budgets.is_empty()).then(|| table.to_string())
+}
+
+fn tags(sample: &Sample, unit: Unit, listed: usize) -> String {
+    let mut rows = Rows { table: Table::default(), unit, listed };
+    rows.table.add(COLUMNS.map(|(title, _)| title), "tag");
+    rows.add(&sample.total, "total");
+    rows.add_level(&tree::build(sample, tree::largest_first), 1);
+    rows.table.to_string()
+}
+
+struct Rows {
+    table: Table,
+    unit: Unit,
+    listed: usize,
+}
+
+impl Rows {
+    fn add(&mut self, figures: &FigureValues, name: &str) {
+        // A sum of several tags has no peak.
+        let has_peak = figures[Figure::PeakCharged] >= figures[Figure::Charged];
+        let cell = |(_, figure): (_, Figure)| match figure.is_peak() && !has_peak {
+            true => "-".into(),
+            false => self.unit.figure(figure, figures[figure]),
+        };
+        self.table.add(COLUMNS.map(cell), plain(name));
+    }
+
+    fn add_level(&mut self, nodes: &[Subtree], depth: usize) {
+        let indent = "  ".repeat(depth);
+        let (mut rest, mut rest_count) = (FigureValues::default(), 0);
+        let (own, users): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.is_nmt());
+        for (index, node) in users.into_iter().enumerate() {
+            if index < self.listed {
+                self.add_node(node, depth);
+            } else {
+                rest += &node.total;
+                rest_count += 1;
+            }
+        }
+        if rest_count > 0 {
+            self.add(&rest, &format!("{indent}({rest_count} more; see --all)"));
+        }
+        own.into_iter().for_each(|node| self.add_node(node, depth));
+    }
+
+    fn add_node(&mut self, node: &Subtree, depth: usize) {
+        self.add(&node.total, &format!("{}{}", "  ".repeat(depth), node.label()));
+        self.add_level(&node.children, depth + 1);
+    }
+}
+
+fn resident(view: &View, resident: &ResidentTable, unit: Unit, listed: usize) -> String {
+    let mut table = Table::default();
+    let mut add = |bytes: u64, name: &str| {
+        let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
+        table.add([unit.size(bytes), format!("{share:.1}%")], plain(name));
+    };
+    let tags = resident.tags.iter().filter(|tag| tag.bytes > 0);
+    let heaviest = Heaviest::new(tags.clone().map(|tag| (tag.name.as_str(), tag.bytes)), listed);
+    let mut sums = BTreeMap::<Placement, (u64, usize)>::new();
+    for tag in tags {
+        let (bytes, count) = sums.entry(heaviest.place(&tag.name)).or_default();
+        (*bytes, *count) = (bytes.saturating_add(tag.bytes), *count + 1);
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|&(place, (bytes, _))| (place == Placement::SumUnder(None), Reverse(bytes)));
+    for (place, (bytes, count)) in sums {
+        match place {
+            Placement::SumUnder(None) => add(bytes, &format!("({count} more tags; see --all)")),
+            _ => add(bytes, &format!("tag {}", place.name(&format!("({count} more; see --all)")))),
+        }
+    }
+    let mut others = Vec::from_iter(resident.others.iter().filter(|row| row.bytes > 0));
+    others.sort_by_key(|row| Reverse(row.bytes));
+    others.iter().for_each(|row| add(row.bytes, &row.name));
+    for note in resident.notes.iter().filter(|note| note.bytes > 0) {
+        table.add([unit.size(note.bytes), String::new()], format!("note: {}", plain(&note.name)));
+    }
+    let time = has_history(view.recording).then(|| format!(" at {}", elapsed(resident.time)));
+    format!("Resident{}: {}\n{table}", time.unwrap_or_default(), unit.size(resident.rss))
+}
+
+/// The last alerts and the last failure, whichever moment is shown.
+fn trouble(recording: &Recording, unit: Unit) -> Vec<String> {
+    let mut sections = Vec::new();
+    let alerts = &recording.alerts;
+    if !alerts.is_empty() {
+        let last = &alerts[alerts.len().saturating_sub(LAST_ALERTS)..];
+        let mut table = Table::default();
+        last.iter().for_each(|alert| table.add([elapsed(alert.time)], plain(&unit.event(alert))));
+        sections.push(format!("Alerts (the last {} of {}):\n{}", last.len(), alerts.len(), table));
+    }
+    if let Some(failure) = recording.failures.iter().max_by_key(|failure| failure.fatal) {
+        let what = if failure.fatal { "Aborted" } else { "The OS refused memory" };
+        let lines: String =
+            failure.text.lines().map(|line| format!("  {}\n", plain(line))).collect();
+        sections.push(format!("{what} at {}:\n{lines}", elapsed(failure.time)));
+    }
+    sections
+}
