@@ -20,7 +20,6 @@ pub(crate) use limits::BUDGETS;
 pub use nmt_model::figures::{Budget, Limit, Usage};
 pub(crate) use nmt_model::figures::{Counts, TagId, not_negative};
 pub(crate) use node::Node;
-pub(super) use node::Role;
 pub(super) use shard_counts::ShardCounts;
 pub(crate) use watch::{Watch, Watcher};
 
