@@ -1,8 +1,7 @@
-//! Turns what the allocator and the kernel say into records, and samples back into [`Usage`].
+//! The samples of this process.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use nmt_model::recording::capture::usage;
 use nmt_model::recording::{self, Start};
 use nmt_system::procfs::Process;
 
@@ -41,7 +40,7 @@ impl Sample {
 
     /// The whole process, `nmt` included.
     pub fn total(&self) -> Usage {
-        usage(&self.0.total)
+        self.0.total
     }
 
     /// A tag with its descendants.
@@ -52,7 +51,7 @@ impl Sample {
     /// Every tag with its descendants, by name. Where there are too many for the history, the
     /// smallest are summed up in rows whose last part is `(others)`.
     pub fn tags(&self) -> impl Iterator<Item = (&str, Usage)> {
-        self.0.subtrees().into_iter().map(|(name, total)| (name, usage(&total)))
+        self.0.subtrees().into_iter()
     }
 }
 

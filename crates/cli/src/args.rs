@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
+use nmt_model::figures::Figure;
 use nmt_model::profile::request::Request;
-use nmt_model::recording::{Figure, INTERVALS};
+use nmt_model::recording::INTERVALS;
 use nmt_model::units;
 
 use crate::terminal::text::Unit;

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use nmt_model::figures::{Figure, Usage};
+use nmt_model::recording::ResidentTable;
 use nmt_model::recording::heaviest::{Heaviest, Placement};
-use nmt_model::recording::{Figure, FigureValues, ResidentTable};
 use nmt_model::text::Table;
 
 use super::summary::{COLUMNS, kernel_figures};
@@ -28,8 +29,8 @@ pub(super) struct Comparison<'a> {
 #[derive(Default)]
 pub(super) struct Change<'a> {
     pub name: &'a str,
-    pub before: FigureValues,
-    pub after: FigureValues,
+    pub before: Usage,
+    pub after: Usage,
 }
 
 impl Change<'_> {
@@ -46,10 +47,10 @@ impl<'a> Comparison<'a> {
     pub fn new(before: View<'a>, after: View<'a>, by: Figure) -> Comparison<'a> {
         let mut changes = BTreeMap::<&str, Change>::new();
         for row in &before.sample.rows {
-            changes.entry(&row.name).or_default().before += &row.own;
+            changes.entry(&row.name).or_default().before.include(&row.own);
         }
         for row in &after.sample.rows {
-            changes.entry(&row.name).or_default().after += &row.own;
+            changes.entry(&row.name).or_default().after.include(&row.own);
         }
         let mut rows: Vec<_> =
             changes.into_iter().map(|(name, change)| Change { name, ..change }).collect();
@@ -131,8 +132,8 @@ impl<'a> Comparison<'a> {
         for row in rows {
             let (count, sum) = sums.entry(heaviest.place(row.name)).or_default();
             *count += 1;
-            sum.before += &row.before;
-            sum.after += &row.after;
+            sum.before.include(&row.before);
+            sum.after.include(&row.after);
         }
         let mut sums = Vec::from_iter(sums);
         sums.sort_by_key(|(place, (_, sum))| {

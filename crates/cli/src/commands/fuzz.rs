@@ -3,10 +3,11 @@
 use std::io::Cursor;
 use std::time::SystemTime;
 
+use nmt_model::figures::Figure;
+use nmt_model::recording::Recording;
 use nmt_model::recording::frame::SIGNATURE_LEN;
 use nmt_model::recording::reader::{Reader, check_signature};
 use nmt_model::recording::trace::ChromeTrace;
-use nmt_model::recording::{Figure, Recording};
 
 use super::diff::Comparison;
 use super::{html, json, leaks, map, metrics, summary, top};

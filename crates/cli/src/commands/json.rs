@@ -1,10 +1,10 @@
-//! `--json`. The keys are listed in `docs/cli.md`; figures have the names of [`nmt_model::figures::Usage`].
+//! `--json`. The keys are listed in `docs/cli.md`; figures have the names of [`Usage`].
 
 use std::collections::HashMap;
 
-use nmt_model::recording::{
-    BudgetRow, Event, Figure, FigureValues, ResidentRow, TransientRow, Value,
-};
+use nmt_model::figures::{Figure, Usage};
+use nmt_model::recording::{Event, ResidentRow, Value};
+use nmt_model::report::{BudgetRow, Transients};
 use serde_json::{Map, Value as Json, json};
 
 use super::diff::{Change, Comparison};
@@ -15,32 +15,13 @@ use crate::view::owners::{self, ResidentChange};
 use crate::view::peak::Peak;
 use crate::view::tree::{self, Subtree};
 
-fn key(figure: Figure) -> String {
-    let key = match figure {
-        Figure::Live => "live_bytes",
-        Figure::Blocks => "live_blocks",
-        Figure::PeakLive => "peak_live_bytes",
-        Figure::Allocated => "allocated_bytes",
-        Figure::Allocations => "allocations",
-        Figure::Reserved => "reserved_bytes",
-        Figure::Committed => "committed_bytes",
-        Figure::PeakCommitted => "peak_committed_bytes",
-        Figure::MappedReserved => "mapped_reserved_bytes",
-        Figure::MappedCommitted => "mapped_committed_bytes",
-        Figure::External => "external_bytes",
-        Figure::Charged => "charged_bytes",
-        Figure::PeakCharged => "peak_charged_bytes",
-    };
-    key.into()
-}
-
-fn with_peaks(figures: &FigureValues) -> Json {
-    Figure::ALL.into_iter().map(|figure| (key(figure), figures[figure])).collect()
+fn with_peaks(figures: &Usage) -> Json {
+    Figure::ALL.into_iter().map(|figure| (figure.key(), figures[figure])).collect()
 }
 
 fn without_peaks<T: Into<Json>>(value: impl Fn(Figure) -> T) -> Json {
     let figures = Figure::ALL.into_iter().filter(|figure| !figure.is_peak());
-    figures.map(|figure| (key(figure), value(figure))).collect()
+    figures.map(|figure| (figure.key(), value(figure))).collect()
 }
 
 /// Which process and which sample.
@@ -71,7 +52,7 @@ fn event(event: &Event) -> Json {
 }
 
 fn budget(row: &BudgetRow) -> Json {
-    let [soft, hard, fatal] = row.limits;
+    let [soft, hard, fatal] = row.budget.limits();
     json!({
         "tag": Some(&row.tag).filter(|tag| !tag.is_empty()),
         "soft_bytes": soft,
@@ -82,12 +63,12 @@ fn budget(row: &BudgetRow) -> Json {
     })
 }
 
-fn transient(row: &TransientRow) -> Json {
-    let [soft, hard, fatal] = row.limits;
+fn transient((tag, row): &(String, Transients)) -> Json {
+    let [soft, hard, fatal] = row.largest_budget.limits();
     json!({
-        "tag": row.tag,
+        "tag": tag,
         "open": row.open,
-        "largest_charged_bytes": row.largest,
+        "largest_charged_bytes": row.largest_charged_bytes,
         "soft_bytes": soft,
         "hard_bytes": hard,
         "fatal_bytes": fatal,
@@ -99,7 +80,7 @@ pub(super) fn text(json: &Json) -> String {
     escape(&format!("{json:#}\n"), steers_the_terminal)
 }
 
-fn add_tags(tags: &mut Vec<Json>, nodes: &[Subtree], own: &HashMap<&str, FigureValues>) {
+fn add_tags(tags: &mut Vec<Json>, nodes: &[Subtree], own: &HashMap<&str, Usage>) {
     for node in nodes {
         let figures = own.get(node.name).copied().unwrap_or_default();
         let own_figures = without_peaks(|figure| figures[figure]);

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use nmt_model::figures::{Budget, Figure, Usage};
 use nmt_model::recording::heaviest::{Heaviest, Placement};
-use nmt_model::recording::{Figure, FigureValues, Recording, ResidentTable, Sample};
+use nmt_model::recording::{Recording, ResidentTable, Sample};
 use nmt_model::report;
 use nmt_model::text::Table;
 
@@ -80,15 +81,15 @@ fn heading(view: &View, unit: Unit) -> String {
     text + &format!("\n\nAt {} ({}): {figures}\n", elapsed(view.sample.time), view.wall_clock())
 }
 
-fn limit_cells(limits: [Option<u64>; 3], unit: Unit) -> [String; 3] {
-    limits.map(|limit| limit.map_or("-".into(), |bytes| unit.size(bytes)))
+fn limit_cells(budget: Budget, unit: Unit) -> [String; 3] {
+    budget.limits().map(|limit| limit.map_or("-".into(), |bytes| unit.size(bytes)))
 }
 
 fn transients(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
     let mut table = Table::new(&["open", "largest", "soft", "hard", "fatal"], "transient tags");
-    for row in sample.largest_transients().into_iter().take(listed) {
-        let cells = [row.open.to_string(), unit.size(row.largest)].into_iter();
-        table.add(cells.chain(limit_cells(row.limits, unit)), plain(&row.tag));
+    for (tag, row) in sample.largest_transients().into_iter().take(listed) {
+        let cells = [row.open.to_string(), unit.size(row.largest_charged_bytes)].into_iter();
+        table.add(cells.chain(limit_cells(row.largest_budget, unit)), plain(tag));
     }
     if let Some(rest @ 1..) = sample.transients.len().checked_sub(listed) {
         table.add([""; 5], format!("({rest} more; see --all)"));
@@ -99,7 +100,7 @@ fn transients(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
 fn budgets(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
     let mut table = Table::new(&["used", "soft", "hard", "fatal", "refusals"], "budget");
     for row in sample.fullest_budgets().into_iter().take(listed) {
-        let limits = limit_cells(row.limits, unit);
+        let limits = limit_cells(row.budget, unit);
         let cells =
             [unit.size(row.used)].into_iter().chain(limits).chain([row.refusals.to_string()]);
         table.add(cells, if row.tag.is_empty() { "(the process)".into() } else { plain(&row.tag) });
@@ -125,7 +126,7 @@ struct Rows {
 }
 
 impl Rows {
-    fn add(&mut self, figures: &FigureValues, name: &str) {
+    fn add(&mut self, figures: &Usage, name: &str) {
         // A sum of several tags has no peak.
         let has_peak = figures[Figure::PeakCharged] >= figures[Figure::Charged];
         let cell = |(_, figure): (_, Figure)| match figure.is_peak() && !has_peak {
@@ -137,13 +138,13 @@ impl Rows {
 
     fn add_level(&mut self, nodes: &[Subtree], depth: usize) {
         let indent = "  ".repeat(depth);
-        let (mut rest, mut rest_count) = (FigureValues::default(), 0);
+        let (mut rest, mut rest_count) = (Usage::default(), 0);
         let (own, users): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.is_nmt());
         for (index, node) in users.into_iter().enumerate() {
             if index < self.listed {
                 self.add_node(node, depth);
             } else {
-                rest += &node.total;
+                rest.include(&node.total);
                 rest_count += 1;
             }
         }

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use nmt_model::figures::Figure;
 use nmt_model::profile::symbols::Origin;
 use nmt_model::profile::{Pc, Site};
-use nmt_model::recording::{Figure, Recording, Sample};
+use nmt_model::recording::{Recording, Sample};
 
 use super::view::{State, View};
 use crate::view::profiles::{Named, Want};

@@ -1,6 +1,6 @@
 //! The call sites in the text of `summary` and `diff`.
 
-use nmt_model::recording::Figure;
+use nmt_model::figures::Figure;
 use nmt_model::text::Table;
 
 use super::{Change, Exact, Holding, Sites, UNKNOWN, live_bytes};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use jiff::Timestamp;
-use nmt_model::recording::{Event, Figure, Value};
+use nmt_model::figures::Figure;
+use nmt_model::recording::{Event, Value};
 use nmt_model::text::Bytes;
 
 /// Whether `c` could move the cursor, start an escape sequence or reorder the line.

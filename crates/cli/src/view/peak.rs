@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use nmt_model::recording::{Figure, Recording, Sample};
+use nmt_model::figures::Figure;
+use nmt_model::recording::{Recording, Sample};
 
 use crate::terminal::text::{Unit, elapsed};
 

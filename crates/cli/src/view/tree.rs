@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
+use nmt_model::figures::{Figure, Usage};
+use nmt_model::recording::Sample;
 use nmt_model::recording::heaviest::parent;
-use nmt_model::recording::{Figure, FigureValues, Sample};
 
 pub(crate) struct Subtree<'a> {
     pub name: &'a str,
     /// With descendants.
-    pub total: FigureValues,
+    pub total: Usage,
     pub children: Vec<Subtree<'a>>,
 }
 

@@ -61,6 +61,12 @@ impl Budget {
         }
     }
 
+    /// The soft, the hard and the fatal limit.
+    #[doc(hidden)]
+    pub fn limits(&self) -> [Option<u64>; 3] {
+        Limit::ALL.map(|kind| self.limit(kind))
+    }
+
     #[doc(hidden)]
     pub const fn with(mut self, kind: Limit, bytes: u64) -> Budget {
         self.0[kind as usize] = bytes;

@@ -9,4 +9,4 @@ mod usage;
 pub use budget::{Budget, Limit};
 pub use counts::{Counts, Side, not_negative, unpack};
 pub use id::TagId;
-pub use usage::Usage;
+pub use usage::{Figure, Usage};

@@ -1,47 +1,103 @@
 //! The figures that are shown for a tag.
 
-/// The memory of a tag, or of the process. docs/reports.md says how exact each figure is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct Usage {
+use std::ops::{Index, IndexMut};
+
+macro_rules! figures {
+    ($($(#[$doc:meta])* $field:ident: $figure:ident,)*) => {
+        /// The memory of a tag, or of the process. docs/reports.md says how exact each figure is.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        #[non_exhaustive]
+        pub struct Usage {$($(#[$doc])* pub $field: u64,)*}
+
+        /// One of the figures of [`Usage`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Figure {$($figure,)*}
+
+        impl Figure {
+            pub const ALL: [Figure; [$(Figure::$figure),*].len()] = [$(Figure::$figure),*];
+
+            /// The name of its field, which is also its key in JSON.
+            pub fn key(self) -> &'static str {
+                [$(stringify!($field)),*][self as usize]
+            }
+        }
+
+        #[doc(hidden)]
+        impl Index<Figure> for Usage {
+            type Output = u64;
+
+            fn index(&self, figure: Figure) -> &u64 {
+                match figure {$(Figure::$figure => &self.$field,)*}
+            }
+        }
+
+        #[doc(hidden)]
+        impl IndexMut<Figure> for Usage {
+            fn index_mut(&mut self, figure: Figure) -> &mut u64 {
+                match figure {$(Figure::$figure => &mut self.$field,)*}
+            }
+        }
+
+        impl Usage {
+            /// Adds every figure of `other` but its peaks. It saturates, since a file can hold any numbers.
+            #[doc(hidden)]
+            pub fn include(&mut self, other: &Usage) {
+                $(if const { !Figure::$figure.is_peak() } {
+                    self.$field = self.$field.saturating_add(other.$field);
+                })*
+            }
+        }
+    };
+}
+
+// Recordings have the figures in this order, so a new one goes last.
+figures! {
     /// Heap bytes allocated and not yet freed, in the sizes that were asked for.
-    pub live_bytes: u64,
+    live_bytes: Live,
     /// Heap blocks allocated and not yet freed.
-    pub live_blocks: u64,
+    live_blocks: Blocks,
     /// The most that `live_bytes` has been.
-    pub peak_live_bytes: u64,
+    peak_live_bytes: PeakLive,
     /// Heap bytes ever allocated. A realloc adds its whole new size.
-    pub allocated_bytes: u64,
+    allocated_bytes: Allocated,
     /// Heap blocks ever allocated. A realloc adds one.
-    pub allocations: u64,
+    allocations: Allocations,
     /// Address space: the tag's heap pages and its mappings.
-    pub reserved_bytes: u64,
+    reserved_bytes: Reserved,
     /// The part of `reserved_bytes` that may be resident.
-    pub committed_bytes: u64,
+    committed_bytes: Committed,
     /// The most that `committed_bytes` has been.
-    pub peak_committed_bytes: u64,
+    peak_committed_bytes: PeakCommitted,
     /// The part of `reserved_bytes` that came through `vm`.
-    pub mapped_reserved_bytes: u64,
+    mapped_reserved_bytes: MappedReserved,
     /// The part of `committed_bytes` that came through `vm`.
-    pub mapped_committed_bytes: u64,
+    mapped_committed_bytes: MappedCommitted,
     /// Bytes declared with `Tag::charge`.
-    pub external_bytes: u64,
+    external_bytes: External,
     /// Live, mapped committed and external bytes together: what budgets limit.
-    pub charged_bytes: u64,
+    charged_bytes: Charged,
     /// The most that `charged_bytes` has been.
-    pub peak_charged_bytes: u64,
+    peak_charged_bytes: PeakCharged,
+}
+
+impl Figure {
+    /// Whether it counts blocks, and not bytes.
+    pub fn is_count(self) -> bool {
+        matches!(self, Figure::Blocks | Figure::Allocations)
+    }
+
+    /// Peaks do not add up, so a row holds those of its whole subtree.
+    pub const fn is_peak(self) -> bool {
+        matches!(self, Figure::PeakLive | Figure::PeakCommitted | Figure::PeakCharged)
+    }
 }
 
 impl Usage {
-    /// Adds every figure of `other` but its peaks.
+    /// How much memory these figures stand for, when tags compete for a place.
     #[doc(hidden)]
-    pub fn include(&mut self, other: &Usage) {
-        macro_rules! sum {
-            ($($field:ident)*) => {$(self.$field = self.$field.saturating_add(other.$field);)*};
-        }
-        sum!(live_bytes live_blocks allocated_bytes allocations reserved_bytes committed_bytes);
-        sum!(mapped_reserved_bytes mapped_committed_bytes external_bytes charged_bytes);
+    pub fn weight(&self) -> u64 {
+        self.charged_bytes.max(self.committed_bytes)
     }
 
     /// Raises each peak to that of `other`, and to the current figure.

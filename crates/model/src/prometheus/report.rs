@@ -1,7 +1,7 @@
 //! A report in Prometheus's text format.
 
 use super::page::{self, Page};
-use crate::figures::{Budget, Limit, Usage};
+use crate::figures::{Budget, Figure, Limit, Usage};
 use crate::report::{Report, Row};
 use crate::resident::Cgroup;
 
@@ -9,27 +9,27 @@ use crate::resident::Cgroup;
 const PROCESS: &str = "/";
 
 /// A metric's name, its help and its figure.
-type Metric = (&'static str, &'static str, fn(&Usage) -> u64);
+type Metric = (&'static str, &'static str, Figure);
 
 #[rustfmt::skip]
 const BY_TAG: [Metric; 10] = [
-    ("live_bytes", "Heap bytes in use, in the sizes that were asked for.", |it| it.live_bytes),
-    ("live_blocks", "Heap blocks in use.", |it| it.live_blocks),
-    ("allocated_bytes_total", "Heap bytes ever allocated.", |it| it.allocated_bytes),
-    ("allocations_total", "Heap blocks ever allocated.", |it| it.allocations),
-    ("reserved_bytes", "Address space in heap pages and mappings.", |it| it.reserved_bytes),
-    ("committed_bytes", "Reserved bytes that may be resident.", |it| it.committed_bytes),
-    ("mapped_reserved_bytes", "Reserved bytes outside the heap.", |it| it.mapped_reserved_bytes),
-    ("mapped_committed_bytes", "Committed bytes outside the heap.", |it| it.mapped_committed_bytes),
-    ("external_bytes", "Bytes declared with Tag::charge.", |it| it.external_bytes),
-    ("charged_bytes", "Live, mapped committed and external bytes.", |it| it.charged_bytes),
+    ("live_bytes", "Heap bytes in use, in the sizes that were asked for.", Figure::Live),
+    ("live_blocks", "Heap blocks in use.", Figure::Blocks),
+    ("allocated_bytes_total", "Heap bytes ever allocated.", Figure::Allocated),
+    ("allocations_total", "Heap blocks ever allocated.", Figure::Allocations),
+    ("reserved_bytes", "Address space in heap pages and mappings.", Figure::Reserved),
+    ("committed_bytes", "Reserved bytes that may be resident.", Figure::Committed),
+    ("mapped_reserved_bytes", "Reserved bytes outside the heap.", Figure::MappedReserved),
+    ("mapped_committed_bytes", "Committed bytes outside the heap.", Figure::MappedCommitted),
+    ("external_bytes", "Bytes declared with Tag::charge.", Figure::External),
+    ("charged_bytes", "Live, mapped committed and external bytes.", Figure::Charged),
 ];
 
 #[rustfmt::skip]
 const BY_SUBTREE: [Metric; 3] = [
-    ("peak_live_bytes", "The most that was live at once.", |it| it.peak_live_bytes),
-    ("peak_committed_bytes", "The most that was committed at once.", |it| it.peak_committed_bytes),
-    ("peak_charged_bytes", "The most that was charged at once.", |it| it.peak_charged_bytes),
+    ("peak_live_bytes", "The most that was live at once.", Figure::PeakLive),
+    ("peak_committed_bytes", "The most that was committed at once.", Figure::PeakCommitted),
+    ("peak_charged_bytes", "The most that was charged at once.", Figure::PeakCharged),
 ];
 
 impl Report {
@@ -56,14 +56,14 @@ impl Report {
             page.begin(name, help);
             for row in &self.rows {
                 if let Some(usage) = &row.lasting {
-                    page.series(&[("tag", row.name())], figure(usage));
+                    page.series(&[("tag", row.name())], usage[figure]);
                 }
             }
         }
         for (name, help, figure) in BY_SUBTREE {
             page.begin(name, help);
             for (subtree, usage, _) in self.subtrees() {
-                page.series(&[("subtree", subtree)], figure(&usage));
+                page.series(&[("subtree", subtree)], usage[figure]);
             }
         }
     }

@@ -5,73 +5,26 @@ use std::time::Duration;
 
 use super::heaviest::{Heaviest, OTHERS};
 use super::model::{ResidentRow, ResidentTable};
-use super::sample::{BudgetRow, Figure, FigureValues, Sample, TagRow, TransientRow};
-use crate::figures::{Budget, Limit, Usage};
+use super::sample::{Sample, TagRow};
 use crate::report::{Report, Row};
 use crate::resident::{Cgroup, Owner, Resident};
-
-fn field(usage: &mut Usage, figure: Figure) -> &mut u64 {
-    match figure {
-        Figure::Live => &mut usage.live_bytes,
-        Figure::Blocks => &mut usage.live_blocks,
-        Figure::PeakLive => &mut usage.peak_live_bytes,
-        Figure::Allocated => &mut usage.allocated_bytes,
-        Figure::Allocations => &mut usage.allocations,
-        Figure::Reserved => &mut usage.reserved_bytes,
-        Figure::Committed => &mut usage.committed_bytes,
-        Figure::PeakCommitted => &mut usage.peak_committed_bytes,
-        Figure::MappedReserved => &mut usage.mapped_reserved_bytes,
-        Figure::MappedCommitted => &mut usage.mapped_committed_bytes,
-        Figure::External => &mut usage.external_bytes,
-        Figure::Charged => &mut usage.charged_bytes,
-        Figure::PeakCharged => &mut usage.peak_charged_bytes,
-    }
-}
-
-pub fn usage(figures: &FigureValues) -> Usage {
-    let mut usage = Usage::default();
-    Figure::ALL.into_iter().for_each(|figure| *field(&mut usage, figure) = figures[figure]);
-    usage
-}
-
-/// The peaks come from `total`, and the rest from `own`.
-fn figures(mut own: Usage, mut total: Usage) -> FigureValues {
-    FigureValues(
-        Figure::ALL
-            .map(|figure| *field(if figure.is_peak() { &mut total } else { &mut own }, figure)),
-    )
-}
 
 impl Sample {
     /// It has no RSS yet.
     pub fn of(time: Duration, report: &Report, cgroup: Option<&Cgroup>) -> Sample {
-        let row =
-            |row: &Row| TagRow { name: row.name().into(), own: figures(row.own(), row.total()) };
-        let budget = |(tag, budget, used, refusals): (Option<&str>, Budget, _, _)| BudgetRow {
-            tag: tag.unwrap_or_default().into(),
-            limits: Limit::ALL.map(|kind| budget.limit(kind)),
-            used,
-            refusals,
-        };
-        let transient = |row: &Row| {
-            row.transients().map(|it| TransientRow {
-                tag: row.name().into(),
-                open: it.open,
-                largest: it.largest_charged_bytes,
-                limits: Limit::ALL.map(|kind| it.largest_budget.limit(kind)),
-            })
-        };
+        let row = |row: &Row| TagRow { name: row.name().into(), own: row.own() };
+        let transient = |row: &Row| Some((row.name().into(), row.transients()?));
         Sample {
             time,
             rss: None,
             cgroup_usage: cgroup.map(|cgroup| cgroup.limited_usage_bytes),
             cgroup_limit: cgroup.and_then(|cgroup| cgroup.limit_bytes),
-            total: figures(report.total, report.total),
+            total: report.total,
             rows: report.rows.iter().map(row).collect(),
             peak_rss: None,
             cgroup_working_set: cgroup.map(|cgroup| cgroup.limited_working_set_bytes),
             unused_limits: report.unused_limits().map(String::from).collect(),
-            budgets: report.budgets().map(budget).collect(),
+            budgets: report.budgets().collect(),
             transients: report.rows.iter().filter_map(transient).collect(),
         }
     }

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use super::frame::{HEAD_LEN, Head, Kind, Record, record};
 use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
-use super::sample::{BudgetRow, Figure, FigureValues, Sample, TagRow, TransientRow};
+use super::sample::{Sample, TagRow};
 use super::wire::{Decoder, Encoder};
+use crate::figures::{Budget, Figure, Limit, Usage};
+use crate::report::{BudgetRow, Transients};
 
 /// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
 const MAX_NAME_PARTS: usize = 16;
@@ -54,8 +56,9 @@ pub fn decode_start(payload: &[u8]) -> Option<Start> {
 }
 
 pub fn sample(sample: &Sample) -> Record {
-    let figures =
-        |out: &mut Encoder, figures: &FigureValues| out.list(&figures.0, |out, n| out.number(*n));
+    let figures = |out: &mut Encoder, figures: &Usage| {
+        out.list(&Figure::ALL, |out, it| out.number(figures[*it]))
+    };
     encode(Kind::SAMPLE, sample.time, |out| {
         out.optional(sample.rss);
         out.optional(sample.cgroup_usage);
@@ -77,27 +80,33 @@ pub fn sample(sample: &Sample) -> Record {
         if has_budgets {
             out.list(budgets, |out, row| {
                 out.text(&row.tag);
-                row.limits.iter().for_each(|limit| out.optional(*limit));
+                row.budget.limits().into_iter().for_each(|limit| out.optional(limit));
                 out.number(row.used);
                 out.number(row.refusals);
             });
         }
         if !transients.is_empty() {
-            out.list(transients, |out, row| {
-                out.text(&row.tag);
-                out.number(row.open);
-                out.number(row.largest);
-                row.limits.iter().for_each(|limit| out.optional(*limit));
+            out.list(transients, |out, (tag, it)| {
+                out.text(tag);
+                out.number(it.open);
+                out.number(it.largest_charged_bytes);
+                it.largest_budget.limits().into_iter().for_each(|limit| out.optional(limit));
             });
         }
     })
 }
 
-fn decode_figures(input: &mut Decoder) -> Option<FigureValues> {
+fn decode_budget(input: &mut Decoder) -> Option<Budget> {
+    let with =
+        |budget: Budget, kind| Some(input.optional()?.map_or(budget, |it| budget.with(kind, it)));
+    Limit::ALL.into_iter().try_fold(Budget::unlimited(), with)
+}
+
+fn decode_figures(input: &mut Decoder) -> Option<Usage> {
     let newer = input.number()?.checked_sub(Figure::ALL.len() as u64)?;
-    let mut figures = FigureValues::default();
-    for figure in &mut figures.0 {
-        *figure = input.number()?;
+    let mut figures = Usage::default();
+    for figure in Figure::ALL {
+        figures[figure] = input.number()?;
     }
     (0..newer).try_for_each(|_| input.number().map(drop))?;
     Some(figures)
@@ -129,7 +138,7 @@ fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
         sample.budgets = input.list(|input| {
             Some(BudgetRow {
                 tag: input.text()?.into(),
-                limits: [input.optional()?, input.optional()?, input.optional()?],
+                budget: decode_budget(input)?,
                 used: input.number()?,
                 refusals: input.number()?,
             })
@@ -137,12 +146,12 @@ fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
     }
     if !input.0.is_empty() {
         sample.transients = input.list(|input| {
-            Some(TransientRow {
-                tag: input.text()?.into(),
-                open: input.number()?,
-                largest: input.number()?,
-                limits: [input.optional()?, input.optional()?, input.optional()?],
-            })
+            let (tag, open, largest_charged_bytes) =
+                (input.text()?.into(), input.number()?, input.number()?);
+            Some((
+                tag,
+                Transients { open, largest_charged_bytes, largest_budget: decode_budget(input)? },
+            ))
         })?;
     }
     Some(sample)

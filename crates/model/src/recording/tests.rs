@@ -7,13 +7,20 @@ use super::frame::{self, HEAD_LEN, Kind, SIGNATURE_LEN};
 use super::history::History;
 use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
 use super::reader::{Reader, Unreadable, check_signature};
-use super::sample::{Figure, FigureValues, Sample, TagRow};
+use super::sample::{Sample, TagRow};
+use crate::figures::{Figure, Usage};
 
 /// Written once, by the first release. It is never written again.
 const VERSION_1: &[u8] = include_bytes!("../../../../tests/sampler/version-1.nmt");
 
+fn usage(value: fn(Figure) -> u64) -> Usage {
+    let mut usage = Usage::default();
+    Figure::ALL.into_iter().for_each(|figure| usage[figure] = value(figure));
+    usage
+}
+
 fn row(name: &str, bytes: u64) -> TagRow {
-    let mut own = FigureValues::default();
+    let mut own = Usage::default();
     for figure in [Figure::Live, Figure::Charged, Figure::Committed, Figure::Reserved] {
         own[figure] = bytes;
     }
@@ -22,8 +29,8 @@ fn row(name: &str, bytes: u64) -> TagRow {
 }
 
 fn sample(seconds: u64, rows: Vec<TagRow>) -> Sample {
-    let mut total = FigureValues::default();
-    rows.iter().for_each(|row| total += &row.own);
+    let mut total = Usage::default();
+    rows.iter().for_each(|row| total.include(&row.own));
     let rss = Some(total[Figure::Committed] + (4 << 20));
     Sample { time: Duration::from_secs(seconds), rss, total, rows, ..Sample::default() }
 }
@@ -44,10 +51,9 @@ fn version_1() -> Recording {
     let mut samples = vec![sample(0, rows(8, 16)), sample(1, rows(96, 12)), sample(2, rows(64, 4))];
     samples[1].cgroup_usage = Some(200 << 20);
     samples[1].cgroup_limit = Some(256 << 20);
-    samples[0].rows.push(TagRow {
-        name: "distinct".into(),
-        own: FigureValues(std::array::from_fn(|n| n as u64 + 1)),
-    });
+    samples[0]
+        .rows
+        .push(TagRow { name: "distinct".into(), own: usage(|figure| figure as u64 + 1) });
     let fields = vec![
         ("start".into(), Value::Address(0x7f00_0000_0000)),
         ("size".into(), Value::Bytes(2 << 20)),
@@ -194,10 +200,7 @@ fn newer_kinds_fields_and_figures_are_skipped() {
     let fourteen_figures = [&[0, 0, 0, 14][..], &[7; 14], &[0]].concat();
     let record = frame::record(Kind::SAMPLE, Duration::ZERO, &fourteen_figures);
     let reader = read(&[&records[0][..], &record.bytes].concat());
-    assert_eq!(
-        reader.recording.samples,
-        [Sample { total: FigureValues([7; 13]), ..Sample::default() }]
-    );
+    assert_eq!(reader.recording.samples, [Sample { total: usage(|_| 7), ..Sample::default() }]);
 }
 
 #[test]

@@ -6,7 +6,8 @@ use std::fmt::{self, Display, Formatter, Write};
 use std::time::Duration;
 
 use super::model::{Event, Recording, ResidentTable, Value};
-use super::sample::{Figure, Sample};
+use super::sample::Sample;
+use crate::figures::Figure;
 
 /// The threads that instants are shown on. They are tracks, not real threads.
 const EVENTS_TRACK: u32 = 1;

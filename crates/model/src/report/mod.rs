@@ -54,6 +54,18 @@ pub struct Transients {
     pub largest_budget: Budget,
 }
 
+/// The limits of a lasting tag, or of the process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BudgetRow {
+    /// It is empty for the process.
+    pub tag: String,
+    pub budget: Budget,
+    /// The bytes on which the limits act.
+    pub used: u64,
+    /// How many requests the hard limit has refused.
+    pub refusals: u64,
+}
+
 /// The figures of one name.
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -84,13 +96,18 @@ impl Report {
         self.rows.iter().filter(|row| row.has_unused_limit).map(Row::name)
     }
 
-    /// The limits of the process, which has no name, and of each lasting tag that has any. Each
-    /// comes with the bytes on which it acts, and the requests that it has refused.
-    pub fn budgets(&self) -> impl Iterator<Item = (Option<&str>, Budget, u64, u64)> {
+    /// The limits of the process, and of each lasting tag that has any.
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = BudgetRow> {
         let tags = self.rows.iter();
-        let tags = tags.map(|it| (Some(it.name()), it.budget, it.total.charged_bytes, it.refusals));
-        let process = (None, self.budget, self.budget_used_bytes, self.refusals);
-        [process].into_iter().chain(tags).filter(|it| it.1 != Budget::unlimited())
+        let tags = tags.map(|it| (it.name(), it.budget, it.total.charged_bytes, it.refusals));
+        let process = ("", self.budget, self.budget_used_bytes, self.refusals);
+        let limited = [process].into_iter().chain(tags).filter(|it| it.1 != Budget::unlimited());
+        limited.map(|(tag, budget, used, refusals)| BudgetRow {
+            tag: tag.into(),
+            budget,
+            used,
+            refusals,
+        })
     }
 
     fn row(&self, name: &str) -> Option<&Row> {

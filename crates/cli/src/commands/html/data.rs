@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use nmt_model::recording::{Figure, ResidentRow, ResidentTable, Sample};
+use nmt_model::figures::Figure;
+use nmt_model::recording::{ResidentRow, ResidentTable, Sample};
 use serde_json::{Value as Json, json};
 
 use super::{leaks, profile};

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use nmt_model::figures::Limit;
-use nmt_model::recording::{Figure, Sample};
+use nmt_model::figures::{Budget, Figure, Limit};
+use nmt_model::recording::Sample;
 use nmt_model::text;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout};
@@ -70,7 +70,7 @@ fn heading(view: &View, top: &Top) -> Vec<Text<'static>> {
     let [charged, committed] =
         [Figure::Charged, Figure::Committed].map(|figure| unit.size(sample.total[figure]));
     let process = sample.budgets.iter().find(|row| row.tag.is_empty());
-    let limits = process.map(|row| format!("; limits: {}", limits(row.limits, unit).join(", ")));
+    let limits = process.map(|row| format!("; limits: {}", limits(row.budget, unit).join(", ")));
     let mut lines = vec![
         Text::from(vec![plain(&view.process()).bold(), "  ".into(), state, times.into()]),
         kernel_figures(sample, unit).into(),
@@ -112,8 +112,8 @@ fn owners(view: &View, top: &Top, height: usize) -> Option<(Paragraph<'static>, 
     Some((Paragraph::new(lines), rows.len() as u16 + 1))
 }
 
-fn limits(limits: [Option<u64>; 3], unit: Unit) -> Vec<String> {
-    let kinds = Limit::ALL.into_iter().zip(limits);
+fn limits(budget: Budget, unit: Unit) -> Vec<String> {
+    let kinds = Limit::ALL.into_iter().zip(budget.limits());
     kinds
         .filter_map(|(kind, bytes)| Some(format!("{} {}", kind.name(), unit.size(bytes?))))
         .collect()
@@ -121,11 +121,12 @@ fn limits(limits: [Option<u64>; 3], unit: Unit) -> Vec<String> {
 
 /// What follows a tag's name: how many are open and the largest, and the limits.
 fn notes(sample: &Sample, unit: Unit) -> HashMap<&str, String> {
-    let transient = sample.transients.iter().map(|row| {
-        let figures = vec![format!("{} open, largest {}", row.open, unit.size(row.largest))];
-        (&*row.tag, [figures, limits(row.limits, unit)].concat().join(", "))
+    let transient = sample.transients.iter().map(|(tag, row)| {
+        let figures =
+            vec![format!("{} open, largest {}", row.open, unit.size(row.largest_charged_bytes))];
+        (&**tag, [figures, limits(row.largest_budget, unit)].concat().join(", "))
     });
-    let lasting = sample.budgets.iter().map(|row| (&*row.tag, limits(row.limits, unit).join(", ")));
+    let lasting = sample.budgets.iter().map(|row| (&*row.tag, limits(row.budget, unit).join(", ")));
     transient.chain(lasting).collect()
 }
 

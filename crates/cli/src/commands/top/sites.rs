@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use nmt_model::recording::Figure;
+use nmt_model::figures::Figure;
 use nmt_model::text::Table;
 use ratatui::style::Stylize;
 use ratatui::text::Line as Text;

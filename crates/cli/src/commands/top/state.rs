@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use nmt_model::figures::{Figure, Usage};
 use nmt_model::recording::heaviest::parent;
-use nmt_model::recording::{Figure, FigureValues};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
@@ -71,7 +71,7 @@ pub(super) struct Line {
     pub depth: usize,
     /// `None` for a tag without children.
     pub is_folded: Option<bool>,
-    pub total: FigureValues,
+    pub total: Usage,
     pub trend: Trend,
 }
 

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nmt_model::recording::{Figure, FigureValues, Sample};
+use nmt_model::figures::{Figure, Usage};
+use nmt_model::recording::Sample;
 
 /// The width of a sparkline.
 pub(super) const POINTS: usize = 12;
 
 /// A few samples, evenly spaced over the window, oldest first.
 pub(super) struct Trends<'a> {
-    points: Vec<BTreeMap<&'a str, FigureValues>>,
+    points: Vec<BTreeMap<&'a str, Usage>>,
     /// The time from the first to the last.
     pub span: Duration,
 }
@@ -34,7 +35,7 @@ impl<'a> Trends<'a> {
     }
 
     pub fn of(&self, name: &str) -> Trend {
-        let charged = |point: &BTreeMap<&str, FigureValues>| {
+        let charged = |point: &BTreeMap<&str, Usage>| {
             point.get(name).map_or(0, |total| total[Figure::Charged])
         };
         Trend(self.points.iter().map(charged).collect())

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use nmt_model::figures::Figure;
 use nmt_model::profile::Pc;
-use nmt_model::recording::{Figure, Profile, Sample, Stacks};
+use nmt_model::recording::{Profile, Sample, Stacks};
 
 use super::version_1;
 use crate::view::moment::Moment;
