@@ -12,6 +12,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use nmt_model::report::tree::is_within;
 use nmt_model::resident as model;
 pub use nmt_model::resident::{Cgroup as CgroupFigures, CgroupVersion, Mapping, Owner, Row};
 use nmt_system::procfs::Process;
@@ -71,18 +72,14 @@ pub struct Resident {
 impl Resident {
     /// The resident set size, which is the sum of all rows.
     pub fn rss_bytes(&self) -> u64 {
-        self.table.rss_bytes()
+        self.table.rss
     }
 
     /// The resident bytes of a tag and its descendants, or `None` if there is no such tag.
     ///
     /// In a page that several tags share, each has the bytes of its own blocks.
     pub fn tag(&self, name: &str) -> Option<u64> {
-        let is_within = |row: &&Row| {
-            let rest = row.name.strip_prefix(name);
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        let rows = self.table.rows_of(Owner::Tag).filter(is_within);
+        let rows = self.table.rows_of(Owner::Tag).filter(|row| is_within(&row.name, name));
         rows.map(|row| row.resident_bytes).reduce(|sum, bytes| sum + bytes)
     }
 

@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
-use nmt_model::recording::capture;
 use nmt_model::recording::codec::{self, fit};
 use nmt_model::recording::frame::Record;
 
@@ -170,7 +169,7 @@ fn serve(request: Request, started: Instant, largest_record: u64, answer: &Sende
     let (time, mut give) = (started.elapsed(), |record| _ = answer.send(Answer::Record(record)));
     if let Ok(resident) = crate::resident() {
         give(fit(MAX_TAGS, largest_record, |count| {
-            codec::resident(&capture::resident(time, &resident.table, count))
+            codec::resident(&resident.table.abridged(time, count))
         }));
     }
     if request == Request::Everything {

@@ -1,11 +1,11 @@
 //! `nmt diff`: what changed between two samples.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use nmt_model::figures::{Figure, Usage};
-use nmt_model::recording::ResidentTable;
-use nmt_model::recording::heaviest::{Heaviest, Placement};
+use nmt_model::recording::heaviest::{Placement, heaviest};
+use nmt_model::report::{Change, changes};
+use nmt_model::resident::Resident;
 use nmt_model::text::Table;
 
 use super::summary::{COLUMNS, kernel_figures};
@@ -26,36 +26,17 @@ pub(super) struct Comparison<'a> {
     by: Figure,
 }
 
-#[derive(Default)]
-pub(super) struct Change<'a> {
-    pub name: &'a str,
-    pub before: Usage,
-    pub after: Usage,
-}
-
-impl Change<'_> {
-    pub fn growth(&self, figure: Figure) -> i128 {
-        i128::from(self.after[figure]) - i128::from(self.before[figure])
-    }
-}
-
 fn columns() -> impl Iterator<Item = (&'static str, Figure)> {
     COLUMNS.into_iter().filter(|(_, figure)| !figure.is_peak())
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(before: View<'a>, after: View<'a>, by: Figure) -> Comparison<'a> {
-        let mut changes = BTreeMap::<&str, Change>::new();
-        for row in &before.sample.rows {
-            changes.entry(&row.name).or_default().before.include(&row.own);
-        }
-        for row in &after.sample.rows {
-            changes.entry(&row.name).or_default().after.include(&row.own);
-        }
-        let mut rows: Vec<_> =
-            changes.into_iter().map(|(name, change)| Change { name, ..change }).collect();
-        rows.retain(|row| columns().any(|(_, figure)| row.growth(figure) != 0));
-        rows.sort_by_key(|row| Reverse((row.growth(by), row.growth(Figure::Committed))));
+        let [old, new] =
+            [before, after].map(|it| it.sample.rows.iter().map(|row| (&*row.name, row.own)));
+        let mut rows = changes(old, new);
+        rows.retain(|row| columns().any(|(_, figure)| row.of(figure).growth() != 0));
+        rows.sort_by_key(|row| Reverse((row.of(by).growth(), row.of(Figure::Committed).growth())));
         Comparison { before, after, rows, by }
     }
 
@@ -81,7 +62,7 @@ impl<'a> Comparison<'a> {
 
     /// The tables that describe the two sides. Where one table is the best for both, the earlier side
     /// gets the best of those before it.
-    pub fn resident(&self) -> Option<(&'a ResidentTable, &'a ResidentTable)> {
+    pub fn resident(&self) -> Option<(&'a Resident, &'a Resident)> {
         let (before, after) = self.before.resident().zip(self.after.resident())?;
         if !std::ptr::eq(before, after) {
             return Some((before, after));
@@ -114,7 +95,7 @@ impl<'a> Comparison<'a> {
             self.rows.iter().for_each(|row| add(row, row.name));
         } else {
             // Each sign has its own places, so that much shrinking cannot hide a leak.
-            let first_shrunk = self.rows.partition_point(|row| row.growth(self.by) >= 0);
+            let first_shrunk = self.rows.partition_point(|row| row.of(self.by).growth() >= 0);
             let (grown, shrunk) = self.rows.split_at(first_shrunk);
             for (name, row) in [grown, shrunk].into_iter().flat_map(|rows| self.heaviest(rows)) {
                 add(&row, &name);
@@ -127,17 +108,15 @@ impl<'a> Comparison<'a> {
     /// Cuts down rows that all changed in one direction, and names them.
     fn heaviest(&self, rows: &[Change<'a>]) -> Vec<(String, Change<'a>)> {
         let weight = |row: &Change| row.after[self.by].abs_diff(row.before[self.by]);
-        let heaviest = Heaviest::new(rows.iter().map(|row| (row.name, weight(row))), LISTED);
-        let mut sums = BTreeMap::<Placement, (usize, Change)>::new();
-        for row in rows {
-            let (count, sum) = sums.entry(heaviest.place(row.name)).or_default();
-            *count += 1;
-            sum.before.include(&row.before);
-            sum.after.include(&row.after);
-        }
-        let mut sums = Vec::from_iter(sums);
+        let sum = |rows: &[&Change]| {
+            let side = |side: fn(&&Change) -> Usage| Usage::sum(rows.iter().map(side));
+            Change { name: "", before: side(|it| it.before), after: side(|it| it.after) }
+        };
+        let groups = heaviest(rows.iter(), LISTED, |row| (row.name, weight(row))).into_iter();
+        let mut sums =
+            Vec::from_iter(groups.map(|(place, rows)| (place, (rows.len(), sum(&rows)))));
         sums.sort_by_key(|(place, (_, sum))| {
-            (*place == Placement::SumUnder(None), Reverse(sum.growth(self.by)))
+            (*place == Placement::SumUnder(None), Reverse(sum.of(self.by).growth()))
         });
         let name = |place: Placement, count| place.name(&format!("({count} more; see --all)"));
         sums.into_iter().map(|(place, (count, sum))| (name(place, count), sum)).collect()

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 
 use nmt_model::figures::{Figure, Usage};
-use nmt_model::recording::{Event, ResidentRow, Value};
-use nmt_model::report::{BudgetRow, Transients};
+use nmt_model::recording::{Event, Value};
+use nmt_model::report::tree::Subtree;
+use nmt_model::report::{BudgetRow, Change, Transients};
 use serde_json::{Map, Value as Json, json};
 
-use super::diff::{Change, Comparison};
+use super::diff::Comparison;
 use crate::sites;
 use crate::terminal::text::{date, steers_the_terminal};
-use crate::view::View;
-use crate::view::owners::{self, ResidentChange};
 use crate::view::peak::Peak;
-use crate::view::tree::{self, Subtree};
+use crate::view::{View, owners};
 
 fn with_peaks(figures: &Usage) -> Json {
     Figure::ALL.into_iter().map(|figure| (figure.key(), figures[figure])).collect()
@@ -94,9 +93,9 @@ fn add_tags(tags: &mut Vec<Json>, nodes: &[Subtree], own: &HashMap<&str, Usage>)
 pub(super) fn summary(view: &View) -> String {
     let own = view.sample.rows.iter().map(|row| (row.name.as_str(), row.own)).collect();
     let mut tags = Vec::new();
-    add_tags(&mut tags, &tree::build(view.sample, tree::largest_first), &own);
-    let rows = |rows: &[ResidentRow]| -> Json {
-        rows.iter().map(|row| json!({ "name": row.name, "bytes": row.bytes })).collect()
+    add_tags(&mut tags, &view.sample.largest_first(), &own);
+    let rows = |rows: Vec<(&str, u64)>| -> Json {
+        rows.iter().map(|(name, bytes)| json!({ "name": name, "bytes": bytes })).collect()
     };
     let failures = view.recording.failures.iter().map(|failure| {
         json!({ "seconds": failure.time.as_secs_f64(), "fatal": failure.fatal, "text": failure.text })
@@ -115,9 +114,9 @@ pub(super) fn summary(view: &View) -> String {
         json!({
             "seconds": table.time.as_secs_f64(),
             "rss_bytes": table.rss,
-            "tags": rows(&table.tags),
-            "others": rows(&table.others),
-            "notes": rows(&table.notes),
+            "tags": rows(table.tags()),
+            "others": rows(table.others()),
+            "notes": rows(table.asides()),
         })
     });
     out["alerts"] = view.recording.alerts.iter().map(event).collect();
@@ -129,14 +128,14 @@ fn signed(change: i128) -> i64 {
     change.clamp(i64::MIN.into(), i64::MAX.into()) as i64
 }
 
-fn resident_change(row: ResidentChange) -> Json {
+fn resident_change(row: Change<u64>) -> Json {
     let change = signed(row.growth());
     json!({ "name": row.name, "change": change, "before": row.before, "after": row.after })
 }
 
 pub(super) fn diff(diff: &Comparison) -> String {
     let change = |row: &Change| {
-        let growth = |figure| signed(row.growth(figure));
+        let growth = |figure| signed(row.of(figure).growth());
         json!({
             "name": row.name,
             "change": without_peaks(growth),

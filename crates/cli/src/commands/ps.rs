@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fs;
 
 use nmt_model::report::Report;
+use nmt_model::report::tree::is_nmt;
 use nmt_model::text::Table;
 use nmt_system::procfs::Process;
 use nmt_system::rss::rss_of;
@@ -86,7 +87,7 @@ fn rows_of(subject: &Subject) -> Vec<Row> {
 
 /// The tag that has the most charged bytes without its descendants. nmt's own do not compete.
 fn largest_tag(report: &Report) -> Option<(String, u64)> {
-    let rows = report.rows.iter().filter(|row| row.name().split('/').next() != Some("nmt"));
+    let rows = report.rows.iter().filter(|row| !is_nmt(row.name()));
     let (bytes, name) = rows.map(|row| (row.own().charged_bytes, row.name())).max()?;
     (bytes > 0).then(|| (name.into(), bytes))
 }

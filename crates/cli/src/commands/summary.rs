@@ -1,19 +1,19 @@
 //! `nmt summary` as text.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use nmt_model::figures::{Budget, Figure, Usage};
-use nmt_model::recording::heaviest::{Heaviest, Placement};
-use nmt_model::recording::{Recording, ResidentTable, Sample};
+use nmt_model::recording::heaviest::{Placement, heaviest};
+use nmt_model::recording::{Recording, Sample};
 use nmt_model::report;
+use nmt_model::report::tree::{self, Line};
+use nmt_model::resident::Resident;
 use nmt_model::text::Table;
 
 use crate::args::Style;
 use crate::sites;
 use crate::terminal::text::{Unit, date, elapsed, plain};
 use crate::view::peak::Peak;
-use crate::view::tree::{self, Subtree};
 use crate::view::{View, has_history};
 
 /// Without `--all`, this many rows of a kind are listed, and the rest are summed up.
@@ -112,68 +112,34 @@ fn budgets(sample: &Sample, unit: Unit, listed: usize) -> Option<String> {
 }
 
 fn tags(sample: &Sample, unit: Unit, listed: usize) -> String {
-    let mut rows = Rows { table: Table::default(), unit, listed };
-    rows.table.add(COLUMNS.map(|(title, _)| title), "tag");
-    rows.add(&sample.total, "total");
-    rows.add_level(&tree::build(sample, tree::largest_first), 1);
-    rows.table.to_string()
-}
-
-struct Rows {
-    table: Table,
-    unit: Unit,
-    listed: usize,
-}
-
-impl Rows {
-    fn add(&mut self, figures: &Usage, name: &str) {
+    let mut table = Table::new(&COLUMNS.map(|(title, _)| title), "tag");
+    let mut add = |figures: Usage, name: &str| {
         // A sum of several tags has no peak.
-        let has_peak = figures[Figure::PeakCharged] >= figures[Figure::Charged];
+        let has_peak = figures.peak_charged_bytes >= figures.charged_bytes;
         let cell = |(_, figure): (_, Figure)| match figure.is_peak() && !has_peak {
             true => "-".into(),
-            false => self.unit.figure(figure, figures[figure]),
+            false => unit.figure(figure, figures[figure]),
         };
-        self.table.add(COLUMNS.map(cell), plain(name));
-    }
-
-    fn add_level(&mut self, nodes: &[Subtree], depth: usize) {
-        let indent = "  ".repeat(depth);
-        let (mut rest, mut rest_count) = (Usage::default(), 0);
-        let (own, users): (Vec<_>, Vec<_>) = nodes.iter().partition(|node| node.is_nmt());
-        for (index, node) in users.into_iter().enumerate() {
-            if index < self.listed {
-                self.add_node(node, depth);
-            } else {
-                rest.include(&node.total);
-                rest_count += 1;
-            }
-        }
-        if rest_count > 0 {
-            self.add(&rest, &format!("{indent}({rest_count} more; see --all)"));
-        }
-        own.into_iter().for_each(|node| self.add_node(node, depth));
-    }
-
-    fn add_node(&mut self, node: &Subtree, depth: usize) {
-        self.add(&node.total, &format!("{}{}", "  ".repeat(depth), node.label()));
-        self.add_level(&node.children, depth + 1);
-    }
+        table.add(COLUMNS.map(cell), plain(name));
+    };
+    add(sample.total, "total");
+    tree::outline(&sample.largest_first(), "  ", &|_| listed, &mut |indent, line| match line {
+        Line::Tag(node) => add(node.total, &format!("{indent}{}", node.label())),
+        Line::Rest(count, sum) => add(sum, &format!("{indent}({count} more; see --all)")),
+    });
+    table.to_string()
 }
 
-fn resident(view: &View, resident: &ResidentTable, unit: Unit, listed: usize) -> String {
+fn resident(view: &View, resident: &Resident, unit: Unit, listed: usize) -> String {
     let mut table = Table::default();
     let mut add = |bytes: u64, name: &str| {
         let share = bytes as f64 * 100.0 / resident.rss.max(1) as f64;
         table.add([unit.size(bytes), format!("{share:.1}%")], plain(name));
     };
-    let tags = resident.tags.iter().filter(|tag| tag.bytes > 0);
-    let heaviest = Heaviest::new(tags.clone().map(|tag| (tag.name.as_str(), tag.bytes)), listed);
-    let mut sums = BTreeMap::<Placement, (u64, usize)>::new();
-    for tag in tags {
-        let (bytes, count) = sums.entry(heaviest.place(&tag.name)).or_default();
-        (*bytes, *count) = (bytes.saturating_add(tag.bytes), *count + 1);
-    }
-    let mut sums = Vec::from_iter(sums);
+    let tags = resident.tags().into_iter().filter(|(_, bytes)| *bytes > 0);
+    let sum = |tags: &[(&str, u64)]| tags.iter().map(|tag| tag.1).fold(0, u64::saturating_add);
+    let groups = heaviest(tags, listed, |tag| *tag).into_iter();
+    let mut sums = Vec::from_iter(groups.map(|(place, tags)| (place, (sum(&tags), tags.len()))));
     sums.sort_by_key(|&(place, (bytes, _))| (place == Placement::SumUnder(None), Reverse(bytes)));
     for (place, (bytes, count)) in sums {
         match place {
@@ -181,11 +147,11 @@ fn resident(view: &View, resident: &ResidentTable, unit: Unit, listed: usize) ->
             _ => add(bytes, &format!("tag {}", place.name(&format!("({count} more; see --all)")))),
         }
     }
-    let mut others = Vec::from_iter(resident.others.iter().filter(|row| row.bytes > 0));
-    others.sort_by_key(|row| Reverse(row.bytes));
-    others.iter().for_each(|row| add(row.bytes, &row.name));
-    for note in resident.notes.iter().filter(|note| note.bytes > 0) {
-        table.add([unit.size(note.bytes), String::new()], format!("note: {}", plain(&note.name)));
+    let mut others = resident.others();
+    others.sort_by_key(|(_, bytes)| Reverse(*bytes));
+    others.iter().filter(|(_, bytes)| *bytes > 0).for_each(|(name, bytes)| add(*bytes, name));
+    for (name, bytes) in resident.asides.iter().filter(|(_, bytes)| *bytes > 0) {
+        table.add([unit.size(*bytes), String::new()], format!("note: {}", plain(name)));
     }
     let time = has_history(view.recording).then(|| format!(" at {}", elapsed(resident.time)));
     format!("Resident{}: {}\n{table}", time.unwrap_or_default(), unit.size(resident.rss))

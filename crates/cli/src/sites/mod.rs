@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nmt_model::figures::Figure;
 use nmt_model::profile::symbols::Origin;
 use nmt_model::profile::{Pc, Site};
 use nmt_model::recording::{Recording, Sample};
@@ -222,14 +221,8 @@ impl<'a> Exact<'a> {
 
     /// Of the tags that `is_wanted`, each without its children.
     pub fn live(&self, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {
-        Some(live_bytes(self.sample?, is_wanted))
+        Some(self.sample?.live_bytes(is_wanted))
     }
-}
-
-/// nmt's own tags are left out, since the profiler does not sample them.
-fn live_bytes(sample: &Sample, is_wanted: impl Fn(&str) -> bool) -> u64 {
-    let rows = sample.rows.iter().filter(|row| row.name.split('/').next() != Some("nmt"));
-    sum(rows.filter(|row| is_wanted(&row.name)).map(|row| row.own[Figure::Live]))
 }
 
 fn sum(bytes: impl Iterator<Item = u64>) -> u64 {

@@ -3,7 +3,7 @@
 use nmt_model::figures::Figure;
 use nmt_model::text::Table;
 
-use super::{Change, Exact, Holding, Sites, UNKNOWN, live_bytes};
+use super::{Change, Exact, Holding, Sites, UNKNOWN};
 use crate::args::Style;
 use crate::terminal::text::{Unit, elapsed, plain};
 use crate::view::moment::Moment;
@@ -90,7 +90,7 @@ pub(crate) fn diff(before: &View, after: &View, style: &Style) -> Vec<String> {
 
     let live = match &earlier {
         Some(sites) => Exact::beside(&sites.profile, before).live(|_| true),
-        None => Some(live_bytes(before.sample, |_| true)),
+        None => Some(before.sample.live_bytes(|_| true)),
     };
     if let Some(live) = live.filter(|live| misses_much(&later.profile, all.before(), *live)) {
         text += &format!(
@@ -112,8 +112,8 @@ pub(crate) fn diff(before: &View, after: &View, style: &Style) -> Vec<String> {
 
 /// How to get samples, for a process whose tags say little.
 pub(crate) fn advice(view: &View) -> Option<String> {
-    let untagged = live_bytes(view.sample, |name| name == UNTAGGED);
-    if untagged < NOTABLE || untagged <= live_bytes(view.sample, |_| true) / 2 {
+    let untagged = view.sample.live_bytes(|name| name == UNTAGGED);
+    if untagged < NOTABLE || untagged <= view.sample.live_bytes(|_| true) / 2 {
         return None;
     }
     // A recording has the pid that the process has in its own container.

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use nmt_model::recording::{Recording, ResidentTable, Sample, Stacks, Start, capture};
+use nmt_model::recording::{Recording, Sample, Stacks, Start};
 use nmt_model::report::Report;
+use nmt_model::resident::Resident;
 
 use super::target::{self, Target};
 use crate::args::Reading;
@@ -137,12 +138,12 @@ impl Specimen {
     }
 
     /// The RSS breakdown with at most `tags` tags. Without it the other figures are still of use.
-    pub fn table(&self, snapshot: &Snapshot, time: Duration, tags: usize) -> Option<ResidentTable> {
+    pub fn table(&self, snapshot: &Snapshot, time: Duration, tags: usize) -> Option<Resident> {
         let resident =
             snapshot.resident().inspect_err(|failure| self.tell(failure.what.clone())).ok()??;
         resident.notes.iter().for_each(|text| self.tell(text.clone()));
         // A process that is ending has no mappings left.
-        (resident.rss_bytes() > 0).then(|| capture::resident(time, &resident, tags))
+        (resident.rss > 0).then(|| resident.abridged(time, tags))
     }
 }
 

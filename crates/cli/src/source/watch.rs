@@ -79,7 +79,7 @@ impl Watch {
             self.state = State::Ended;
         }
         thin(&mut recording.samples, |sample| sample.rows.len());
-        thin(&mut recording.resident, |table| table.tags.len());
+        thin(&mut recording.resident, |table| table.rows.len());
         thin(&mut recording.stacks, |stacks| stacks.samples.pcs().count() / 8);
     }
 }

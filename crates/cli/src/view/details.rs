@@ -5,7 +5,8 @@
 
 use std::time::Duration;
 
-use nmt_model::recording::{ResidentTable, Sample};
+use nmt_model::recording::Sample;
+use nmt_model::resident::Resident;
 
 /// Only this many of those nearest in time are compared, since a profile has to be unpacked for it.
 const CANDIDATES: usize = 16;
@@ -16,10 +17,10 @@ const NOISE: u64 = 2 << 20;
 
 pub(crate) fn table_for<'a>(
     sample: &Sample,
-    tables: impl IntoIterator<Item = &'a ResidentTable>,
-) -> Option<&'a ResidentTable> {
-    let distance = |table: &ResidentTable| table.time.abs_diff(sample.time);
-    let mismatch = |table: &ResidentTable| sample.rss.map_or(0, |rss| rss.abs_diff(table.rss));
+    tables: impl IntoIterator<Item = &'a Resident>,
+) -> Option<&'a Resident> {
+    let distance = |table: &Resident| table.time.abs_diff(sample.time);
+    let mismatch = |table: &Resident| sample.rss.map_or(0, |rss| rss.abs_diff(table.rss));
     best(tables, sample.rss.unwrap_or(0), distance, mismatch)
 }
 

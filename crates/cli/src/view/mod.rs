@@ -5,11 +5,11 @@ pub(crate) mod moment;
 pub(crate) mod owners;
 pub(crate) mod peak;
 pub(crate) mod profiles;
-pub(crate) mod tree;
 
 use std::rc::Rc;
 
-use nmt_model::recording::{Recording, ResidentTable, Sample};
+use nmt_model::recording::{Recording, Sample};
+use nmt_model::resident::Resident;
 
 use crate::terminal::problem::Problem;
 use crate::terminal::text::{date, elapsed};
@@ -129,7 +129,7 @@ impl<'a> View<'a> {
         date(self.recording.start.wall_clock + self.sample.time)
     }
 
-    pub fn resident(&self) -> Option<&'a ResidentTable> {
+    pub fn resident(&self) -> Option<&'a Resident> {
         details::table_for(self.sample, &self.recording.resident)
     }
 

@@ -94,6 +94,14 @@ impl Figure {
 }
 
 impl Usage {
+    /// The sum has no peaks.
+    #[doc(hidden)]
+    pub fn sum(parts: impl Iterator<Item = Usage>) -> Usage {
+        let mut sum = Usage::default();
+        parts.for_each(|part| sum.include(&part));
+        sum
+    }
+
     /// How much memory these figures stand for, when tags compete for a place.
     #[doc(hidden)]
     pub fn weight(&self) -> u64 {

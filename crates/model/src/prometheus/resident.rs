@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::page::{self, Page};
+use crate::report::tree::{lineage, parent};
 use crate::report::{Report, Row};
 use crate::resident::{Owner, Resident};
 
@@ -45,12 +46,9 @@ impl Resident {
         let lasting: HashSet<&str> = lasting.map(Row::name).collect();
         let mut sums = BTreeMap::<&str, u64>::new();
         for row in self.rows.iter().filter(|row| row.owner == Owner::Tag) {
-            let mut name = row.name.as_str();
-            while let Some((parent, _)) = name.rsplit_once('/').filter(|_| !lasting.contains(name))
-            {
-                name = parent;
-            }
-            *sums.entry(name).or_default() += row.resident_bytes;
+            let name =
+                lineage(&row.name).find(|name| lasting.contains(name) || parent(name).is_none());
+            *sums.entry(name.unwrap_or_default()).or_default() += row.resident_bytes;
         }
         page.begin("resident_tag_bytes", "The resident bytes of a tag's pages and mappings.");
         sums.into_iter().for_each(|(tag, bytes)| page.series(&[("tag", tag)], bytes));

@@ -1,19 +1,17 @@
 //! Turns a report and a resident table into what a recording keeps of them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::heaviest::{Heaviest, OTHERS};
-use super::model::{ResidentRow, ResidentTable};
+use super::heaviest::{OTHERS, Placement, heaviest};
 use super::sample::{Sample, TagRow};
-use crate::report::{Report, Row};
-use crate::resident::{Cgroup, Owner, Resident};
+use crate::report::{self, Report};
+use crate::resident::{Cgroup, Owner, Resident, Row};
 
 impl Sample {
     /// It has no RSS yet.
     pub fn of(time: Duration, report: &Report, cgroup: Option<&Cgroup>) -> Sample {
-        let row = |row: &Row| TagRow { name: row.name().into(), own: row.own() };
-        let transient = |row: &Row| Some((row.name().into(), row.transients()?));
+        let row = |row: &report::Row| TagRow { name: row.name().into(), own: row.own() };
+        let transient = |row: &report::Row| Some((row.name().into(), row.transients()?));
         Sample {
             time,
             rss: None,
@@ -30,40 +28,34 @@ impl Sample {
     }
 }
 
-/// The `count` heaviest subtrees of tags are listed, and the rest are summed up under their ancestors.
-pub fn resident(time: Duration, resident: &Resident, count: usize) -> ResidentTable {
-    let mut table = ResidentTable { time, rss: resident.rss_bytes(), ..ResidentTable::default() };
-    let entry = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
-    for row in resident.rows.iter().filter(|row| row.resident_bytes > 0) {
-        let rows = if row.owner == Owner::Tag { &mut table.tags } else { &mut table.others };
-        rows.push(entry(&row.name, row.resident_bytes));
-        // A mapping of less than a mebibyte explains too little to be worth its room in the file.
-        for mapping in row.largest.iter().filter(|mapping| mapping.resident_bytes >= 1 << 20) {
-            let name = format!("in {}, at {:#x} {}", row.name, mapping.start, mapping.name);
-            table.notes.push(entry(name.trim_end(), mapping.resident_bytes));
+impl Resident {
+    /// The `count` heaviest subtrees of tags are listed, and the rest are summed up under their ancestors.
+    pub fn abridged(&self, time: Duration, count: usize) -> Resident {
+        let tags = self.tags().into_iter().filter(|(_, bytes)| *bytes > 0);
+        let sum = |(place, tags): (Placement, Vec<(&str, u64)>)| {
+            Row::new(Owner::Tag, place.name(OTHERS), tags.iter().map(|tag| tag.1).sum())
+        };
+        let mut rows = Vec::from_iter(heaviest(tags, count, |tag| *tag).into_iter().map(sum));
+        rows.sort_by(|a, b| (b.resident_bytes, &a.name).cmp(&(a.resident_bytes, &b.name)));
+        let mut asides = Vec::new();
+        for row in self.rows.iter().filter(|row| row.owner != Owner::Tag && row.resident_bytes > 0)
+        {
+            rows.push(Row::other(&row.name, row.resident_bytes));
+            // A mapping of less than a mebibyte explains too little to be worth its room in the file.
+            for mapping in row.largest.iter().filter(|mapping| mapping.resident_bytes >= 1 << 20) {
+                let name = format!("in {}, at {:#x} {}", row.name, mapping.start, mapping.name);
+                asides.push((name.trim_end().into(), mapping.resident_bytes));
+            }
         }
+        let cgroup = self.cgroup.as_ref();
+        let figures = [
+            ("in transparent huge pages", Some(self.transparent_huge_bytes)),
+            ("swap, not in RSS", Some(self.swap_bytes)),
+            ("hugetlb pages, not in RSS", Some(self.hugetlb_bytes)),
+            ("the cgroup's page cache", cgroup.and_then(|cgroup| cgroup.file_bytes)),
+            ("the cgroup's kernel memory", cgroup.and_then(|cgroup| cgroup.kernel_bytes)),
+        ];
+        asides.extend(figures.into_iter().filter_map(|(name, bytes)| Some((name.into(), bytes?))));
+        Resident { time, rss: self.rss, rows, asides, ..Resident::default() }
     }
-    table.tags = heaviest(&table.tags, count);
-    let cgroup = resident.cgroup.as_ref();
-    let notes = [
-        ("in transparent huge pages", Some(resident.transparent_huge_bytes)),
-        ("swap, not in RSS", Some(resident.swap_bytes)),
-        ("hugetlb pages, not in RSS", Some(resident.hugetlb_bytes)),
-        ("the cgroup's page cache", cgroup.and_then(|cgroup| cgroup.file_bytes)),
-        ("the cgroup's kernel memory", cgroup.and_then(|cgroup| cgroup.kernel_bytes)),
-    ];
-    table.notes.extend(notes.into_iter().filter_map(|(name, bytes)| Some(entry(name, bytes?))));
-    table
-}
-
-fn heaviest(tags: &[ResidentRow], count: usize) -> Vec<ResidentRow> {
-    let heaviest = Heaviest::new(tags.iter().map(|tag| (tag.name.as_str(), tag.bytes)), count);
-    let mut sums = BTreeMap::<String, u64>::new();
-    for tag in tags {
-        *sums.entry(heaviest.place(&tag.name).name(OTHERS)).or_default() += tag.bytes;
-    }
-    let mut rows =
-        Vec::from_iter(sums.into_iter().map(|(name, bytes)| ResidentRow { name, bytes }));
-    rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
-    rows
 }

@@ -4,11 +4,12 @@
 use std::time::Duration;
 
 use super::frame::{HEAD_LEN, Head, Kind, Record, record};
-use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
+use super::model::{Event, Failure, Profile, Recording, Start, Value};
 use super::sample::{Sample, TagRow};
 use super::wire::{Decoder, Encoder};
 use crate::figures::{Budget, Figure, Limit, Usage};
 use crate::report::{BudgetRow, Transients};
+use crate::resident::{Owner, Resident, Row};
 
 /// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
 const MAX_NAME_PARTS: usize = 16;
@@ -196,31 +197,25 @@ fn decode_event(input: &mut Decoder) -> Option<Event> {
     })
 }
 
-pub fn resident(table: &ResidentTable) -> Record {
+pub fn resident(table: &Resident) -> Record {
     encode(Kind::RESIDENT, table.time, |out| {
         out.number(table.rss);
-        for rows in [&table.tags, &table.others, &table.notes] {
-            out.list(rows, |out, row| {
-                out.text(&row.name);
-                out.number(row.bytes);
+        for rows in [table.tags(), table.others(), table.asides()] {
+            out.list(&rows, |out, (name, bytes)| {
+                out.text(name);
+                out.number(*bytes);
             });
         }
     })
 }
 
-fn decode_resident(time: Duration, input: &mut Decoder) -> Option<ResidentTable> {
-    let row = |input: &mut Decoder| {
-        Some(ResidentRow { name: input.text()?.into(), bytes: input.number()? })
-    };
-    Some(ResidentTable {
-        time,
-        rss: input.number()?,
-        tags: input.list(|input| {
-            Some(ResidentRow { name: decode_tag_name(input)?, bytes: input.number()? })
-        })?,
-        others: input.list(row)?,
-        notes: input.list(row)?,
-    })
+fn decode_resident(time: Duration, input: &mut Decoder) -> Option<Resident> {
+    let rss = input.number()?;
+    let mut rows =
+        input.list(|it| Some(Row::new(Owner::Tag, decode_tag_name(it)?, it.number()?)))?;
+    rows.extend(input.list(|it| Some(Row::other(it.text()?, it.number()?)))?);
+    let asides = input.list(|it| Some((it.text()?.into(), it.number()?)))?;
+    Some(Resident { time, rss, rows, asides, ..Resident::default() })
 }
 
 /// Frames a failure in `buffer`, cutting the text to fit. It does not allocate.

@@ -4,13 +4,12 @@
 //! lose its place to eight lighter queries that have none.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::report::tree::lineage;
 
 /// The last part of the name of a row that stands for tags too small to list.
 pub const OTHERS: &str = "(others)";
-
-/// The tops of the heaviest subtrees. Every ancestor of one is among them too.
-pub struct Heaviest<'a>(HashSet<&'a str>);
 
 /// Where a tag's figures go in a list that is cut short.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,32 +19,36 @@ pub enum Placement<'a> {
     SumUnder(Option<&'a str>),
 }
 
-impl<'a> Heaviest<'a> {
-    /// Chooses `count` subtrees, given each tag's weight without its descendants. If there are no more
-    /// tags than that, each has its own row.
-    pub fn new(tags: impl IntoIterator<Item = (&'a str, u64)>, count: usize) -> Heaviest<'a> {
-        let (mut weights, mut tag_count) = (HashMap::<&str, u128>::new(), 0);
-        for (tag, weight) in tags {
-            tag_count += 1;
-            lineage(tag).for_each(|name| *weights.entry(name).or_default() += u128::from(weight));
-        }
-        let mut ranked: Vec<_> = weights.into_iter().collect();
-        if tag_count > count {
-            // A parent weighs at least as much as its child, and its name sorts first.
-            ranked.sort_unstable_by_key(|&(name, weight)| (Reverse(weight), name));
-            // A tag that is named like the sum is merged with it, so that no name is there twice.
-            ranked.retain(|(name, _)| name.split('/').all(|part| part != OTHERS));
-            ranked.truncate(count);
-        }
-        Heaviest(ranked.into_iter().map(|(name, _)| name).collect())
+/// Gives the tops of the `count` heaviest subtrees their own rows, and groups the other items. If there
+/// are no more than that, each has its own. `key` gives a tag's name, and its weight without descendants.
+pub fn heaviest<'a, T>(
+    items: impl Iterator<Item = T> + Clone,
+    count: usize,
+    key: impl Fn(&T) -> (&'a str, u64),
+) -> BTreeMap<Placement<'a>, Vec<T>> {
+    let mut weights = HashMap::<&str, u128>::new();
+    for (tag, weight) in items.clone().map(|item| key(&item)) {
+        lineage(tag).for_each(|name| *weights.entry(name).or_default() += u128::from(weight));
     }
-
-    pub fn place(&self, tag: &'a str) -> Placement<'a> {
-        match lineage(tag).find(|name| self.0.contains(name)) {
+    let mut ranked: Vec<_> = weights.into_iter().collect();
+    if items.clone().count() > count {
+        // A parent weighs at least as much as its child, and its name sorts first.
+        ranked.sort_unstable_by_key(|&(name, weight)| (Reverse(weight), name));
+        // A tag that is named like the sum is merged with it, so that no name is there twice.
+        ranked.retain(|(name, _)| name.split('/').all(|part| part != OTHERS));
+        ranked.truncate(count);
+    }
+    let listed: HashSet<_> = ranked.into_iter().map(|(name, _)| name).collect();
+    let mut groups = BTreeMap::<_, Vec<T>>::new();
+    for item in items {
+        let (tag, _) = key(&item);
+        let place = match lineage(tag).find(|name| listed.contains(name)) {
             Some(name) if name == tag => Placement::OwnRow(tag),
             ancestor => Placement::SumUnder(ancestor),
-        }
+        };
+        groups.entry(place).or_default().push(item);
     }
+    groups
 }
 
 impl Placement<'_> {
@@ -57,14 +60,4 @@ impl Placement<'_> {
             Placement::SumUnder(None) => sum.into(),
         }
     }
-}
-
-/// The name of the tag that `name` is a child of.
-pub fn parent(name: &str) -> Option<&str> {
-    name.rsplit_once('/').map(|(parent, _)| parent)
-}
-
-/// `name`, then its ancestors, nearest first.
-pub fn lineage(name: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(name), |name| parent(name))
 }

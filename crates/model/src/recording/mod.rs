@@ -6,7 +6,7 @@
 //!
 //! The sampler fills it and the command reads it.
 
-pub mod capture;
+mod capture;
 pub mod codec;
 pub mod frame;
 pub mod heaviest;

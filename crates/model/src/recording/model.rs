@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::sample::Sample;
 #[cfg(feature = "sampling")]
 use crate::profile::{Code, Samples};
+use crate::resident::Resident;
 
 /// What the time between samples may be.
 pub const INTERVALS: RangeInclusive<Duration> =
@@ -53,25 +54,6 @@ impl fmt::Display for Value {
     }
 }
 
-/// Where the resident memory is.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ResidentTable {
-    pub time: Duration,
-    pub rss: u64,
-    /// Tags, each without its descendants. With `others` they add up to `rss`.
-    pub tags: Vec<ResidentRow>,
-    /// Stacks, files, the C heap and so on.
-    pub others: Vec<ResidentRow>,
-    /// Figures that are no part of the sum, such as swap.
-    pub notes: Vec<ResidentRow>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ResidentRow {
-    pub name: String,
-    pub bytes: u64,
-}
-
 /// A heap profile without names.
 #[cfg(feature = "sampling")]
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,7 +90,7 @@ pub struct Recording {
     pub events: Vec<Event>,
     /// Budgets crossed and allocations refused: the events that are worth keeping longer.
     pub alerts: Vec<Event>,
-    pub resident: Vec<ResidentTable>,
+    pub resident: Vec<Resident>,
     pub profiles: Vec<Profile>,
     #[cfg(feature = "sampling")]
     pub stacks: Vec<Stacks>,

@@ -1,11 +1,13 @@
 //! The figures of every tag at one moment.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::heaviest::{Heaviest, OTHERS, Placement, lineage};
+use super::heaviest::{OTHERS, Placement, heaviest};
 use crate::figures::{Figure, Usage};
+use crate::report::tree::{self, Subtree, is_nmt, lineage};
 use crate::report::{BudgetRow, Transients};
 
 #[cfg(feature = "profile")]
@@ -53,6 +55,29 @@ impl Sample {
         totals
     }
 
+    /// The top-level tags, by what is charged now, and among equals, by what was.
+    pub fn largest_first(&self) -> Vec<Subtree<'_>> {
+        let key =
+            |it: Usage| Reverse([it.charged_bytes, it.peak_charged_bytes, it.committed_bytes]);
+        tree::build(self.subtrees(), |node| key(node.total))
+    }
+
+    /// The live bytes of each tag that the profiler samples, which leaves out nmt's own.
+    pub fn sampled_tags(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.rows
+            .iter()
+            .filter(|row| !is_nmt(&row.name))
+            .map(|row| (&*row.name, row.own.live_bytes))
+    }
+
+    /// The sum of those that are wanted.
+    pub fn live_bytes(&self, is_wanted: impl Fn(&str) -> bool) -> u64 {
+        self.sampled_tags()
+            .filter(|tag| is_wanted(tag.0))
+            .map(|tag| tag.1)
+            .fold(0, u64::saturating_add)
+    }
+
     /// The budgets, with those first that use the largest share of their lowest limit.
     pub fn fullest_budgets(&self) -> Vec<&BudgetRow> {
         let share = |row: &BudgetRow| {
@@ -82,7 +107,7 @@ impl Sample {
     /// The rows of transient tags, with those first that have the largest one.
     pub fn largest_transients(&self) -> Vec<&(String, Transients)> {
         let mut rows = Vec::from_iter(&self.transients);
-        rows.sort_by_key(|(_, it)| std::cmp::Reverse(it.largest_charged_bytes));
+        rows.sort_by_key(|(_, it)| Reverse(it.largest_charged_bytes));
         rows
     }
 
@@ -92,16 +117,14 @@ impl Sample {
         if self.rows.len() <= count {
             return Cow::Borrowed(self);
         }
-        let weights = self.rows.iter().map(|row| (row.name.as_str(), row.own.weight()));
-        let heaviest = Heaviest::new(weights, count);
-        let (mut rows, mut sums) = (Vec::new(), BTreeMap::<Placement, Usage>::new());
-        for row in &self.rows {
-            match heaviest.place(&row.name) {
-                Placement::OwnRow(_) => rows.push(row.clone()),
-                sum => sums.entry(sum).or_default().include(&row.own),
+        let sum = |(place, rows): (Placement, Vec<&TagRow>)| match place {
+            Placement::OwnRow(_) => rows[0].clone(),
+            _ => {
+                TagRow { name: place.name(OTHERS), own: Usage::sum(rows.iter().map(|row| row.own)) }
             }
-        }
-        rows.extend(sums.into_iter().map(|(sum, own)| TagRow { name: sum.name(OTHERS), own }));
+        };
+        let groups = heaviest(self.rows.iter(), count, |row| (&row.name, row.own.weight()));
+        let rows = groups.into_iter().map(sum).collect();
         let unused_limits = self.unused_limits.iter().take(count).cloned().collect();
         let budgets = self.fullest_budgets().into_iter().take(count).cloned().collect();
         let transients = self.largest_transients().into_iter().take(count).cloned().collect();

@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::codec::{self, MAX_FAILURE_LEN};
 use super::frame::{self, HEAD_LEN, Kind, SIGNATURE_LEN};
 use super::history::History;
-use super::model::{Event, Failure, Profile, Recording, ResidentRow, ResidentTable, Start, Value};
+use super::model::{Event, Failure, Profile, Recording, Start, Value};
 use super::reader::{Reader, Unreadable, check_signature};
 use super::sample::{Sample, TagRow};
 use crate::figures::{Figure, Usage};
+use crate::resident::{Owner, Resident, Row};
 
 /// Written once, by the first release. It is never written again.
 const VERSION_1: &[u8] = include_bytes!("../../../../tests/sampler/version-1.nmt");
@@ -38,7 +39,7 @@ fn sample(seconds: u64, rows: Vec<TagRow>) -> Sample {
 /// What [`VERSION_1`] holds: every kind of record, field and value.
 fn version_1() -> Recording {
     let at = Duration::from_secs;
-    let share = |name: &str, bytes| ResidentRow { name: name.into(), bytes };
+    let tag = |name: &str, bytes| Row::new(Owner::Tag, name, bytes);
     let rows = |cache: u64, net: u64| {
         let odd = "</script><img src=x onerror=alert(1)>\"\\\u{1b}[31m\u{202e}é";
         vec![
@@ -75,12 +76,16 @@ fn version_1() -> Recording {
             name: "lost".into(),
             fields: vec![("count".into(), Value::Count(3))],
         }],
-        resident: vec![ResidentTable {
+        resident: vec![Resident {
             time: at(1),
             rss: 113 << 20,
-            tags: vec![share("db/cache", 96 << 20), share("net", 13 << 20)],
-            others: vec![share("thread stacks", 4 << 20)],
-            notes: vec![share("swap", 1 << 20)],
+            rows: vec![
+                tag("db/cache", 96 << 20),
+                tag("net", 13 << 20),
+                Row::new(Owner::ThreadStacks, "thread stacks", 4 << 20),
+            ],
+            asides: vec![("swap".into(), 1 << 20)],
+            ..Resident::default()
         }],
         // The gzip of nothing, which is an empty profile.
         profiles: vec![Profile {

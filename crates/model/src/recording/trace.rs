@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter, Write};
 use std::time::Duration;
 
-use super::model::{Event, Recording, ResidentTable, Value};
+use super::model::{Event, Recording, Value};
 use super::sample::Sample;
 use crate::figures::Figure;
+use crate::resident::Resident;
 
 /// The threads that instants are shown on. They are tracks, not real threads.
 const EVENTS_TRACK: u32 = 1;
@@ -69,8 +70,12 @@ fn tracks(sample: &Sample) -> Tracks<'_> {
 }
 
 /// The resident memory that no tag holds.
-fn owner_tracks(table: &ResidentTable) -> Tracks<'_> {
-    table.others.iter().map(|row| (format!("/resident {}", row.name).into(), row.bytes)).collect()
+fn owner_tracks(table: &Resident) -> Tracks<'_> {
+    table
+        .others()
+        .into_iter()
+        .map(|(name, bytes)| (format!("/resident {name}").into(), bytes))
+        .collect()
 }
 
 /// Writes the entries after the first.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::{Instant, SystemTime};
 
-use super::{LedgerUse, Report, Row, Transients, tree_order};
+use super::tree::tree_order;
+use super::{LedgerUse, Report, Row, Transients};
 use crate::figures::census::Entry;
 use crate::figures::{Budget, TagId, Usage};
 

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::{Report, Row};
+use super::tree::is_nmt;
+use super::{Report, changes};
 use crate::figures::Usage;
 use crate::text::{Bytes, Count, Table, cell};
 
@@ -50,16 +51,13 @@ diff_row! {
 impl Report {
     /// What changed since `baseline`. A row that only one of the two has counts as zero in the other.
     pub fn diff(&self, baseline: &Report) -> Diff {
-        let usage = |report: &Report, row: &Row| report.tag(&row.name).unwrap_or_default();
-        let gone = baseline.rows.iter().filter(|row| self.row(&row.name).is_none());
-        let all = self.rows.iter().chain(gone);
-        let mut rows: Vec<_> = all
-            .map(|row| DiffRow::new(&row.name, usage(self, row), usage(baseline, row)))
-            .filter(DiffRow::is_change)
-            .collect();
+        let [before, after] =
+            [baseline, self].map(|it| it.rows.iter().map(|row| (row.name(), row.total)));
+        let rows =
+            changes(before, after).into_iter().map(|it| DiffRow::new(it.name, it.after, it.before));
+        let mut rows = Vec::from_iter(rows.filter(DiffRow::is_change));
         rows.sort_by_key(|row| {
-            let own = row.name.split('/').next() == Some("nmt");
-            (own, Reverse((row.charged_bytes, row.committed_bytes)))
+            (is_nmt(&row.name), Reverse((row.charged_bytes, row.committed_bytes)))
         });
         let elapsed = self.instant.saturating_duration_since(baseline.instant);
         Diff { elapsed, total: DiffRow::new("total", self.total, baseline.total), rows }

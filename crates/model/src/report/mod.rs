@@ -1,16 +1,20 @@
 //! A report: every tag's figures at one time.
 
+mod change;
 pub mod collect;
 mod diff;
 #[cfg(feature = "serde")]
 mod serialize;
 mod text;
+pub mod tree;
 
 use std::time::{Instant, SystemTime};
 
 use crate::figures::{Budget, Usage};
+pub use change::{Change, changes};
 pub use diff::{Diff, DiffRow};
 pub use text::describe_unused_limits;
+use tree::tree_order;
 
 /// Every tag's figures at one time.
 #[derive(Clone, Debug)]
@@ -110,7 +114,7 @@ impl Report {
         })
     }
 
-    fn row(&self, name: &str) -> Option<&Row> {
+    pub(crate) fn row(&self, name: &str) -> Option<&Row> {
         let index = self.rows.binary_search_by(|row| tree_order(&row.name, name)).ok()?;
         Some(&self.rows[index])
     }
@@ -153,11 +157,4 @@ impl Row {
     pub fn is_transient(&self) -> bool {
         self.lasting.is_none()
     }
-}
-
-/// Orders names part by part, so that a subtree is contiguous.
-pub fn tree_order(a: &str, b: &str) -> std::cmp::Ordering {
-    // The separator sorts before every other byte, so that `a/b` comes between `a` and `a-b`.
-    let key = |byte: u8| if byte == b'/' { 0 } else { u16::from(byte) + 1 };
-    a.bytes().map(key).cmp(b.bytes().map(key))
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::tree::{self, Line, Subtree, is_nmt};
 use super::{Report, Row, Transients};
 use crate::figures::{Budget, Limit, Usage};
 use crate::text::{Bytes, Count, Table, cell};
@@ -10,43 +11,22 @@ use crate::text::{Bytes, Count, Table, cell};
 const MAX_ROWS: usize = 40;
 const MAX_UNUSED_LIMITS: usize = 10;
 
-/// A row, and the subtrees of its children, largest first.
-struct Branch<'a> {
-    row: &'a Row,
-    children: Vec<Branch<'a>>,
+fn weight(total: &Usage) -> impl Ord + use<> {
+    Reverse((
+        total.charged_bytes,
+        total.committed_bytes,
+        total.peak_charged_bytes,
+        total.reserved_bytes,
+    ))
 }
 
-fn weight(row: &Row) -> impl Ord + use<> {
-    let total = row.total;
-    (total.charged_bytes, total.committed_bytes, total.peak_charged_bytes, total.reserved_bytes)
-}
-
-fn depth(row: &Row) -> usize {
-    row.name.matches('/').count()
-}
-
-fn is_own(row: &Row) -> bool {
-    row.name.split('/').next() == Some("nmt")
-}
-
-/// `rows` are whole subtrees, whose tops are at `level`.
-fn branches(rows: &[Row], level: usize) -> Vec<Branch<'_>> {
-    let subtrees = rows.chunk_by(|_, next| depth(next) > level);
-    let mut branches: Vec<_> = subtrees
-        .map(|rows| Branch { row: &rows[0], children: branches(&rows[1..], level + 1) })
-        .collect();
-    branches.sort_by_key(|branch| (is_own(branch.row), Reverse(weight(branch.row))));
-    branches
-}
-
-struct Layout<'a> {
+struct Layout {
     table: Table,
     exact: bool,
     external: bool,
     /// The kinds of limit that have a column.
     limits: Vec<Limit>,
     transients: bool,
-    shown: Vec<&'a str>,
 }
 
 /// What a line shows beside its figures.
@@ -57,7 +37,7 @@ struct Margin {
     transients: Option<Transients>,
 }
 
-impl Layout<'_> {
+impl Layout {
     fn line(&mut self, usage: Usage, margin: Margin, label: String) {
         let bytes = |figure| cell(Bytes(figure), self.exact);
         let mut cells = vec![
@@ -76,34 +56,6 @@ impl Layout<'_> {
         let limit = |kind: &Limit| margin.budget.limit(*kind).map(bytes).unwrap_or_default();
         cells.extend(self.limits.iter().map(limit));
         self.table.add(cells, label);
-    }
-
-    fn list(&mut self, branches: &[Branch<'_>], indent: usize) {
-        let (own, users): (Vec<_>, Vec<_>) = branches.iter().partition(|it| is_own(it.row));
-        let (mut shown, mut hidden): (Vec<_>, Vec<_>) =
-            users.into_iter().partition(|it| self.exact || self.shown.contains(&&*it.row.name));
-        // A line that sums up one leaf says less than the leaf's own.
-        let alone = hidden.len() == 1;
-        shown.extend(hidden.pop_if(|it| alone && it.children.is_empty()));
-        shown.into_iter().for_each(|branch| self.branch(branch, indent));
-        if !hidden.is_empty() {
-            let mut rest = Usage::default();
-            hidden.iter().for_each(|branch| rest.include(&branch.row.total));
-            self.line(
-                rest,
-                Margin::default(),
-                format!("{:indent$}({} more)", "", Count(hidden.len() as u64)),
-            );
-        }
-        own.into_iter().for_each(|branch| self.branch(branch, indent));
-    }
-
-    fn branch(&mut self, branch: &Branch<'_>, indent: usize) {
-        let part = branch.row.name.rsplit('/').next().unwrap_or_default();
-        let (budget, transients) = (branch.row.shown_budget(), branch.row.transients);
-        let margin = Margin { has_peak: true, budget, transients };
-        self.line(branch.row.total, margin, format!("{:indent$}{part}", ""));
-        self.list(&branch.children, indent + 2);
     }
 }
 
@@ -125,9 +77,17 @@ impl Report {
     pub fn text(&self, exact: bool) -> String {
         // No row outweighs its parent, and a tie goes to the shallower row. So every row that is
         // shown has its ancestors shown too.
-        let mut largest: Vec<&Row> = self.rows.iter().filter(|row| !is_own(row)).collect();
-        largest.sort_by_key(|row| (Reverse(weight(row)), depth(row)));
-        let shown = largest.iter().take(MAX_ROWS).map(|row| &*row.name).collect();
+        let mut largest: Vec<&Row> = self.rows.iter().filter(|row| !is_nmt(&row.name)).collect();
+        largest.sort_by_key(|row| (weight(&row.total), row.name.matches('/').count()));
+        largest.truncate(MAX_ROWS);
+        let listed = |siblings: &[Subtree]| {
+            let is_shown = |it: &&Subtree| {
+                exact || is_nmt(it.name) || largest.iter().any(|row| row.name() == it.name)
+            };
+            let count = siblings.iter().take_while(is_shown).count();
+            // A line that sums up one leaf says less than the leaf's own.
+            count + usize::from(matches!(&siblings[count..], [leaf] if leaf.children.is_empty()))
+        };
         let external = self.total.external_bytes > 0;
         let transients = self.rows.iter().any(|row| row.transients.is_some());
         let budgets = || self.rows.iter().map(Row::shown_budget).chain([self.budget]);
@@ -138,10 +98,27 @@ impl Report {
         columns.extend(["open", "largest"].into_iter().filter(|_| transients));
         columns.extend(limits.iter().map(|kind| kind.name()));
         let table = Table::new(&columns, "tag");
-        let mut layout = Layout { table, exact, external, limits, transients, shown };
+        let mut layout = Layout { table, exact, external, limits, transients };
         let margin = Margin { has_peak: true, budget: self.budget, transients: None };
         layout.line(self.total, margin, "total".into());
-        layout.list(&branches(&self.rows, 0), 2);
+        let totals = self.rows.iter().map(|row| (row.name(), row.total));
+        let tops = tree::build(totals, |node| weight(&node.total));
+        tree::outline(&tops, "  ", &listed, &mut |indent, line| match line {
+            Line::Tag(node) => {
+                let margin = |row: &Row| Margin {
+                    has_peak: true,
+                    budget: row.shown_budget(),
+                    transients: row.transients,
+                };
+                let margin = self.row(node.name).map(margin).unwrap_or_default();
+                layout.line(node.total, margin, format!("{indent}{}", node.label()));
+            }
+            Line::Rest(count, sum) => layout.line(
+                sum,
+                Margin::default(),
+                format!("{indent}({} more)", Count(count as u64)),
+            ),
+        });
 
         let (ledger, total) = (self.ledger, self.total);
         let mut text = format!(

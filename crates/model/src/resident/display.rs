@@ -21,7 +21,7 @@ impl Display for Resident {
         for row in self.rows.iter().filter(|row| row.owner != Owner::Tag) {
             self.other_row(f, row)?;
         }
-        writeln!(f, "{:>10}  total (RSS)\n", size(self.rss_bytes()))?;
+        writeln!(f, "{:>10}  total (RSS)\n", size(self.rss))?;
 
         writeln!(f, "swap: {}", size(self.swap_bytes))?;
         let (transparent, hugetlb) = (size(self.transparent_huge_bytes), size(self.hugetlb_bytes));

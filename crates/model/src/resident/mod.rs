@@ -7,13 +7,22 @@ mod display;
 pub mod rows;
 pub mod smaps;
 
+use std::time::Duration;
+
 use crate::figures::Usage;
 pub use cgroup::{Cgroup, CgroupVersion};
 
-/// One table whose rows add up to the process's resident set size.
-#[derive(Clone, Debug)]
+/// One table whose rows add up to the process's resident set size. A recording has the fields up to
+/// `asides`, and of each row its name and bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resident {
+    /// From the start of the recording, if it is in one.
+    pub time: Duration,
+    pub rss: u64,
+    /// The tags, and then the other owners.
     pub rows: Vec<Row>,
+    /// Figures that are no part of the sum, such as swap. [`Resident::abridged`] words them.
+    pub asides: Vec<(String, u64)>,
     pub threads: usize,
     pub swap_bytes: u64,
     pub transparent_huge_bytes: u64,
@@ -23,7 +32,7 @@ pub struct Resident {
 }
 
 /// The resident memory of one owner. No byte is in two rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Row {
     /// What kind of row this is.
@@ -38,6 +47,28 @@ pub struct Row {
     /// resident bytes, largest first.
     pub largest: Vec<Mapping>,
 }
+
+impl Row {
+    pub(crate) fn new(owner: Owner, name: impl Into<String>, resident_bytes: u64) -> Row {
+        Row { owner, name: name.into(), resident_bytes, usage: None, largest: Vec::new() }
+    }
+
+    /// The row of an owner that is no tag. One that only a later release knows keeps its name.
+    pub(crate) fn other(name: &str, resident_bytes: u64) -> Row {
+        let known = OTHER_ROWS.iter().find(|row| row.1 == name);
+        Row::new(known.map_or(Owner::Unexplained, |row| row.0), name, resident_bytes)
+    }
+}
+
+const OTHER_ROWS: [(Owner, &str); 7] = [
+    (Owner::ThreadStacks, "thread stacks"),
+    (Owner::Executable, "executable"),
+    (Owner::Libraries, "libraries"),
+    (Owner::CHeap, "C heap"),
+    (Owner::SharedMemory, "shared memory"),
+    (Owner::MappedFiles, "mapped files"),
+    (Owner::Unexplained, "unexplained"),
+];
 
 /// Whose memory a [`Row`] counts. A page that fits several descriptions goes to the first.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
@@ -78,9 +109,19 @@ pub struct Mapping {
 }
 
 impl Resident {
-    /// The resident set size, which is the sum of all rows.
-    pub fn rss_bytes(&self) -> u64 {
-        self.rows.iter().map(|row| row.resident_bytes).sum()
+    /// Each tag with its bytes, without its descendants.
+    pub fn tags(&self) -> Vec<(&str, u64)> {
+        self.rows_of(Owner::Tag).map(|row| (&*row.name, row.resident_bytes)).collect()
+    }
+
+    /// Stacks, files, the C heap and so on.
+    pub fn others(&self) -> Vec<(&str, u64)> {
+        let rows = self.rows.iter().filter(|row| row.owner != Owner::Tag);
+        rows.map(|row| (&*row.name, row.resident_bytes)).collect()
+    }
+
+    pub fn asides(&self) -> Vec<(&str, u64)> {
+        self.asides.iter().map(|(name, bytes)| (&**name, *bytes)).collect()
     }
 
     pub fn bytes(&self, owner: Owner) -> u64 {

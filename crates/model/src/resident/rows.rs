@@ -6,20 +6,11 @@ use super::claims::{Claimant, Piece, TagRow};
 use super::{Mapping, Owner, Row};
 use crate::figures::TagId;
 use crate::report::Report;
+use crate::resident::OTHER_ROWS;
 use crate::text::printable;
 
 /// How many mappings a row lists.
 const LARGEST: usize = 5;
-
-const OTHER_ROWS: [(Owner, &str); 7] = [
-    (Owner::ThreadStacks, "thread stacks"),
-    (Owner::Executable, "executable"),
-    (Owner::Libraries, "libraries"),
-    (Owner::CHeap, "C heap"),
-    (Owner::SharedMemory, "shared memory"),
-    (Owner::MappedFiles, "mapped files"),
-    (Owner::Unexplained, "unexplained"),
-];
 
 /// The rows of the table, while resident bytes are being added to them.
 pub struct RowBuilder {
@@ -36,7 +27,7 @@ impl Default for RowBuilder {
             tags: Vec::new(),
             in_arenas: Vec::new(),
             by_name: HashMap::new(),
-            others: OTHER_ROWS.map(|(owner, name)| empty_row(owner, name)),
+            others: OTHER_ROWS.map(|(owner, name)| Row::new(owner, name, 0)),
         }
     }
 }
@@ -48,7 +39,7 @@ impl RowBuilder {
             return row;
         }
         let row = TagRow(self.tags.len());
-        self.tags.push(empty_row(Owner::Tag, name));
+        self.tags.push(Row::new(Owner::Tag, name, 0));
         self.in_arenas.push(0);
         self.by_name.insert(name.to_owned(), row);
         row
@@ -96,14 +87,10 @@ impl RowBuilder {
             self.tags[free].resident_bytes += excess;
         }
         let mut rows = self.tags;
-        rows.sort_by(|a, b| crate::report::tree_order(&a.name, &b.name));
+        rows.sort_by(|a, b| crate::report::tree::tree_order(&a.name, &b.name));
         rows.extend(self.others);
         rows
     }
-}
-
-fn empty_row(owner: Owner, name: &str) -> Row {
-    Row { owner, name: name.to_owned(), resident_bytes: 0, usage: None, largest: Vec::new() }
 }
 
 fn list_if_large(row: &mut Row, piece: &Piece, bytes: u64, name: &[u8]) {

@@ -84,14 +84,17 @@ impl Division {
             None
         });
         let sum = |figure: fn(&Mapping) -> u64| self.mappings.iter().map(figure).sum();
+        let rows = self.known.rows.into_rows(report().borrow());
         Resident {
-            rows: self.known.rows.into_rows(report().borrow()),
+            rss: rows.iter().map(|row| row.resident_bytes).sum(),
+            rows,
             threads: self.threads,
             swap_bytes: sum(|mapping| mapping.swapped),
             transparent_huge_bytes: sum(|mapping| mapping.transparent_huge),
             hugetlb_bytes: sum(|mapping| mapping.hugetlb),
             cgroup,
             notes: self.notes,
+            ..Resident::default()
         }
     }
 }

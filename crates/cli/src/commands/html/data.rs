@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use nmt_model::figures::Figure;
-use nmt_model::recording::{ResidentRow, ResidentTable, Sample};
+use nmt_model::recording::Sample;
+use nmt_model::resident::Resident;
 use serde_json::{Value as Json, json};
 
 use super::{leaks, profile};
@@ -116,15 +117,13 @@ fn tags(points: &[&Sample]) -> Json {
     ranked.into_iter().take(MAX_TAGS).map(|(name, _)| tag(name)).collect()
 }
 
-fn resident(table: &ResidentTable) -> Json {
-    let rows = |rows: &[ResidentRow]| -> Json {
-        rows.iter().filter(|row| row.bytes > 0).map(|row| json!([row.name, row.bytes])).collect()
-    };
+fn resident(table: &Resident) -> Json {
+    let rows = |rows: Vec<(&str, u64)>| json!(Vec::from_iter(rows.iter().filter(|row| row.1 > 0)));
     json!({
         "time": table.time.as_secs_f64(),
         "rss": table.rss,
-        "tags": rows(&table.tags),
-        "others": rows(&table.others),
-        "notes": rows(&table.notes),
+        "tags": rows(table.tags()),
+        "others": rows(table.others()),
+        "notes": rows(table.asides()),
     })
 }

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use nmt_model::figures::Figure;
+use nmt_model::report::tree;
 use nmt_model::text::Table;
 use ratatui::style::Stylize;
 use ratatui::text::Line as Text;
@@ -50,9 +51,7 @@ impl SitesPane {
             );
         };
 
-        let is_within = |name: &str| {
-            name.strip_prefix(tag).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
+        let is_within = |name: &str| tree::is_within(name, tag);
         let all = Change::new(self.before.as_ref(), after).filter(|it| is_within(&it.tag));
         let (title, mut rows) = match top.split {
             Split::Function => ("function", all.by(|holding| holding.function.as_str())),

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use nmt_model::figures::{Figure, Usage};
-use nmt_model::recording::heaviest::parent;
+use nmt_model::report::tree::{self, Subtree, parent};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::trend::{Trend, Trends};
 use crate::terminal::text::Unit;
 use crate::view::View;
-use crate::view::tree::{self, Subtree};
 
 /// How far back trends look, by turns.
 const WINDOWS: [Duration; 4] =
@@ -93,7 +92,7 @@ impl Top {
 
     pub fn rows(&mut self, view: &View) -> Vec<Line> {
         let trends = Trends::new(&view.recording.samples, WINDOWS[self.window]);
-        let roots = tree::build(view.sample, |node| {
+        let roots = tree::build(view.sample.subtrees(), |node| {
             let size = match self.sort {
                 Column::Name => 0,
                 Column::Growth => trends.of(node.name).growth(),

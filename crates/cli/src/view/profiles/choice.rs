@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use nmt_model::figures::Figure;
 use nmt_model::profile::Pc;
 use nmt_model::recording::{Profile, Sample, Stacks};
 
@@ -75,9 +74,14 @@ fn is_like(whole: &Stacks, brief: &Stacks) -> bool {
 /// The first release took profiles rarely. They are compared tag by tag, so that a spike is not taken
 /// for another of the same size.
 fn likest<'a>(sample: &Sample, profiles: &'a [Profile]) -> Option<&'a Profile> {
-    let live = || live_by_tag(sample).map(|(tag, bytes)| (tag.to_owned(), bytes));
+    let live = || sample.sampled_tags().map(|(tag, bytes)| (tag.to_owned(), bytes));
     let mismatch = |it: &Profile| difference(totals(version_1::in_use_by_tag(&it.pprof)), live());
-    details::best(profiles, live_bytes(sample), |it| it.time.abs_diff(sample.time), mismatch)
+    details::best(
+        profiles,
+        sample.live_bytes(|_| true),
+        |it| it.time.abs_diff(sample.time),
+        mismatch,
+    )
 }
 
 fn totals<K: Eq + Hash>(rows: impl IntoIterator<Item = (K, u64)>) -> HashMap<K, u64> {
@@ -98,16 +102,6 @@ fn difference<K: Eq + Hash>(
         *excess = excess.abs_diff(bytes);
     }
     sum(one.into_values())
-}
-
-/// nmt's own tags are left out, since the profiler does not sample them.
-fn live_by_tag(sample: &Sample) -> impl Iterator<Item = (&str, u64)> {
-    let rows = sample.rows.iter().filter(|row| row.name.split('/').next() != Some("nmt"));
-    rows.map(|row| (row.name.as_str(), row.own[Figure::Live]))
-}
-
-pub(super) fn live_bytes(sample: &Sample) -> u64 {
-    sum(live_by_tag(sample).map(|(_, bytes)| bytes))
 }
 
 pub(super) fn sum(bytes: impl Iterator<Item = u64>) -> u64 {

@@ -60,7 +60,7 @@ impl Named {
             elapsed(self.time.abs_diff(time)),
             if self.time < time { "before" } else { "after" },
             elapsed(time),
-            Unit::Auto.size(choice::live_bytes(view.sample)),
+            Unit::Auto.size(view.sample.live_bytes(|_| true)),
         )
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Leak;
 use crate::figures::Limit;
+use crate::report::tree::is_within;
 
 /// The limit that a leak will reach first.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,8 +50,7 @@ impl Room {
     }
 
     fn covers(&self, leak: &Leak) -> bool {
-        let rest = leak.tag.strip_prefix(&self.tag);
-        self.tag.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        self.tag.is_empty() || is_within(&leak.tag, &self.tag)
     }
 }
 
