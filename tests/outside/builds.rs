@@ -45,7 +45,7 @@ fn a_process_without_a_root_is_said_to_be_too_old() {
     fs::write(&patched, bytes).unwrap();
     copy(&patched, &file);
     let child = Served::start(&mut again(Command::new(&file)));
-    assert_fails(nmt(&["summary", &child.pid]), &["794f231", "too old", "NMT_RECORD="]);
+    assert_fails(nmt(&["summary", &child.pid]), &["nmt 0.1", "too old", "NMT_RECORD="]);
 }
 
 fn plugin() -> PathBuf {

@@ -7,12 +7,12 @@ use crate::terminal::problem::Problem;
 
 pub(super) fn render(specimen: &Specimen, with_resident: bool) -> Result<String, Problem> {
     let subject = &specimen.subject;
-    Ok(specimen.with_snapshot(|snapshot| {
+    specimen.with_snapshot(|snapshot| {
         let rss = subject.running().and_then(|process| rss_of(process).ok());
         let mut text = snapshot.report.prometheus(rss, subject.cgroup().as_ref());
         if with_resident && let Some(resident) = snapshot.resident()? {
             text += &resident.prometheus(&snapshot.report);
         }
         Ok(text)
-    })?)
+    })
 }

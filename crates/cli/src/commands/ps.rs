@@ -12,9 +12,9 @@ use serde_json::{Value as Json, json};
 
 use super::json;
 use crate::args::Form;
-use crate::outside::{Cause, Subject};
+use crate::outside::Subject;
 use crate::source::Copy;
-use crate::terminal::problem::{Problem, note};
+use crate::terminal::problem::{Cause, Problem, note};
 use crate::terminal::text::plain;
 
 /// One copy of nmt.

@@ -13,9 +13,8 @@ use nmt_system::recorder::{Options, Writer};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::args::Record;
-use crate::outside::Cause;
 use crate::source::{Specimen, TableSchedule};
-use crate::terminal::problem::{Problem, note};
+use crate::terminal::problem::{Cause, Problem, note};
 use crate::terminal::text::elapsed;
 
 const MAX_BYTES: u64 = 64 << 20;
@@ -96,7 +95,7 @@ pub(super) fn run(specimen: &Specimen, options: &Record) -> Result<(), Problem> 
                 note(&failure.what);
                 break;
             }
-            Err(failure) => return Err(failure.into()),
+            Err(failure) => return Err(failure),
         }
     }
     note(&format!("wrote {}, over {}", writer.path().display(), elapsed(started.elapsed())));

@@ -10,9 +10,9 @@ use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::ReadCache;
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 
-use super::failure::{Cause, Failure};
 use super::memory::{Memory, Record};
 use super::objects::containing;
+use crate::terminal::problem::Problem;
 
 type Header = FileHeader64<NativeEndian>;
 
@@ -51,11 +51,11 @@ pub(super) struct Description {
 }
 
 impl Dump {
-    pub fn open(mut file: Box<dyn Bytes>, name: &str) -> Result<(Dump, Description), Failure> {
+    pub fn open(mut file: Box<dyn Bytes>, name: &str) -> Result<(Dump, Description), Problem> {
         let len = file.seek(SeekFrom::End(0)).map_err(|error| {
             let advice =
                 "A core is read in parts, so it cannot come through a pipe. Save it to a file.";
-            Cause::Unreadable.failure(format!("cannot read {name}: {error}"), advice)
+            Problem::new(format!("cannot read {name}: {error}"), advice)
         })?;
         let (machine, headers) = headers(&mut file, name)?;
         let mut dump = Dump { file: file.into(), len, stored: Vec::new() };
@@ -116,11 +116,11 @@ impl Dump {
 fn headers(
     file: &mut Box<dyn Bytes>,
     name: &str,
-) -> Result<(elf::Machine, Vec<ProgramHeader64<NativeEndian>>), Failure> {
+) -> Result<(elf::Machine, Vec<ProgramHeader64<NativeEndian>>), Problem> {
     let cache = ReadCache::new(file);
     let header = Header::parse(&cache).ok().filter(|header| header.endian().is_ok());
     let header = header.ok_or_else(|| {
-        Cause::Unreadable.failure(
+        Problem::new(
             format!(
                 "{name} is cut short, or is not a 64-bit ELF file in this machine's byte order"
             ),
@@ -128,7 +128,7 @@ fn headers(
         )
     })?;
     if header.e_type(NativeEndian) != elf::ET_CORE {
-        return Err(Cause::Unreadable.failure(
+        return Err(Problem::new(
             format!("{name} is a program or a library, and neither a core nor an nmt recording"),
             "Give the pid of the running program: `nmt ps` lists them.",
         ));
@@ -137,7 +137,7 @@ fn headers(
         header.phnum(NativeEndian, &cache).ok().filter(|count| *count as usize <= MAX_SEGMENTS);
     let headers = count.and_then(|_| header.program_headers(NativeEndian, &cache).ok());
     let headers = headers.ok_or_else(|| {
-        Cause::Unreadable.failure(
+        Problem::new(
             format!("{name} is a core whose list of segments is cut short or damaged"),
             "If it is a copy, copy it again. Otherwise raise `ulimit -c`, and make room on the disk.",
         )

@@ -5,7 +5,6 @@
 //! is bounded, and every name is escaped.
 
 mod dump;
-mod failure;
 mod heap;
 mod image;
 mod map;
@@ -24,7 +23,6 @@ mod switch;
 mod tags;
 
 pub(crate) use dump::is_elf;
-pub(crate) use failure::{Cause, Failure};
 pub(crate) use map::Line;
 pub(crate) use root::Root;
 pub(crate) use snapshot::Snapshot;

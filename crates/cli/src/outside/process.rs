@@ -8,9 +8,9 @@ use std::time::Duration;
 use nmt_model::resident::smaps::{self, Mapping};
 use nmt_system::procfs::Process;
 
-use super::failure::{Cause, Failure};
 use super::memory::Memory;
 use super::refusal;
+use crate::terminal::problem::{Cause, Problem};
 
 /// Enough for two passes over several million shards.
 const ALLOWANCE: u64 = 4 << 30;
@@ -27,7 +27,7 @@ pub(super) struct ProcessMemory {
 }
 
 impl ProcessMemory {
-    pub fn open(pid: u32) -> Result<(ProcessMemory, Vec<Mapping>), Failure> {
+    pub fn open(pid: u32) -> Result<(ProcessMemory, Vec<Mapping>), Problem> {
         let folder = Process::Other(pid).folder();
         let open = |name| File::open(folder.join(name));
         let memory = open("mem").map_err(|error| explain(pid, &error))?;
@@ -36,7 +36,7 @@ impl ProcessMemory {
     }
 }
 
-pub(super) fn mappings(pid: u32) -> Result<Vec<Mapping>, Failure> {
+pub(super) fn mappings(pid: u32) -> Result<Vec<Mapping>, Problem> {
     let maps = File::open(Process::Other(pid).entry("maps"));
     let mappings = maps.and_then(|maps| smaps::parse(BufReader::new(maps)));
     let mappings = mappings.map_err(|error| explain(pid, &error))?;
@@ -54,10 +54,10 @@ pub(super) fn write(
     pid: u32,
     address: usize,
     bytes: &[u8],
-    check: impl FnOnce() -> Result<(), Failure>,
-) -> Result<(), Failure> {
+    check: impl FnOnce() -> Result<(), Problem>,
+) -> Result<(), Problem> {
     let cannot_write = |error: io::Error| {
-        Cause::Unreadable.failure(
+        Problem::new(
             format!("cannot write to the memory of process {pid}: {error}"),
             "If a security policy forbids that, restart the program with NMT_PROFILE=on.",
         )
@@ -92,26 +92,24 @@ pub(super) fn clock(_: Process) -> Option<Duration> {
     None
 }
 
-fn has_no_memory(pid: u32) -> Failure {
-    Cause::Gone.failure(
+fn has_no_memory(pid: u32) -> Problem {
+    Cause::Gone.problem(
         format!("process {pid} has no memory: it has ended, or is a thread of the kernel"),
         "If it left a recording or a core, give the path of that.",
     )
 }
 
-fn explain(pid: u32, error: &io::Error) -> Failure {
+fn explain(pid: u32, error: &io::Error) -> Problem {
     const NO_SUCH_PROCESS: i32 = 3;
     match error.kind() {
-        _ if !Process::Own.entry("maps").exists() => Cause::Unreadable
-            .failure("reading a process needs Linux's /proc", "Give the path of a recording or a core."),
-        io::ErrorKind::NotFound => Cause::Gone.failure(
+        _ if !Process::Own.entry("maps").exists() => Problem::new("reading a process needs Linux's /proc", "Give the path of a recording or a core."),
+        io::ErrorKind::NotFound => Cause::Gone.problem(
             format!("there is no process {pid}"),
             format!("If it has ended, give the path of its recording. For a file of this name, write ./{pid}."),
         ),
         io::ErrorKind::PermissionDenied => refusal::explain(pid),
         _ if error.raw_os_error() == Some(NO_SUCH_PROCESS) => has_no_memory(pid),
-        _ => Cause::Unreadable
-            .failure(format!("cannot read process {pid}: {error}"), "If it still runs, try again."),
+        _ => Problem::new(format!("cannot read process {pid}: {error}"), "If it still runs, try again."),
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use nmt_system::procfs::Process;
 
-use super::failure::{Cause, Failure};
+use crate::terminal::problem::{Cause, Problem};
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 
@@ -38,7 +38,7 @@ impl Credentials {
     }
 }
 
-pub(super) fn explain(pid: u32) -> Failure {
+pub(super) fn explain(pid: u32) -> Problem {
     let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     let (own, its) = (Credentials::of(Process::Own), Credentials::of(Process::Other(pid)));
     // The kernel gives root the entries of a process that is not dumpable.
@@ -46,7 +46,7 @@ pub(super) fn explain(pid: u32) -> Failure {
         owner(&PathBuf::from(format!("/proc/{pid}/mem"))) == its.users.get(1).copied();
     let (why, advice) = diagnose(&own, &its, is_dumpable, yama.trim().parse().unwrap_or(0));
     Cause::Refused
-        .failure(format!("the kernel refuses to let nmt read process {pid}: {why}"), advice)
+        .problem(format!("the kernel refuses to let nmt read process {pid}: {why}"), advice)
 }
 
 #[cfg(unix)]

@@ -6,8 +6,8 @@ use memoffset::offset_of;
 use nmt_model::layout::{Header, Key, MAGIC, VERSION};
 use nmt_model::text::printable;
 
-use super::failure::{Cause, Failure};
 use super::memory::{Memory, Record};
+use crate::terminal::problem::Problem;
 
 const HEADER: usize = size_of::<Header>();
 const ENTRY: usize = 2 * size_of::<u64>();
@@ -138,10 +138,10 @@ impl Root {
     }
 
     /// Refuses a root that this command cannot follow. `subject` names the process or the core.
-    pub(super) fn check(&self, subject: &str) -> Result<(), Failure> {
+    pub(super) fn check(&self, subject: &str) -> Result<(), Problem> {
         if self.version > VERSION {
             let Root { release, version, .. } = self;
-            return Err(Cause::Unreadable.failure(
+            return Err(Problem::new(
                 format!(
                     "{subject} has nmt {release}, whose root is of version {version}, and this command reads version {VERSION}"
                 ),
@@ -154,7 +154,7 @@ impl Root {
         });
         match missing.or(absurd) {
             None => Ok(()),
-            Some(key) => Err(Cause::Unreadable.failure(
+            Some(key) => Err(Problem::new(
                 format!("nmt's root in {subject} is damaged: its key {key} is missing or absurd"),
                 "If it is a core, copy it again. Otherwise the program has overwritten its statics.",
             )),

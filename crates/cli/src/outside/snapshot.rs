@@ -14,7 +14,6 @@ use nmt_model::resident::rows::RowBuilder;
 use nmt_model::resident::smaps::Mapping;
 use nmt_system::resident::Division;
 
-use super::failure::{Cause, Failure};
 use super::heap;
 use super::image::Image;
 use super::map::{self, Line};
@@ -23,6 +22,7 @@ use super::root::Root;
 use super::samples::{self, Foreign};
 use super::subject::Subject;
 use super::tags::Tags;
+use crate::terminal::problem::Problem;
 
 pub(crate) struct Snapshot<'a> {
     pub report: Report,
@@ -32,7 +32,7 @@ pub(crate) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn take(subject: &'a Subject, root: &'a Root) -> Result<Snapshot<'a>, Failure> {
+    pub fn take(subject: &'a Subject, root: &'a Root) -> Result<Snapshot<'a>, Problem> {
         let name = &subject.name;
         root.check(name)?;
         let image = Image::new(&*subject.memory, root);
@@ -45,7 +45,7 @@ impl<'a> Snapshot<'a> {
                 .fold(format!("nmt's built-in tags are missing from {name}"), |what, note| {
                     format!("{what}; {note}")
                 });
-            Cause::Unreadable.failure(what, "If it is a copy of a core, copy it again.")
+            Problem::new(what, "If it is a copy of a core, copy it again.")
         })?;
         let word = |key| image.word(root[key]).unwrap_or(0);
         if word(Key::LedgerUsed) > 0 && report.total.reserved_bytes == 0 {
@@ -55,7 +55,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The breakdown of a running process's RSS. A core has none.
-    pub fn resident(&self) -> Result<Option<Resident>, Failure> {
+    pub fn resident(&self) -> Result<Option<Resident>, Problem> {
         let Some(process) = self.subject.running() else { return Ok(None) };
         if self.image.root.has_other_spans() {
             self.image.note("this command cannot split the heap's pages among tags for that release of nmt, so they count as resident under nmt/heap");
@@ -67,7 +67,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The whole address space. The heap's arenas are under `nmt/heap`.
-    pub fn map(&self) -> Result<Vec<Line>, Failure> {
+    pub fn map(&self) -> Result<Vec<Line>, Problem> {
         let (mappings, pieces) = (self.subject.mappings()?, ranges::read(&self.image));
         let known = self.known(&mappings, Vec::new(), &pieces);
         let areas = match self.subject.running() {

@@ -1,8 +1,6 @@
 //! A process or a core, and the copies of nmt in it.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
@@ -14,14 +12,11 @@ use nmt_model::text::{self, printable};
 use nmt_system::procfs::Process;
 
 use super::dump::{Bytes, Dump};
-use super::failure::{Cause, Failure};
 use super::memory::Memory;
 use super::objects::{self, containing};
 use super::process::{self, ProcessMemory};
 use super::root::Root;
-
-/// How much of an executable is searched for signs of the first release.
-const MAX_EXECUTABLE: u64 = 256 << 20;
+use crate::terminal::problem::{Cause, Problem};
 
 pub(crate) struct Subject {
     /// What to call it in a message.
@@ -42,7 +37,7 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub fn process(pid: u32) -> Result<Subject, Failure> {
+    pub fn process(pid: u32) -> Result<Subject, Problem> {
         let (memory, mappings) = ProcessMemory::open(pid)?;
         let executable = process::executable(pid);
         let program = file_name(&executable);
@@ -63,7 +58,7 @@ impl Subject {
         file: impl Bytes + 'static,
         name: &str,
         written: SystemTime,
-    ) -> Result<Subject, Failure> {
+    ) -> Result<Subject, Problem> {
         let (dump, core) = Dump::open(Box::new(file), name)?;
         let lack = text::Bytes(core.missing_bytes);
         let cut = (core.missing_bytes > 0).then(|| format!("{name} is cut short by {lack}"));
@@ -117,9 +112,9 @@ impl Subject {
     }
 
     /// What was read as the process ended, or from another one that has its pid now, is worthless.
-    pub(super) fn require_root(&self, root: &Root) -> Result<(), Failure> {
+    pub(super) fn require_root(&self, root: &Root) -> Result<(), Problem> {
         root.is_in(&*self.memory).then_some(()).ok_or_else(|| {
-            Cause::Gone.failure(
+            Cause::Gone.problem(
                 format!("{} has ended, started another program or unloaded nmt", self.name),
                 "If it left a recording or a core, give the path of that.",
             )
@@ -152,32 +147,29 @@ impl Subject {
     }
 
     /// Says why there is no root.
-    pub fn lacks_root(&self) -> Failure {
-        let (name, old) = (&self.name, "the first release of nmt 0.1.0 (commit 794f231)");
-        let rebuild = "Rebuild it with a later nmt, or restart it with NMT_RECORD=<file or folder> in its environment.";
+    pub fn lacks_root(&self) -> Problem {
+        let name = &self.name;
         let (what, advice) = match self.running() {
-            Some(process) if has_first_release(process) => (
-                format!("{name} is not recording, and was built with {old}, which is too old to be read from outside"),
-                rebuild.into(),
-            ),
             Some(_) => (
-                format!("{name} does not have nmt as its allocator"),
-                format!("`nmt ps` lists the processes that do. If it has {old} in a library, restart it with NMT_RECORD=<file or folder>."),
+                format!(
+                    "{name} does not have nmt as its allocator, or has one that is too old to be read from outside"
+                ),
+                "`nmt ps` lists the processes that can be read. If it has nmt 0.1, rebuild it with a later one, or restart it with NMT_RECORD=<file or folder>.",
             ),
             None if !self.notes.is_empty() => (
                 format!("{}, and what is left of it has no sign of nmt", self.notes.join("; ")),
-                "If it is a copy, copy it again. Otherwise raise `ulimit -c`, and make room on the disk.".into(),
+                "If it is a copy, copy it again. Otherwise raise `ulimit -c`, and make room on the disk.",
             ),
             None => (
-                format!("{name} is the core of a program that has no nmt, or only {old}"),
-                "If it has a later one, see that /proc/PID/coredump_filter has bit 0 set, as it has by default.".into(),
+                format!("{name} is the core of a program that has no nmt, or only nmt 0.1"),
+                "If it has a later one, see that /proc/PID/coredump_filter has bit 0 set, as it has by default.",
             ),
         };
-        Cause::NoRoot.failure(what, advice)
+        Problem::new(what, advice)
     }
 
     /// The mappings as they are now.
-    pub(super) fn mappings(&self) -> Result<Vec<Mapping>, Failure> {
+    pub(super) fn mappings(&self) -> Result<Vec<Mapping>, Problem> {
         self.running().map_or_else(|| Ok(self.mappings.clone()), |_| process::mappings(self.pid))
     }
 
@@ -195,11 +187,4 @@ fn file_name(path: &[u8]) -> String {
     let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
     let name = path.rsplit(|byte| *byte == b'/').next().filter(|name| !name.is_empty());
     name.map_or("program".into(), printable)
-}
-
-/// That release has no root, but its executables hold the names of the built-in tags.
-fn has_first_release(process: Process) -> bool {
-    let Ok(file) = File::open(process.entry("exe")) else { return false };
-    let mut strings = BufReader::new(file.take(MAX_EXECUTABLE)).split(0).map_while(Result::ok);
-    strings.any(|string| string.ends_with(b"untagged/overflow"))
 }

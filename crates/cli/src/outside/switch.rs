@@ -4,11 +4,11 @@ use nmt_model::layout::Key;
 use nmt_model::profile::request::Request;
 use nmt_model::profile::stored::Tick;
 
-use super::failure::{Cause, Failure};
 use super::image::Image;
 use super::root::Root;
 use super::subject::Subject;
 use super::{process, samples};
+use crate::terminal::problem::Problem;
 
 pub(crate) struct Switch<'a> {
     subject: &'a Subject,
@@ -24,10 +24,10 @@ pub(crate) struct Setting {
 }
 
 impl<'a> Switch<'a> {
-    pub fn of(subject: &'a Subject, root: &'a Root) -> Result<Switch<'a>, Failure> {
+    pub fn of(subject: &'a Subject, root: &'a Root) -> Result<Switch<'a>, Problem> {
         root.check(&subject.name)?;
         if !root.describes_profile() {
-            return Err(Cause::Unreadable.failure(
+            return Err(Problem::new(
                 format!(
                     "{} was built without nmt's `sampling` feature, or with an nmt that had none",
                     subject.name
@@ -38,7 +38,7 @@ impl<'a> Switch<'a> {
         Ok(Switch { subject, root })
     }
 
-    pub fn setting(&self) -> Result<Setting, Failure> {
+    pub fn setting(&self) -> Result<Setting, Problem> {
         let image = Image::new(&*self.subject.memory, self.root);
         // The process clears the word after it has changed the log, so they are read in this order.
         let word = image.word(self.root[Key::ProfileRequest]).unwrap_or(0);
@@ -48,7 +48,7 @@ impl<'a> Switch<'a> {
         Ok(Setting { mean, pending: Request(word).mean() })
     }
 
-    pub fn request(&self, mean: u64) -> Result<(), Failure> {
+    pub fn request(&self, mean: u64) -> Result<(), Problem> {
         let word = Request::for_mean(mean).0.to_ne_bytes();
         let check = || self.subject.require_root(self.root);
         process::write(self.subject.pid, self.root[Key::ProfileRequest], &word, check)

@@ -11,7 +11,7 @@ use nmt_model::resident::Resident;
 
 use super::target::{self, Target};
 use crate::args::Reading;
-use crate::outside::{Failure, Root, Snapshot, Subject, Switch};
+use crate::outside::{Root, Snapshot, Subject, Switch};
 use crate::terminal::problem::{Problem, note};
 use crate::terminal::text::Unit;
 
@@ -27,7 +27,7 @@ pub(crate) struct Copy {
     /// What `--copy` takes.
     pub number: usize,
     pub root: Root,
-    pub report: Result<Report, Failure>,
+    pub report: Result<Report, Problem>,
 }
 
 impl Copy {
@@ -91,8 +91,8 @@ impl Specimen {
     /// Gives `read` a new snapshot, and then tells the user what that lacked.
     pub fn with_snapshot<T>(
         &self,
-        read: impl FnOnce(&Snapshot) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
+        read: impl FnOnce(&Snapshot) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
         let snapshot = Snapshot::take(&self.subject, &self.root)?;
         let result = read(&snapshot)?;
         snapshot.into_notes().into_iter().for_each(|text| self.tell(text));
@@ -106,7 +106,7 @@ impl Specimen {
     }
 
     /// A recording of the present moment alone.
-    pub fn look(&self) -> Result<Recording, Failure> {
+    pub fn look(&self) -> Result<Recording, Problem> {
         let now = self.subject.dumped_at.unwrap_or_else(SystemTime::now);
         self.with_snapshot(|snapshot| {
             let start = Start {
@@ -128,7 +128,7 @@ impl Specimen {
         })
     }
 
-    pub fn switch(&self) -> Result<Switch<'_>, Failure> {
+    pub fn switch(&self) -> Result<Switch<'_>, Problem> {
         Switch::of(&self.subject, &self.root)
     }
 
@@ -166,7 +166,7 @@ pub(crate) fn add_profile(
 fn choose(subject: &Subject, number: Option<usize>) -> Result<Root, Problem> {
     let mut roots = subject.roots();
     match (roots.len(), number) {
-        (0, _) => return Err(subject.lacks_root().into()),
+        (0, _) => return Err(subject.lacks_root()),
         (1, None) => return Ok(roots.remove(0)),
         (count, Some(number)) if (1..=count).contains(&number) => {
             return Ok(roots.remove(number - 1));

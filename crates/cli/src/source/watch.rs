@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nmt_model::recording::Recording;
 
 use super::specimen::{Specimen, TableSchedule, add_profile};
-use crate::outside::{Cause, Failure};
+use crate::terminal::problem::{Cause, Problem};
 use crate::view::State;
 
 const TABLE_INTERVAL: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn begin(specimen: Specimen) -> Result<Watch, Failure> {
+    pub(super) fn begin(specimen: Specimen) -> Result<Watch, Problem> {
         let state =
             if specimen.subject.running().is_some() { State::Running } else { State::Dumped };
         let (began, recording) = (Instant::now(), specimen.look()?);
