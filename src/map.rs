@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use nmt_model::text::{Bytes, Count, cell, one_line};
 
+#[cfg(feature = "profile")]
+use crate::profile::{collect::reservation_edges, reservation_stack};
 use crate::ranges::{RangeInfo, ranges};
 
 /// What nmt knew of the address space at one moment. Print it with `{}`, or with `{:#}` for sizes
@@ -41,7 +43,7 @@ pub fn map() -> Map {
         let edges = reservation_edges();
         let ranges = ranges().into_iter().flat_map(|range| cut(range, &edges));
         let lines = ranges.map(|range| {
-            let stack = reservation_stack(range.start);
+            let stack = reservation_stack(range.start).unwrap_or_default();
             let continues = range.start == previous_end && stack == previous_stack;
             (previous_end, previous_stack) = (range.start + range.len, stack);
             Line {
@@ -65,22 +67,14 @@ fn cut(range: RangeInfo, edges: &[usize]) -> impl Iterator<Item = RangeInfo> {
     })
 }
 
-#[cfg(feature = "profile")]
-use crate::profile::collect::reservation_edges;
-
 #[cfg(not(feature = "profile"))]
 fn reservation_edges() -> Vec<usize> {
     Vec::new()
 }
 
-#[cfg(feature = "profile")]
-fn reservation_stack(address: usize) -> Vec<String> {
-    crate::profile::reservation_stack(address).unwrap_or_default()
-}
-
 #[cfg(not(feature = "profile"))]
-fn reservation_stack(_: usize) -> Vec<String> {
-    Vec::new()
+fn reservation_stack(_: usize) -> Option<Vec<String>> {
+    None
 }
 
 impl Display for Map {

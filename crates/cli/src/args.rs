@@ -10,8 +10,8 @@ use nmt_model::profile::request::Request;
 use nmt_model::recording::INTERVALS;
 use nmt_model::units;
 
-use crate::terminal::text::Unit;
-use crate::view::moment::Moment;
+use crate::terminal::Unit;
+use crate::view::Moment;
 
 const HELP: &str = "\
 A SOURCE is the pid of a process that has nmt as its allocator (see `nmt ps`), a core dump,

@@ -81,6 +81,14 @@ impl Process {
         live.unwrap_or_else(|| format!("/proc/{pid}").into())
     }
 
+    /// What follows `key` on a line of its `status`.
+    pub fn status(self, key: &str) -> Option<String> {
+        let status = read_whole(&self.entry("status")).ok()?;
+        String::from_utf8_lossy(&status)
+            .lines()
+            .find_map(|it| Some(it.strip_prefix(key)?.trim().into()))
+    }
+
     pub fn entry(self, name: &str) -> PathBuf {
         self.folder().join(name)
     }

@@ -22,9 +22,7 @@ pub fn rss_of(process: Process) -> Result<u64, Error> {
 /// Returns the highest that the resident set size has been since the process started.
 fn peak_rss_of(process: Process) -> Option<u64> {
     procfs::require_linux("the resident set size").ok()?;
-    let status = procfs::read(&process.entry("status")).ok()?;
-    let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"VmHWM:"))?;
-    number(line.strip_suffix(b"kB")?.trim_ascii())?.checked_mul(1024)
+    process.status("VmHWM:")?.strip_suffix("kB")?.trim().parse::<u64>().ok()?.checked_mul(1024)
 }
 
 /// `report` with what the kernel says now. It is about `process`, or without one, about a core.

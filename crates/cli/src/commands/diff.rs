@@ -11,7 +11,7 @@ use nmt_model::text::Table;
 use super::summary::{COLUMNS, kernel_figures};
 use crate::args::Style;
 use crate::sites;
-use crate::terminal::text::{Unit, elapsed, plain};
+use crate::terminal::{Unit, elapsed, plain};
 use crate::view::{View, details, owners};
 
 /// Without `--all`, this many subtrees that grew are listed, and as many that shrank.

@@ -14,10 +14,8 @@ use super::{html, json, leaks, map, metrics, summary, top};
 use crate::args::{Form, Style};
 use crate::outside::Subject;
 use crate::source::Specimen;
-use crate::terminal::text::steers_the_terminal;
-use crate::view::moment::Moment;
-use crate::view::profiles::Profiles;
-use crate::view::{State, View};
+use crate::terminal::steers_the_terminal;
+use crate::view::{Moment, Profiles, State, View};
 
 /// Reads `bytes` as a recording and makes every output from it.
 ///

@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 
 use nmt_model::figures::{Figure, Usage};
-use nmt_model::recording::{Event, Value};
+use nmt_model::recording::{Event, Failure, Value};
 use nmt_model::report::tree::Subtree;
 use nmt_model::report::{BudgetRow, Change, Transients};
+use nmt_model::resident::Resident;
+use nmt_model::text::escaped;
 use serde_json::{Map, Value as Json, json};
 
 use super::diff::Comparison;
 use crate::sites;
-use crate::terminal::text::{date, steers_the_terminal};
-use crate::view::peak::Peak;
-use crate::view::{View, owners};
+use crate::terminal::{date, steers_the_terminal};
+use crate::view::{Peak, View, owners};
 
 fn with_peaks(figures: &Usage) -> Json {
     Figure::ALL.into_iter().map(|figure| (figure.key(), figures[figure])).collect()
@@ -74,6 +75,23 @@ fn transient((tag, row): &(String, Transients)) -> Json {
     })
 }
 
+pub(super) fn resident(table: &Resident) -> Json {
+    let rows = |rows: Vec<(&str, u64)>| -> Json {
+        rows.iter().map(|(name, bytes)| json!({ "name": name, "bytes": bytes })).collect()
+    };
+    json!({
+        "seconds": table.time.as_secs_f64(),
+        "rss_bytes": table.rss,
+        "tags": rows(table.tags()),
+        "others": rows(table.others()),
+        "notes": rows(table.asides()),
+    })
+}
+
+pub(super) fn failure(Failure { time, fatal, text }: &Failure) -> Json {
+    json!({ "seconds": time.as_secs_f64(), "fatal": fatal, "text": text })
+}
+
 /// JSON for a terminal or a file.
 pub(super) fn text(json: &Json) -> String {
     escape(&format!("{json:#}\n"), steers_the_terminal)
@@ -94,13 +112,6 @@ pub(super) fn summary(view: &View) -> String {
     let own = view.sample.rows.iter().map(|row| (row.name.as_str(), row.own)).collect();
     let mut tags = Vec::new();
     add_tags(&mut tags, &view.sample.largest_first(), &own);
-    let rows = |rows: Vec<(&str, u64)>| -> Json {
-        rows.iter().map(|(name, bytes)| json!({ "name": name, "bytes": bytes })).collect()
-    };
-    let failures = view.recording.failures.iter().map(|failure| {
-        json!({ "seconds": failure.time.as_secs_f64(), "fatal": failure.fatal, "text": failure.text })
-    });
-
     let mut out = moment(view);
     out["samples"] = view.recording.samples.len().into();
     out["highest_rss_bytes"] = Peak::of(view.recording).map(|peak| peak.bytes).into();
@@ -110,17 +121,9 @@ pub(super) fn summary(view: &View) -> String {
     out["total"] = with_peaks(&view.sample.total);
     out["tags"] = tags.into();
     out["estimates"] = sites::json::summary(view);
-    out["resident"] = view.resident().map_or(Json::Null, |table| {
-        json!({
-            "seconds": table.time.as_secs_f64(),
-            "rss_bytes": table.rss,
-            "tags": rows(table.tags()),
-            "others": rows(table.others()),
-            "notes": rows(table.asides()),
-        })
-    });
+    out["resident"] = view.resident().map(resident).into();
     out["alerts"] = view.recording.alerts.iter().map(event).collect();
-    out["failures"] = failures.collect();
+    out["failures"] = view.recording.failures.iter().map(failure).collect();
     text(&out)
 }
 
@@ -163,13 +166,5 @@ pub(super) fn diff(diff: &Comparison) -> String {
 /// Writes more characters as `\uXXXX` than JSON demands. They must be ones that can only be inside
 /// a string, line ends aside, and below U+10000.
 pub(super) fn escape(json: &str, is_unwanted: impl Fn(char) -> bool) -> String {
-    let mut out = String::with_capacity(json.len());
-    for c in json.chars() {
-        if c != '\n' && is_unwanted(c) {
-            out += &format!("\\u{:04x}", u32::from(c));
-        } else {
-            out.push(c);
-        }
-    }
-    out
+    escaped(json, |c| c != '\n' && is_unwanted(c), |c| format!("\\u{:04x}", u32::from(c)))
 }

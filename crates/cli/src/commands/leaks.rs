@@ -6,11 +6,8 @@ use nmt_model::profile::leaks::{self, Leak, Leaks};
 use serde_json::{Value as Json, json};
 
 use crate::args::Form;
-use crate::terminal::problem::{Problem, note};
-use crate::terminal::text::{elapsed, plain};
-use crate::view::View;
-use crate::view::moment::Moment;
-use crate::view::profiles::{self, Named};
+use crate::terminal::{Problem, elapsed, note, plain};
+use crate::view::{Moment, Named, View, profiles};
 
 /// `None` if the source has no profile with a history.
 pub(super) fn find(view: &View) -> Option<Leaks> {
@@ -52,19 +49,26 @@ pub(super) fn render(view: &View, form: &Form) -> Result<String, Problem> {
         let text = found.render(&|bytes| form.unit.size(bytes));
         return Ok(text.lines().map(|line| plain(line) + "\n").collect());
     }
-    Ok(super::json::text(&json!({
-        "leaks": found.leaks.iter().map(row).collect::<Json>(),
-        "undecided": found.undecided.iter().map(row).collect::<Json>(),
+    Ok(super::json::text(&json(&found, usize::MAX, |leak| leak.stack.iter().collect())))
+}
+
+/// Each list has at most `count` rows, with what `stack` gives of their stacks.
+pub(super) fn json(found: &Leaks, count: usize, stack: fn(&Leak) -> Vec<&String>) -> Json {
+    let rows =
+        |leaks: &[Leak]| leaks.iter().take(count).map(|it| row(it, stack(it))).collect::<Json>();
+    json!({
+        "leaks": rows(&found.leaks),
+        "undecided": rows(&found.undecided),
         "verdict": found.verdict(),
         "watched_seconds": found.watched.as_secs_f64(),
         "wait_seconds": found.wait.map(|wait| wait.as_secs()),
-    })))
+    })
 }
 
-fn row(leak: &Leak) -> Json {
+fn row(leak: &Leak, stack: Vec<&String>) -> Json {
     json!({
         "function": leak.function,
-        "stack": leak.stack,
+        "stack": stack,
         "tag": leak.tag,
         "bytes": leak.bytes,
         "bytes_per_second": leak.bytes_per_second,

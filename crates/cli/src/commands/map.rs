@@ -1,15 +1,16 @@
 //! `nmt map`: the address space of a process or a core.
 
+use std::slice::from_ref;
+
 use nmt_model::resident::Owner;
+use nmt_model::resident::areas::Area;
 use nmt_model::text::Table;
 use serde_json::{Value as Json, json};
 
 use super::json;
 use crate::args::Form;
-use crate::outside::Line;
 use crate::source::Specimen;
-use crate::terminal::problem::Problem;
-use crate::terminal::text::{Unit, plain};
+use crate::terminal::{Problem, Unit, plain};
 
 #[derive(Clone, Copy)]
 struct Bytes {
@@ -20,17 +21,12 @@ struct Bytes {
 }
 
 impl Bytes {
-    fn of(Line { area, committed }: &Line) -> Bytes {
-        Bytes { reserved: area.range.len() as u64, committed: *committed, resident: area.resident }
-    }
-
-    /// The lines are disjoint, so no sum overflows.
-    fn total(lines: &[Line]) -> Bytes {
-        let all = || lines.iter().map(Bytes::of);
+    /// They are disjoint, so no sum overflows.
+    fn of(areas: &[Area]) -> Bytes {
         Bytes {
-            reserved: all().map(|it| it.reserved).sum(),
-            committed: all().map(|it| it.committed).sum(),
-            resident: all().map(|it| it.resident).sum(),
+            reserved: areas.iter().map(|it| it.range.len() as u64).sum(),
+            committed: areas.iter().map(|it| it.committed).sum(),
+            resident: areas.iter().map(|it| it.resident).sum(),
         }
     }
 
@@ -49,33 +45,33 @@ impl Bytes {
 }
 
 pub(super) fn render(specimen: &Specimen, form: &Form) -> Result<String, Problem> {
-    let lines = specimen.with_snapshot(|snapshot| snapshot.map())?;
+    let areas = specimen.with_snapshot(|snapshot| snapshot.map())?;
     if form.json {
         return Ok(json::text(&json!({
             "program": specimen.subject.program,
             "pid": specimen.subject.pid,
-            "total": Bytes::total(&lines).json(),
-            "ranges": lines.iter().map(range).collect::<Json>(),
+            "total": Bytes::of(&areas).json(),
+            "ranges": areas.iter().map(range).collect::<Json>(),
         })));
     }
     let mut table =
         Table::new(&["addresses", "reserved", "committed", "resident"], "tag or (kind)");
-    for line @ Line { area, .. } in &lines {
+    for area in &areas {
         // Addresses are spelled as in `/proc/PID/maps`, so that one can be searched for the other.
         let addresses = format!("{:012x}-{:012x}", area.range.start, area.range.end);
         let label = match area.owner {
             Owner::Tag => format!("{} {}", area.name, area.file),
             _ => format!("({}) {}", area.name, area.file),
         };
-        table.add(Bytes::of(line).cells(addresses, form.unit), plain(label.trim_end()));
+        table.add(Bytes::of(from_ref(area)).cells(addresses, form.unit), plain(label.trim_end()));
     }
-    table.add(Bytes::total(&lines).cells(String::new(), form.unit), "total");
+    table.add(Bytes::of(&areas).cells(String::new(), form.unit), "total");
     Ok(table.to_string())
 }
 
-fn range(line @ Line { area, .. }: &Line) -> Json {
+fn range(area: &Area) -> Json {
     let tag = (area.owner == Owner::Tag).then_some(&area.name);
-    let mut range = Bytes::of(line).json();
+    let mut range = Bytes::of(from_ref(area)).json();
     range["start"] = format!("{:#x}", area.range.start).into();
     range["end"] = format!("{:#x}", area.range.end).into();
     range["kind"] = if tag.is_some() { "tag" } else { &area.name }.into();

@@ -3,7 +3,7 @@
 use nmt_system::rss::rss_of;
 
 use crate::source::Specimen;
-use crate::terminal::problem::Problem;
+use crate::terminal::Problem;
 
 pub(super) fn render(specimen: &Specimen, with_resident: bool) -> Result<String, Problem> {
     let subject = &specimen.subject;

@@ -22,10 +22,8 @@ use nmt_model::recording::trace::ChromeTrace;
 
 use crate::args::{Args, Command};
 use crate::source::{Source, Specimen};
-use crate::terminal::problem::{Problem, note};
-use crate::view;
-use crate::view::moment::Moment;
-use crate::view::profiles::{self, Want};
+use crate::terminal::{Problem, note};
+use crate::view::{self, Moment, Want, profiles};
 
 pub use fuzz::{exercise, exercise_core};
 

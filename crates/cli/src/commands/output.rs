@@ -8,7 +8,7 @@ use nmt_model::recording::frame::MAGIC;
 
 use crate::args::Export;
 use crate::source::Source;
-use crate::terminal::problem::{Problem, note};
+use crate::terminal::{Problem, note};
 
 pub(super) fn print(text: &str) -> Result<(), Problem> {
     to_stdout(text.as_bytes())

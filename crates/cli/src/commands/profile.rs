@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use super::output;
 use crate::args::Profile;
 use crate::source::Specimen;
-use crate::terminal::problem::Problem;
-use crate::terminal::text::Unit;
+use crate::terminal::{Problem, Unit};
 
 const POLL: Duration = Duration::from_millis(5);
 

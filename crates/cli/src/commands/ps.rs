@@ -14,8 +14,7 @@ use super::json;
 use crate::args::Form;
 use crate::outside::Subject;
 use crate::source::Copy;
-use crate::terminal::problem::{Cause, Problem, note};
-use crate::terminal::text::plain;
+use crate::terminal::{Cause, Problem, note, plain};
 
 /// One copy of nmt.
 struct Row {

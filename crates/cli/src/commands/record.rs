@@ -14,8 +14,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::args::Record;
 use crate::source::{Specimen, TableSchedule};
-use crate::terminal::problem::{Cause, Problem, note};
-use crate::terminal::text::elapsed;
+use crate::terminal::{Cause, Problem, elapsed, note};
 
 const MAX_BYTES: u64 = 64 << 20;
 const TABLE_INTERVAL: Duration = Duration::from_secs(10);

@@ -12,9 +12,8 @@ use nmt_model::text::Table;
 
 use crate::args::Style;
 use crate::sites;
-use crate::terminal::text::{Unit, date, elapsed, plain};
-use crate::view::peak::Peak;
-use crate::view::{View, has_history};
+use crate::terminal::{Unit, date, elapsed, plain};
+use crate::view::{Peak, View, has_history};
 
 /// Without `--all`, this many rows of a kind are listed, and the rest are summed up.
 const LISTED: usize = 15;

@@ -12,7 +12,7 @@ use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 
 use super::memory::{Memory, Record};
 use super::objects::containing;
-use crate::terminal::problem::Problem;
+use crate::terminal::Problem;
 
 type Header = FileHeader64<NativeEndian>;
 

@@ -7,18 +7,12 @@ use nmt_model::resident::areas::Area;
 
 use super::ranges::Piece;
 
-pub(crate) struct Line {
-    pub area: Area,
-    /// For a tag, what nmt counts as committed. Anything else is committed if it can be accessed.
-    pub committed: u64,
-}
-
 /// Both lists are disjoint and in order of address, and so is the result.
 pub(super) fn lines<'a>(
     mut areas: Vec<Area>,
     pieces: &[Piece],
     name: impl Fn(u32) -> &'a str,
-) -> Vec<Line> {
+) -> Vec<Area> {
     // A core leaves mappings out, and a program may record addresses that are not the kernel's.
     let resident = areas.first().and_then(|area| area.resident).map(|_| 0);
     let mut unmapped = Vec::new();
@@ -33,7 +27,7 @@ pub(super) fn lines<'a>(
                     owner: Owner::Tag,
                     name,
                     file: String::new(),
-                    accessible: false,
+                    committed: 0,
                     resident,
                 });
             }
@@ -43,32 +37,24 @@ pub(super) fn lines<'a>(
     areas.extend(unmapped);
     areas.sort_by_key(|area| area.range.start);
 
-    let line = |area: Area| {
+    for area in areas.iter_mut().filter(|area| area.owner == Owner::Tag) {
         let Range { start, end } = area.range;
-        let committed =
+        let parts =
             overlapping(pieces, |piece| &piece.range, &area.range).filter(|it| it.committed);
-        let committed = match area.owner {
-            Owner::Tag => {
-                committed.map(|it| it.range.end.min(end) - it.range.start.max(start)).sum()
-            }
-            _ if area.accessible => end - start,
-            _ => 0,
-        };
-        Line { area, committed: committed as u64 }
-    };
-    let mut lines = Vec::from_iter(areas.into_iter().map(line));
-    lines.dedup_by(|next, last| {
-        let (low, high) = (&mut last.area, &next.area);
+        area.committed =
+            parts.map(|it| (it.range.end.min(end) - it.range.start.max(start)) as u64).sum();
+    }
+    areas.dedup_by(|high, low| {
         let is_alike = low.range.end == high.range.start
             && (low.owner, &low.name, &low.file) == (high.owner, &high.name, &high.file);
         if is_alike {
             low.range.end = high.range.end;
             low.resident = low.resident.zip(high.resident).map(|(low, high)| low + high);
-            last.committed += next.committed;
+            low.committed += high.committed;
         }
         is_alike
     });
-    lines
+    areas
 }
 
 fn overlapping<'a, T>(

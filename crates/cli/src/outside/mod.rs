@@ -23,7 +23,6 @@ mod switch;
 mod tags;
 
 pub(crate) use dump::is_elf;
-pub(crate) use map::Line;
 pub(crate) use root::Root;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use subject::Subject;

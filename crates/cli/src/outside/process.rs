@@ -10,7 +10,7 @@ use nmt_system::procfs::Process;
 
 use super::memory::Memory;
 use super::refusal;
-use crate::terminal::problem::{Cause, Problem};
+use crate::terminal::{Cause, Problem};
 
 /// Enough for two passes over several million shards.
 const ALLOWANCE: u64 = 4 << 30;

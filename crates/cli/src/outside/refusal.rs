@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use nmt_system::procfs::Process;
 
-use crate::terminal::problem::{Cause, Problem};
+use crate::terminal::{Cause, Problem};
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 
@@ -23,11 +23,9 @@ struct Credentials {
 
 impl Credentials {
     fn of(process: Process) -> Credentials {
-        let status = fs::read(process.entry("status")).unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let field = |name| status.lines().find_map(|it| it.strip_prefix(name)).unwrap_or_default();
+        let field = |name| process.status(name).unwrap_or_default();
         let ids = |name| field(name).split_whitespace().filter_map(|id| id.parse().ok()).collect();
-        let bits = |name| u64::from_str_radix(field(name).trim(), 16).unwrap_or(0);
+        let bits = |name| u64::from_str_radix(&field(name), 16).unwrap_or(0);
         Credentials {
             users: ids("Uid:"),
             groups: ids("Gid:"),

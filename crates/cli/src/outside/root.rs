@@ -7,7 +7,7 @@ use nmt_model::layout::{Header, Key, MAGIC, VERSION};
 use nmt_model::text::printable;
 
 use super::memory::{Memory, Record};
-use crate::terminal::problem::Problem;
+use crate::terminal::Problem;
 
 const HEADER: usize = size_of::<Header>();
 const ENTRY: usize = 2 * size_of::<u64>();

@@ -27,18 +27,7 @@ impl Pass {
         Pass {
             id: node.u32(root[Key::NodeId]),
             edits: node.u32(root[Key::NodeEdits]),
-            counts: Counts {
-                allocated_bytes: count(Key::CountsAllocatedBytes),
-                allocations: count(Key::CountsAllocations),
-                freed_bytes: count(Key::CountsFreedBytes),
-                frees: count(Key::CountsFrees),
-                lent: count(Key::CountsLent),
-                own_reserved: count(Key::CountsOwnReserved),
-                own_committed: count(Key::CountsOwnCommitted),
-                mapped_reserved: count(Key::CountsMappedReserved),
-                mapped_committed: count(Key::CountsMappedCommitted),
-                external: count(Key::CountsExternal),
-            },
+            counts: Counts::by_key(count),
             shards: Vec::new(),
             next: node.address(root[Key::NodeFirstShard]),
         }

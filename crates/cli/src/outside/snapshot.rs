@@ -8,21 +8,20 @@ use nmt_model::profile::gather::gather;
 use nmt_model::profile::{Code, Samples};
 use nmt_model::report::Report;
 use nmt_model::resident::Resident;
-use nmt_model::resident::areas::Known;
+use nmt_model::resident::areas::{Area, Known};
 use nmt_model::resident::claims::{Claimant, Claims};
 use nmt_model::resident::rows::RowBuilder;
 use nmt_model::resident::smaps::Mapping;
 use nmt_system::resident::Division;
 
-use super::heap;
 use super::image::Image;
-use super::map::{self, Line};
 use super::ranges::{self, Piece};
 use super::root::Root;
 use super::samples::{self, Foreign};
 use super::subject::Subject;
 use super::tags::Tags;
-use crate::terminal::problem::Problem;
+use super::{heap, map};
+use crate::terminal::Problem;
 
 pub(crate) struct Snapshot<'a> {
     pub report: Report,
@@ -67,7 +66,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The whole address space. The heap's arenas are under `nmt/heap`.
-    pub fn map(&self) -> Result<Vec<Line>, Problem> {
+    pub fn map(&self) -> Result<Vec<Area>, Problem> {
         let (mappings, pieces) = (self.subject.mappings()?, ranges::read(&self.image));
         let known = self.known(&mappings, Vec::new(), &pieces);
         let areas = match self.subject.running() {

@@ -16,7 +16,7 @@ use super::memory::Memory;
 use super::objects::{self, containing};
 use super::process::{self, ProcessMemory};
 use super::root::Root;
-use crate::terminal::problem::{Cause, Problem};
+use crate::terminal::{Cause, Problem};
 
 pub(crate) struct Subject {
     /// What to call it in a message.

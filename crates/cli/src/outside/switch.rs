@@ -8,7 +8,7 @@ use super::image::Image;
 use super::root::Root;
 use super::subject::Subject;
 use super::{process, samples};
-use crate::terminal::problem::Problem;
+use crate::terminal::Problem;
 
 pub(crate) struct Switch<'a> {
     subject: &'a Subject,

@@ -3,8 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{Change, Exact, Sites};
-use crate::view::View;
-use crate::view::profiles::Named;
+use crate::view::{Named, View};
 
 pub(crate) fn summary(view: &View) -> Json {
     let Some(sites) = super::profile_of(view).map(Sites::of) else { return Json::Null };

@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use nmt_model::figures::sum;
 use nmt_model::profile::symbols::Origin;
 use nmt_model::profile::{Pc, Site};
 use nmt_model::recording::{Recording, Sample};
 
 use super::view::{State, View};
-use crate::view::profiles::{Named, Want};
+use crate::view::{Named, Want};
 
 /// What stands for the function, the crate or the thread where a profile does not tell it.
 pub(super) const UNKNOWN: &str = "(unknown)";
@@ -223,8 +224,4 @@ impl<'a> Exact<'a> {
     pub fn live(&self, is_wanted: impl Fn(&str) -> bool) -> Option<u64> {
         Some(self.sample?.live_bytes(is_wanted))
     }
-}
-
-fn sum(bytes: impl Iterator<Item = u64>) -> u64 {
-    bytes.fold(0, u64::saturating_add)
 }

@@ -5,10 +5,8 @@ use nmt_model::text::Table;
 
 use super::{Change, Exact, Holding, Sites, UNKNOWN};
 use crate::args::Style;
-use crate::terminal::text::{Unit, elapsed, plain};
-use crate::view::moment::Moment;
-use crate::view::profiles::Named;
-use crate::view::{State, View, has_history};
+use crate::terminal::{Unit, elapsed, plain};
+use crate::view::{Moment, Named, State, View, has_history};
 
 /// Without `--all`, this many sites are listed, and in a diff as many again that shrank.
 const SITES: usize = 5;

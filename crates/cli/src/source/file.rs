@@ -9,7 +9,7 @@ use nmt_model::recording::reader::{Reader, Unreadable, check_signature};
 use nmt_system::recorder::is_being_written;
 
 use super::target::{Target, cannot_read};
-use crate::terminal::problem::{Problem, note};
+use crate::terminal::{Problem, note};
 use crate::view::State;
 
 pub(crate) struct RecordingFile {

@@ -57,18 +57,20 @@ pub(super) fn is_told_to_record(pid: u32) -> bool {
 /// The file that the process records to. If it cannot be looked into, it has none.
 pub(super) fn find_recording(pid: u32) -> Option<File> {
     // A recorder that thins its file changes descriptors, and one pass could miss both.
-    (0..2).find_map(|_| search(&Process::Other(pid).folder()).ok()?)
+    (0..2).find_map(|_| search(Process::Other(pid)).ok()?)
 }
 
-fn search(process: &Path) -> io::Result<Option<File>> {
-    let status = fs::read(process.join("status"))?;
+fn search(process: Process) -> io::Result<Option<File>> {
     let own_pid =
-        field(&String::from_utf8_lossy(&status), "NStgid:").and_then(|pid| pid.parse().ok());
+        process.status("NStgid:").and_then(|it| it.split_whitespace().next_back()?.parse().ok());
+    let process = process.folder();
     for entry in fs::read_dir(process.join("fd"))?.flatten() {
         let path = entry.path();
         let info =
             fs::read_to_string(process.join("fdinfo").join(entry.file_name())).unwrap_or_default();
-        let flags = field(&info, "flags:").and_then(|flags| u32::from_str_radix(flags, 8).ok());
+        let flags = info
+            .lines()
+            .find_map(|it| u32::from_str_radix(it.strip_prefix("flags:")?.trim(), 8).ok());
         // Opening a pipe or a device, let alone reading it, could disturb the process.
         if flags.is_none_or(|flags| flags & APPEND == 0)
             || !fs::metadata(&path).is_ok_and(|metadata| metadata.is_file())
@@ -90,9 +92,4 @@ fn search(process: &Path) -> io::Result<Option<File>> {
         }
     }
     Ok(None)
-}
-
-/// The last word of the line that starts with `name`.
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next_back()
 }

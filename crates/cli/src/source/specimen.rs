@@ -12,8 +12,7 @@ use nmt_model::resident::Resident;
 use super::target::{self, Target};
 use crate::args::Reading;
 use crate::outside::{Root, Snapshot, Subject, Switch};
-use crate::terminal::problem::{Problem, note};
-use crate::terminal::text::Unit;
+use crate::terminal::{Problem, Unit, note};
 
 pub(crate) struct Specimen {
     pub subject: Subject,

@@ -9,7 +9,7 @@ use nmt_system::recorder::is_being_written;
 
 use super::process;
 use crate::outside;
-use crate::terminal::problem::Problem;
+use crate::terminal::Problem;
 
 /// How long a recorder that is starting may take to make its folder, its file and its first sample.
 const PATH_PATIENCE: Duration = Duration::from_secs(1);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use nmt_model::recording::Recording;
 
 use super::specimen::{Specimen, TableSchedule, add_profile};
-use crate::terminal::problem::{Cause, Problem};
+use crate::terminal::{Cause, Problem};
 use crate::view::State;
 
 const TABLE_INTERVAL: Duration = Duration::from_secs(5);

@@ -1,4 +1,7 @@
 //! What the user reads: names, sizes and times, and what went wrong.
 
-pub(crate) mod problem;
-pub(crate) mod text;
+mod problem;
+mod text;
+
+pub(crate) use problem::{Cause, Problem, note};
+pub(crate) use text::{Unit, date, elapsed, plain, steers_the_terminal};

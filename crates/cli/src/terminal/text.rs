@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use nmt_model::figures::Figure;
 use nmt_model::recording::{Event, Value};
-use nmt_model::text::Bytes;
+use nmt_model::text::{Bytes, escaped};
 
 /// Whether `c` could move the cursor, start an escape sequence or reorder the line.
 pub(crate) fn steers_the_terminal(c: char) -> bool {
@@ -16,15 +16,7 @@ pub(crate) fn steers_the_terminal(c: char) -> bool {
 
 /// `text` with such characters written out as escapes.
 pub(crate) fn plain(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if steers_the_terminal(c) {
-            out.extend(c.escape_default());
-        } else {
-            out.push(c);
-        }
-    }
-    out
+    escaped(text, steers_the_terminal, char::escape_default)
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

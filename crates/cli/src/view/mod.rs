@@ -1,9 +1,9 @@
 //! One moment of a history. Every output is made from views, whatever their source.
 
 pub(crate) mod details;
-pub(crate) mod moment;
+mod moment;
 pub(crate) mod owners;
-pub(crate) mod peak;
+mod peak;
 pub(crate) mod profiles;
 
 use std::rc::Rc;
@@ -11,10 +11,10 @@ use std::rc::Rc;
 use nmt_model::recording::{Recording, Sample};
 use nmt_model::resident::Resident;
 
-use crate::terminal::problem::Problem;
-use crate::terminal::text::{date, elapsed};
-use crate::view::moment::Moment;
-use crate::view::profiles::{Named, Profiles, Want};
+use crate::terminal::{Problem, date, elapsed};
+pub(crate) use moment::Moment;
+pub(crate) use peak::Peak;
+pub(crate) use profiles::{Named, Profiles, Want};
 
 /// What has become of the process, or of its recorder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nmt_model::figures::Figure;
 use nmt_model::recording::{Recording, Sample};
 
-use crate::terminal::text::{Unit, elapsed};
+use crate::terminal::{Unit, elapsed};
 
 /// The kernel updates its counts in batches. So a reading counts as the peak itself if it is within
 /// one part in this many of the high-water mark.

@@ -3,15 +3,20 @@
 use std::ops::{AddAssign, Neg};
 
 use super::usage::Usage;
+use crate::layout::Key;
 
 macro_rules! counts {
-    ($($(#[$doc:meta])* $field:ident,)*) => {
+    ($($(#[$doc:meta])* $field:ident: $key:ident,)*) => {
         /// A tag's own figures, or a change to them. Arithmetic wraps, so a change may be negative.
         #[derive(Clone, Copy, Default, PartialEq, Eq)]
         pub struct Counts {$($(#[$doc])* pub $field: u64,)*}
 
         impl Counts {
             pub const ZERO: Counts = Counts {$($field: 0,)*};
+
+            pub fn by_key(read: impl Fn(Key) -> u64) -> Counts {
+                Counts {$($field: read(Key::$key),)*}
+            }
         }
 
         impl AddAssign<&Counts> for Counts {
@@ -32,21 +37,29 @@ macro_rules! counts {
     };
 }
 
-counts! {
-    allocated_bytes,
-    allocations,
-    freed_bytes,
-    frees,
-    /// Committed bytes of the arenas that count for this tag in place of `nmt/heap`.
-    lent,
-    /// The allocator's own mappings: arenas, metadata and huge blocks.
-    own_reserved,
-    own_committed,
-    /// Regions and recorded mappings.
-    mapped_reserved,
-    mapped_committed,
-    external,
+/// Gives the macro `$make` each count with its key in the layout.
+#[macro_export]
+macro_rules! with_counts {
+    ($make:ident) => {
+        $make! {
+            allocated_bytes: CountsAllocatedBytes,
+            allocations: CountsAllocations,
+            freed_bytes: CountsFreedBytes,
+            frees: CountsFrees,
+            /// Committed bytes of the arenas that count for this tag in place of `nmt/heap`.
+            lent: CountsLent,
+            /// The allocator's own mappings: arenas, metadata and huge blocks.
+            own_reserved: CountsOwnReserved,
+            own_committed: CountsOwnCommitted,
+            /// Regions and recorded mappings.
+            mapped_reserved: CountsMappedReserved,
+            mapped_committed: CountsMappedCommitted,
+            external: CountsExternal,
+        }
+    };
 }
+
+with_counts!(counts);
 
 /// The two parts of [`Counts`] that a census reads one after the other.
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! A report in Prometheus's text format.
 
 use super::page::{self, Page};
-use crate::figures::{Budget, Figure, Limit, Usage};
-use crate::report::{Report, Row};
+use crate::figures::{Figure, Limit};
+use crate::report::{BudgetRow, Report, Row};
 use crate::resident::Cgroup;
 
 /// Stands for the whole process. No tag can have this name.
@@ -46,11 +46,6 @@ impl Report {
         self.rows.iter().filter(|row| !row.is_transient())
     }
 
-    fn subtrees(&self) -> impl Iterator<Item = (&str, Usage, Budget)> {
-        let tags = self.lasting_rows().map(|row| (row.name(), row.total(), row.budget));
-        [(PROCESS, self.total, self.budget)].into_iter().chain(tags)
-    }
-
     fn write_figures(&self, page: &mut Page) {
         for (name, help, figure) in BY_TAG {
             page.begin(name, help);
@@ -62,29 +57,27 @@ impl Report {
         }
         for (name, help, figure) in BY_SUBTREE {
             page.begin(name, help);
-            for (subtree, usage, _) in self.subtrees() {
-                page.series(&[("subtree", subtree)], usage[figure]);
+            page.series(&[("subtree", PROCESS)], self.total[figure]);
+            for row in self.lasting_rows() {
+                page.series(&[("subtree", row.name())], row.total()[figure]);
             }
         }
     }
 
     fn write_budgets(&self, page: &mut Page) {
         page.begin("budget_limit_bytes", "A limit on the charged bytes of a subtree.");
-        for (subtree, _, budget) in self.subtrees() {
+        let budgets = Vec::from_iter(self.budgets());
+        let subtree =
+            |row: &BudgetRow| if row.tag.is_empty() { PROCESS.into() } else { row.tag.clone() };
+        for row in &budgets {
             for kind in Limit::ALL {
-                if let Some(bytes) = budget.limit(kind) {
-                    page.series(&[("subtree", subtree), ("limit", kind.name())], bytes);
+                if let Some(bytes) = row.budget.limit(kind) {
+                    page.series(&[("subtree", &subtree(row)), ("limit", kind.name())], bytes);
                 }
             }
         }
         page.begin("budget_used_bytes", "The figure on which the limits of a subtree act.");
-        for (subtree, usage, budget) in self.subtrees() {
-            if budget != Budget::unlimited() {
-                let used =
-                    if subtree == PROCESS { self.budget_used_bytes } else { usage.charged_bytes };
-                page.series(&[("subtree", subtree)], used);
-            }
-        }
+        budgets.iter().for_each(|row| page.series(&[("subtree", &subtree(row))], row.used));
         page.begin("budget_refusals_total", "Requests that the tag's hard limit refused.");
         page.series(&[("tag", PROCESS)], self.refusals);
         for row in self.lasting_rows() {

@@ -7,19 +7,6 @@ use crate::report::tree::{lineage, parent};
 use crate::report::{Report, Row};
 use crate::resident::{Owner, Resident};
 
-fn label(owner: Owner) -> &'static str {
-    match owner {
-        Owner::Tag => "tags",
-        Owner::ThreadStacks => "thread_stacks",
-        Owner::Executable => "executable",
-        Owner::Libraries => "libraries",
-        Owner::CHeap => "c_heap",
-        Owner::SharedMemory => "shared_memory",
-        Owner::MappedFiles => "mapped_files",
-        Owner::Unexplained => "unexplained",
-    }
-}
-
 impl Resident {
     /// `report` is of the process that the table is about.
     pub fn prometheus(&self, report: &Report) -> String {
@@ -35,9 +22,9 @@ impl Resident {
 
     fn write_owners(&self, page: &mut Page) {
         page.begin("resident_owner_bytes", "Resident bytes by owner. They add up to the RSS.");
-        let others = self.rows.iter().map(|row| row.owner).filter(|owner| *owner != Owner::Tag);
-        for owner in [Owner::Tag].into_iter().chain(others) {
-            page.series(&[("owner", label(owner))], self.bytes(owner));
+        page.series(&[("owner", "tags")], self.bytes(Owner::Tag));
+        for (name, bytes) in self.others() {
+            page.series(&[("owner", &name.to_lowercase().replace(' ', "_"))], bytes);
         }
     }
 

@@ -11,8 +11,6 @@ use crate::figures::{Budget, Figure, Limit, Usage};
 use crate::report::{BudgetRow, Transients};
 use crate::resident::{Owner, Resident, Row};
 
-/// Twice what a tag may have, so that a reader's work is bounded by the size of the file.
-const MAX_NAME_PARTS: usize = 16;
 /// The most that [`failure`] writes.
 pub const MAX_FAILURE_LEN: usize = 4096;
 
@@ -113,10 +111,6 @@ fn decode_figures(input: &mut Decoder) -> Option<Usage> {
     Some(figures)
 }
 
-fn decode_tag_name(input: &mut Decoder) -> Option<String> {
-    input.text().filter(|name| name.split('/').count() <= MAX_NAME_PARTS).map(String::from)
-}
-
 fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
     let mut sample = Sample {
         time,
@@ -124,9 +118,8 @@ fn decode_sample(time: Duration, input: &mut Decoder) -> Option<Sample> {
         cgroup_usage: input.optional()?,
         cgroup_limit: input.optional()?,
         total: decode_figures(input)?,
-        rows: input.list(|input| {
-            Some(TagRow { name: decode_tag_name(input)?, own: decode_figures(input)? })
-        })?,
+        rows: input
+            .list(|input| Some(TagRow { name: input.tag()?, own: decode_figures(input)? }))?,
         ..Sample::default()
     };
     // The fields from here on are optional, and the first release wrote none of them.
@@ -211,8 +204,7 @@ pub fn resident(table: &Resident) -> Record {
 
 fn decode_resident(time: Duration, input: &mut Decoder) -> Option<Resident> {
     let rss = input.number()?;
-    let mut rows =
-        input.list(|it| Some(Row::new(Owner::Tag, decode_tag_name(it)?, it.number()?)))?;
+    let mut rows = input.list(|it| Some(Row::new(Owner::Tag, it.tag()?, it.number()?)))?;
     rows.extend(input.list(|it| Some(Row::other(it.text()?, it.number()?)))?);
     let asides = input.list(|it| Some((it.text()?.into(), it.number()?)))?;
     Some(Resident { time, rss, rows, asides, ..Resident::default() })

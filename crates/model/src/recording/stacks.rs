@@ -15,9 +15,8 @@ use crate::text::path_of;
 
 /// What a brief record keeps free for its last site.
 const LAST_SITE_LEN: u64 = 128;
-/// Both are well above what nmt writes, and bound a reader's work for each site.
+/// It is well above what nmt writes, and bounds a reader's work for each site.
 const MAX_DEPTH: usize = 1024;
-const MAX_TAG_PARTS: usize = 16;
 
 fn put_sampling(out: &mut Encoder<impl Write>, sampling: &Sampling) {
     out.number(sampling.mean);
@@ -124,10 +123,6 @@ fn take_estimate(input: &mut Decoder) -> Option<Estimate> {
     })
 }
 
-fn take_tag(input: &mut Decoder) -> Option<String> {
-    input.text().filter(|name| name.split('/').count() <= MAX_TAG_PARTS).map(String::from)
-}
-
 fn take_site(input: &mut Decoder, generated: &mut HashMap<Pc, String>) -> Option<Site> {
     let mut previous = 0;
     let stack = input.list(|input| {
@@ -139,7 +134,7 @@ fn take_site(input: &mut Decoder, generated: &mut HashMap<Pc, String>) -> Option
     });
     Some(Site {
         stack: stack.filter(|stack| stack.len() <= MAX_DEPTH)?,
-        tag: take_tag(input)?,
+        tag: input.tag()?,
         thread: input.text()?.into(),
         allocated: take_estimate(input)?,
         live: take_estimate(input)?,
@@ -147,7 +142,7 @@ fn take_site(input: &mut Decoder, generated: &mut HashMap<Pc, String>) -> Option
         generations: input.list(|input| {
             Some(Generation {
                 age: input.duration()?,
-                tag: Some(take_tag(input)?).filter(|tag| !tag.is_empty()),
+                tag: Some(input.tag()?).filter(|tag| !tag.is_empty()),
                 live: take_estimate(input)?,
             })
         })?,

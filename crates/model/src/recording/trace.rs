@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
 use super::model::{Event, Recording, Value};
 use super::sample::Sample;
 use crate::figures::Figure;
 use crate::resident::Resident;
+use crate::text::escaped;
 
 /// The threads that instants are shown on. They are tracks, not real threads.
 const EVENTS_TRACK: u32 = 1;
@@ -137,14 +138,10 @@ struct Json<'a>(&'a str);
 
 impl Display for Json<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_char('"')?;
-        for c in self.0.chars() {
-            match c {
-                '"' | '\\' => write!(f, "\\{c}")?,
-                c if c.is_control() => write!(f, "\\u{:04x}", u32::from(c))?,
-                c => f.write_char(c)?,
-            }
-        }
-        f.write_char('"')
+        let escape = |c| match c {
+            '"' | '\\' => format!("\\{c}"),
+            _ => format!("\\u{:04x}", u32::from(c)),
+        };
+        write!(f, "\"{}\"", escaped(self.0, |c| c.is_control() || "\"\\".contains(c), escape))
     }
 }

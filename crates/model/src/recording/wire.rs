@@ -81,6 +81,11 @@ impl<'a> Decoder<'a> {
         str::from_utf8(self.bytes()?).ok()
     }
 
+    /// It may have twice the parts that a tag may, so that a reader's work is bounded by the file's size.
+    pub fn tag(&mut self) -> Option<String> {
+        self.text().filter(|name| name.split('/').count() <= 16).map(String::from)
+    }
+
     /// Nothing is reserved on the word of the count, and each item takes at least a byte.
     pub fn list<T>(&mut self, mut each: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         (0..self.number()?).map(|_| each(self)).collect()

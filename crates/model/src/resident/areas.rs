@@ -24,7 +24,8 @@ pub struct Area {
     pub name: String,
     /// What the kernel calls the mapping, escaped.
     pub file: String,
-    pub accessible: bool,
+    /// All of it, if it can be accessed. For a tag, the command puts in what nmt counts.
+    pub committed: u64,
     pub resident: Option<u64>,
 }
 
@@ -44,7 +45,8 @@ impl Known {
     pub fn area(&self, mapping: &Mapping, piece: Piece, resident: Option<u64>) -> Area {
         let (owner, name) = self.rows.describe(piece.claimant);
         let (name, file) = (name.into(), printable(&mapping.name));
-        Area { range: piece.range, owner, name, file, accessible: mapping.accessible, resident }
+        let committed = if mapping.accessible { piece.range.len() as u64 } else { 0 };
+        Area { range: piece.range, owner, name, file, committed, resident }
     }
 
     /// The areas of a core, where there is no kernel to ask.

@@ -60,6 +60,7 @@ impl Row {
     }
 }
 
+/// Recordings and the labels of metrics have these names, so they stay as they are.
 const OTHER_ROWS: [(Owner, &str); 7] = [
     (Owner::ThreadStacks, "thread stacks"),
     (Owner::Executable, "executable"),

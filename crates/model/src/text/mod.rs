@@ -10,15 +10,20 @@ pub use table::{Table, cell};
 
 /// Escapes every character that some reader takes for the end of a line, or a terminal for a command.
 pub fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
+    escaped(text, |c| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}'), char::escape_default)
+}
+
+/// `text`, with what `escape` gives in place of each character that is unwanted.
+pub fn escaped<E: ToString>(
+    text: &str,
+    is_unwanted: impl Fn(char) -> bool,
+    escape: fn(char) -> E,
+) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unwanted(c) { out += &escape(c).to_string() } else { out.push(c) }
     }
-    line
+    out
 }
 
 /// Like [`one_line`], and it also escapes the bytes that are not text.

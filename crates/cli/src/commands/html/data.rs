@@ -5,21 +5,25 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use nmt_model::figures::Figure;
+use nmt_model::profile::callers::{is_intermediary, is_launcher};
+use nmt_model::profile::leaks::Leak;
 use nmt_model::recording::Sample;
-use nmt_model::resident::Resident;
 use serde_json::{Value as Json, json};
 
-use super::{leaks, profile};
+use super::profile;
+use crate::commands::json::{failure, resident};
+use crate::commands::leaks;
 use crate::commands::summary::unused_limits;
-use crate::terminal::text::{Unit, date};
-use crate::view::peak::Peak;
-use crate::view::{View, details};
+use crate::terminal::{Unit, date};
+use crate::view::{Peak, View, details};
 
 const MAX_POINTS: usize = 500;
 const MAX_TAGS: usize = 400;
 const MAX_TABLES: usize = 100;
 const MAX_UNUSED_LIMITS: usize = 15;
 const MAX_ALERTS: usize = 200;
+const MAX_LEAKS: usize = 20;
+const CALLERS: usize = 3;
 
 const FIGURES: [(&str, Figure); 5] = [
     ("charged", Figure::Charged),
@@ -61,14 +65,12 @@ pub(super) fn collect(view: &View) -> Json {
         "total": FIGURES.iter().map(|(key, figure)| (*key, series(&|sample| sample.total[*figure].into()))).collect::<Json>(),
         "tags": tags(&points),
         "resident": tables.iter().copied().map(resident).collect::<Json>(),
-        "leaks": leaks::all(view),
+        "leaks": leaks::find(view).map(|found| leaks::json(&found, MAX_LEAKS, callers)),
         "profiles": profile::all(view),
         "alerts": recording.alerts[recording.alerts.len().saturating_sub(MAX_ALERTS)..].iter()
             .map(|alert| json!({ "time": alert.time.as_secs_f64(), "text": Unit::Auto.event(alert) }))
             .collect::<Json>(),
-        "failures": recording.failures.iter()
-            .map(|failure| json!({ "time": failure.time.as_secs_f64(), "fatal": failure.fatal, "text": failure.text }))
-            .collect::<Json>(),
+        "failures": recording.failures.iter().map(failure).collect::<Json>(),
     })
 }
 
@@ -117,13 +119,11 @@ fn tags(points: &[&Sample]) -> Json {
     ranked.into_iter().take(MAX_TAGS).map(|(name, _)| tag(name)).collect()
 }
 
-fn resident(table: &Resident) -> Json {
-    let rows = |rows: Vec<(&str, u64)>| json!(Vec::from_iter(rows.iter().filter(|row| row.1 > 0)));
-    json!({
-        "time": table.time.as_secs_f64(),
-        "rss": table.rss,
-        "tags": rows(table.tags()),
-        "others": rows(table.others()),
-        "notes": rows(table.asides()),
-    })
+/// The page shows a few callers in place of the stack.
+fn callers(leak: &Leak) -> Vec<&String> {
+    let outwards = leak.stack.iter().skip(1);
+    outwards
+        .filter(|name| !is_intermediary(name, false) && !is_launcher(name))
+        .take(CALLERS)
+        .collect()
 }

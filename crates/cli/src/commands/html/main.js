@@ -14,7 +14,7 @@ byId("facts").textContent = [
 
 const failure = data.failures.find((each) => each.fatal) ?? data.failures.at(-1);
 if (failure) {
-  const title = `${failure.fatal ? "Aborted" : "The OS refused memory"} at ${elapsed(failure.time)}`;
+  const title = `${failure.fatal ? "Aborted" : "The OS refused memory"} at ${elapsed(failure.seconds)}`;
   byId("failures").append(element("h2", { className: "bad" }, title), element("pre", {}, failure.text));
   byId("failures").hidden = false;
 }

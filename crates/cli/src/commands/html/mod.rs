@@ -4,7 +4,6 @@
 //! shows it through `textContent` and the canvas only.
 
 mod data;
-mod leaks;
 mod profile;
 
 use super::json::escape;

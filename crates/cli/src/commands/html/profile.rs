@@ -9,10 +9,8 @@ use serde_json::{Value as Json, json};
 
 use crate::sites::text::{coverage, when};
 use crate::sites::{Exact, Holding, SIMULTANEOUS, UNKNOWN};
-use crate::terminal::text::Unit;
-use crate::view::View;
-use crate::view::moment::Moment;
-use crate::view::profiles::{Named, Want};
+use crate::terminal::Unit;
+use crate::view::{Moment, Named, View, Want};
 
 /// Once the heavier stacks have this many calls between them, the others keep only their function.
 const MAX_CALLS: usize = 50_000;

@@ -2,7 +2,7 @@
 
 const FIGURES = ["charged", "live", "committed"];
 const MARGIN = { left: 72, right: 12, top: 10, bottom: 22 };
-const lastTime = Math.max(data.times.at(-1), ...data.failures.map((failure) => failure.time), 0.001);
+const lastTime = Math.max(data.times.at(-1), ...data.failures.map((failure) => failure.seconds), 0.001);
 const timeline = { path: [], figure: "charged", index: data.times.length - 1, bands: [], onMoment: () => {} };
 
 const highest = (values) => values.reduce((a, b) => Math.max(a, b ?? 0), 0);
@@ -123,7 +123,7 @@ function drawChart() {
   lines.forEach((line) => stroke(points(line.values), line.colour, 1.5, line.dash));
   const upright = (time) => [[x(time), y(0)], [x(time), MARGIN.top]];
   data.alerts.forEach((alert) => stroke([[x(alert.time), 0], [x(alert.time), MARGIN.top]], colours.bad, 3));
-  data.failures.forEach((failure) => stroke(upright(failure.time), colours.bad, 2));
+  data.failures.forEach((failure) => stroke(upright(failure.seconds), colours.bad, 2));
   stroke(upright(data.times[timeline.index]), colours.accent, 1.5, [4, 3]);
 
   const marks = { 0: "──", 2: "┈┈", 7: "╌╌" };

@@ -13,10 +13,8 @@ use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use ratatui::{DefaultTerminal, Terminal};
 
 use crate::source::Source;
-use crate::terminal::problem::Problem;
-use crate::terminal::text::Unit;
-use crate::view::View;
-use crate::view::moment::Moment;
+use crate::terminal::{Problem, Unit};
+use crate::view::{Moment, View};
 use sites::SitesPane;
 use state::{Flow, Top};
 

@@ -15,7 +15,7 @@ use super::sites::SitesPane;
 use super::state::{COLUMNS, Column, Line, Top};
 use super::trend::POINTS;
 use crate::commands::summary::{kernel_figures, unused_limits};
-use crate::terminal::text::{Unit, elapsed, plain};
+use crate::terminal::{Unit, elapsed, plain};
 use crate::view::{State, View, details, owners};
 
 const KEYS: &str =

@@ -11,10 +11,8 @@ use ratatui::text::Line as Text;
 use super::state::{Column, Split, Top};
 use crate::sites::text::{advice, coverage};
 use crate::sites::{self, Change, Exact, Sites};
-use crate::terminal::text::plain;
-use crate::view::View;
-use crate::view::moment::Moment;
-use crate::view::profiles::Named;
+use crate::terminal::plain;
+use crate::view::{Moment, Named, View};
 
 /// Keeps the sums of its two profiles, since the screen is drawn for each key.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::TableState;
 
 use super::trend::{Trend, Trends};
-use crate::terminal::text::Unit;
+use crate::terminal::Unit;
 use crate::view::View;
 
 /// How far back trends look, by turns.

@@ -1,14 +1,14 @@
 //! Chooses the record of a profile that describes a moment.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
+use nmt_model::figures::sum;
 use nmt_model::profile::Pc;
 use nmt_model::recording::{Profile, Sample, Stacks};
 
 use super::version_1;
-use crate::view::moment::Moment;
-use crate::view::{View, details};
+use crate::view::{Moment, View, details};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Want {
@@ -63,19 +63,20 @@ fn highest<'a>(records: impl Iterator<Item = &'a Stacks> + Clone) -> Option<&'a 
 /// Whether the sites of `brief` hold about as much in `whole`, and so do all the others together.
 fn is_like(whole: &Stacks, brief: &Stacks) -> bool {
     const OTHERS: &[Pc] = &[Pc::NO_ROOM];
-    let listed = totals(brief.samples.sites.iter().map(|site| (&site.stack[..], site.live.bytes)));
-    let whole = totals(whole.samples.sites.iter().map(|site| {
-        (if listed.contains_key(&site.stack[..]) { &site.stack } else { OTHERS }, site.live.bytes)
-    }));
-    let in_use = sum(listed.values().copied());
-    difference(listed, whole) <= details::tolerance(in_use)
+    let listed = || brief.samples.sites.iter().map(|site| (&site.stack[..], site.live.bytes));
+    let stacks = HashSet::<_>::from_iter(listed().map(|(stack, _)| stack));
+    let whole = whole.samples.sites.iter().map(|site| {
+        (if stacks.contains(&site.stack[..]) { &site.stack } else { OTHERS }, site.live.bytes)
+    });
+    difference(listed(), whole) <= details::tolerance(sum(listed().map(|(_, bytes)| bytes)))
 }
 
 /// The first release took profiles rarely. They are compared tag by tag, so that a spike is not taken
 /// for another of the same size.
 fn likest<'a>(sample: &Sample, profiles: &'a [Profile]) -> Option<&'a Profile> {
     let live = || sample.sampled_tags().map(|(tag, bytes)| (tag.to_owned(), bytes));
-    let mismatch = |it: &Profile| difference(totals(version_1::in_use_by_tag(&it.pprof)), live());
+    let mismatch =
+        |it: &Profile| difference(version_1::in_use_by_tag(&it.pprof).into_iter(), live());
     details::best(
         profiles,
         sample.live_bytes(|_| true),
@@ -84,26 +85,13 @@ fn likest<'a>(sample: &Sample, profiles: &'a [Profile]) -> Option<&'a Profile> {
     )
 }
 
-fn totals<K: Eq + Hash>(rows: impl IntoIterator<Item = (K, u64)>) -> HashMap<K, u64> {
-    let mut totals = HashMap::<K, u64>::new();
-    for (key, bytes) in rows {
-        let total = totals.entry(key).or_default();
-        *total = total.saturating_add(bytes);
-    }
-    totals
-}
-
+/// By how much the sums for each key differ, in all.
 fn difference<K: Eq + Hash>(
-    mut one: HashMap<K, u64>,
-    other: impl IntoIterator<Item = (K, u64)>,
+    one: impl Iterator<Item = (K, u64)>,
+    other: impl Iterator<Item = (K, u64)>,
 ) -> u64 {
-    for (key, bytes) in other {
-        let excess = one.entry(key).or_default();
-        *excess = excess.abs_diff(bytes);
-    }
-    sum(one.into_values())
-}
-
-pub(super) fn sum(bytes: impl Iterator<Item = u64>) -> u64 {
-    bytes.fold(0, u64::saturating_add)
+    let mut excess = HashMap::<K, i128>::new();
+    one.for_each(|(key, bytes)| *excess.entry(key).or_default() += i128::from(bytes));
+    other.for_each(|(key, bytes)| *excess.entry(key).or_default() -= i128::from(bytes));
+    sum(excess.into_values().map(|it| it.abs().try_into().unwrap_or(u64::MAX)))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use nmt_system::names::Search;
 use walkdir::WalkDir;
 
-use crate::terminal::problem::Problem;
+use crate::terminal::Problem;
 
 /// Each is opened, so a folder such as `/` is refused.
 const MAX_FILES: usize = 200_000;

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use nmt_model::figures::sum;
 use nmt_model::profile::export::pprof::{self, Opening};
 use nmt_model::profile::symbols::Symbols;
 use nmt_model::profile::{Samples, Site};
@@ -20,8 +21,7 @@ use nmt_system::names::{Namer, Search};
 use nmt_system::procfs::Process;
 
 use super::{State, View};
-use crate::terminal::problem::{Problem, note};
-use crate::terminal::text::{Unit, elapsed};
+use crate::terminal::{Problem, Unit, elapsed, note};
 use choice::Record;
 pub(crate) use choice::Want;
 
@@ -43,7 +43,7 @@ pub(crate) struct Named {
 
 impl Named {
     pub fn in_use(&self) -> u64 {
-        choice::sum(self.samples.sites.iter().map(|site| site.live.bytes))
+        sum(self.samples.sites.iter().map(|site| site.live.bytes))
     }
 
     /// Says how far it is from the view's sample, in time and in bytes.
