@@ -1,6 +1,6 @@
 //! Ending the process when nmt cannot go on.
 
-use super::text::Line;
+use nmt_model::text::Line;
 use std::fmt;
 
 /// Writes `nmt: <message>` to stderr and aborts.

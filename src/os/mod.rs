@@ -1,7 +1,7 @@
 //! The platform: system calls, the thread-exit hook, atomics and the lock. Nothing here allocates.
 //!
-//! The tracker, `vm` and the heap reach the system only through this layer. The readers and tools
-//! that are particular to Linux, such as `resident`, make their own calls.
+//! The tracker, `vm` and the heap reach the system only through this layer. The layers above them
+//! make their own calls where they are particular to Linux, as `resident` is.
 //!
 //! # The contract of a back end
 //!
@@ -33,9 +33,7 @@ mod fatal;
 mod fork;
 mod interruption;
 mod processor;
-mod text;
 mod types;
-pub(crate) mod units;
 
 #[cfg(not(loom))]
 mod lock;
@@ -74,8 +72,8 @@ pub(crate) use extent::Extent;
 pub(crate) use fatal::die;
 pub(crate) use fork::{ForkLock, holding};
 pub(crate) use interruption::{Critical, allowing_allocation, is_interrupted, set_impatient};
+pub(crate) use nmt_model::text::Line;
 pub(crate) use processor::{prefetch, prefetch_last, rarely, scaled_and_one, shifted};
-pub(crate) use text::Line;
 pub use types::Protection;
 pub(crate) use types::{Errno, ForkHandler};
 

@@ -24,7 +24,7 @@ pub enum Protection {
     ReadWriteExecute,
 }
 
-/// One module's part in a `fork`. `tools/fork` lists them all, in their order.
+/// One module's part in a `fork`. `process/fork` lists them all, in their order.
 pub(crate) struct ForkHandler {
     /// Takes the module's locks, and keeps them.
     pub prepare: fn(),

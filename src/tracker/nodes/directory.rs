@@ -5,9 +5,10 @@
 //! *weight*: how much still carries the id. Each free that passes through lowers it, and only at zero
 //! is the id used again. So a block is never counted for an unrelated tag.
 
+use nmt_model::figures::Counts;
+use nmt_model::figures::TagId;
+
 use super::builtin;
-use super::counts::Counts;
-use super::id::TagId;
 use super::node::Node;
 use super::slots::{FREE, slot};
 use super::stripe::{self, LockedNode};

@@ -4,7 +4,8 @@
 //! that has since gone to other ids. That is safe, because all ids that can map to one slot have the
 //! same stripe, so the reader still holds the right lock.
 
-use super::id::TagId;
+use nmt_model::figures::TagId;
+
 use super::node::Node;
 use super::stripe::STRIPES;
 use crate::os::{Link, Lock, Solo};
