@@ -118,7 +118,7 @@ mod govern;
 #[cfg(feature = "monitor")]
 pub mod sampler;
 
-#[cfg(feature = "monitor")]
+#[cfg(all(feature = "monitor", target_os = "linux"))]
 mod env;
 
 mod process;

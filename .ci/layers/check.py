@@ -18,8 +18,6 @@ CRATES = {
 }
 ONLY_THROUGH_OS = {"tracker", "vm", "heap"}
 SYSTEM_CRATES = {"libc", "rustix", "nmt_system"}
-# It only converts that crate's error.
-NO_CALL = ("nmt_system", "Error")
 # A forked child can inherit these half-run, and would wait for ever.
 RUN_ONCE = {"Once", "OnceLock", "LazyLock"}
 # Their cells are filled only with `set`, by one thread at a time, and a child waits for none.
@@ -137,7 +135,7 @@ def problems(src, layers):
         if file == lib:
             continue
         where, route = f"{file}: {'::'.join(path)}", source.follow(module, path)
-        if path[0] in SYSTEM_CRATES and path[:2] != NO_CALL and layer_of(file) in ONLY_THROUGH_OS:
+        if path[0] in SYSTEM_CRATES  and layer_of(file) in ONLY_THROUGH_OS:
             yield f"{where} reaches the system, which {layer_of(file)} does only through os"
         if "sync" in path and RUN_ONCE & set(path) and str(file) not in SET_BY_ONE:
             yield f"{where} can be inherited half-run by a forked child"

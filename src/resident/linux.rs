@@ -12,12 +12,12 @@ use nmt_system::resident::Division;
 use super::loader::loaded_segments;
 use crate::background::is_filtered;
 use crate::report::report;
-use crate::{Error, Tag, heap, vm};
+use crate::{Tag, heap, vm};
 
 /// The room that the survey needs to take the blocks of any one span.
 const SURVEY_BATCH: usize = 8192;
 
-pub(super) fn measure() -> Result<Resident, Error> {
+pub(super) fn measure() -> std::io::Result<Resident> {
     Ok(Division::new(Process::Own, known, is_filtered)?.into_table(|| report().0))
 }
 

@@ -43,11 +43,11 @@ use crate::report::report;
 pub fn resident() -> Result<Resident, Error> {
     #[cfg(all(target_os = "linux", not(nmt_portable)))]
     return as_reader(|| {
-        let table = linux::measure()?;
+        let table = linux::measure().map_err(Error::unreadable)?;
         Ok(Resident { cgroup: table.cgroup.clone().map(Cgroup::new), table })
     });
     #[cfg(not(all(target_os = "linux", not(nmt_portable))))]
-    Err(nmt_system::procfs::needs_linux("resident memory").into())
+    Err(Error::unreadable(nmt_system::procfs::needs_linux("resident memory")))
 }
 
 /// Returns the process's resident set size, at the cost of reading one small file.
@@ -59,7 +59,7 @@ pub fn resident() -> Result<Resident, Error> {
 ///
 /// If the system is not Linux, or `/proc` is missing.
 pub fn rss_bytes() -> Result<u64, Error> {
-    Ok(rss::rss_of(Process::Own)?)
+    rss::rss_of(Process::Own).map_err(Error::unreadable)
 }
 
 /// One table whose rows add up to the process's resident set size. Print it with `{}`.
@@ -176,7 +176,7 @@ impl Cgroup {
     ///
     /// If the system is not Linux, `/proc` is missing, or a file is unreadable or malformed.
     pub fn read() -> Result<Option<Cgroup>, Error> {
-        Ok(cgroup::of(Process::Own)?.map(Cgroup::new))
+        Ok(cgroup::of(Process::Own).map_err(Error::unreadable)?.map(Cgroup::new))
     }
 
     /// Does what [`read`](Cgroup::read) does, on a copy of `proc/self/{mountinfo,cgroup}` and the
@@ -186,7 +186,7 @@ impl Cgroup {
     ///
     /// If `proc/self/mountinfo` is missing, or a file is unreadable or malformed.
     pub fn read_under(root: impl AsRef<Path>) -> Result<Option<Cgroup>, Error> {
-        Ok(cgroup::under(root.as_ref())?.map(Cgroup::new))
+        Ok(cgroup::under(root.as_ref()).map_err(Error::unreadable)?.map(Cgroup::new))
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use nmt_model::recording::codec::{self, fit};
 use nmt_model::recording::frame::{Kind, Record};
-use nmt_model::recording::history;
+use nmt_model::recording::retention;
 
 use super::cgroup::Follower;
 use super::control::{Control, Wake};
@@ -175,7 +175,7 @@ impl Worker {
         if let Some(tape) = &mut self.tape {
             tape.write(&fit(count, tape.largest_record(), &encode));
         }
-        self.control.0.remember(fit(count, history::largest_record(self.history_bytes), &encode));
+        self.control.0.remember(fit(count, retention::largest_record(self.history_bytes), &encode));
     }
 }
 

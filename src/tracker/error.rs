@@ -88,6 +88,15 @@ impl Error {
         Error { kind: ErrorKind::Os, cause: Cause::Io(what.into(), source) }
     }
 
+    /// The kernel could not be asked, and `cause` has the whole message.
+    pub(crate) fn unreadable(cause: io::Error) -> Error {
+        let is_unsupported = cause.kind() == io::ErrorKind::Unsupported;
+        Error::new(
+            if is_unsupported { ErrorKind::Unsupported } else { ErrorKind::Os },
+            cause.to_string(),
+        )
+    }
+
     pub(crate) fn refused(what: &'static str, errno: Errno) -> Error {
         Refusal::set_latest(None);
         if errno == Errno::NO_MEMORY && !cfg!(unix) {
@@ -112,13 +121,3 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
-
-#[doc(hidden)]
-impl From<nmt_system::Error> for Error {
-    fn from(error: nmt_system::Error) -> Error {
-        match error {
-            nmt_system::Error::Unsupported(message) => Error::new(ErrorKind::Unsupported, message),
-            nmt_system::Error::Unreadable(message) => Error::new(ErrorKind::Os, message),
-        }
-    }
-}

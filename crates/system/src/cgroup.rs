@@ -1,12 +1,12 @@
 //! The memory cgroup of the process: what the kernel charges it, and where it draws the line.
 
+use std::io::Error;
 use std::path::Path;
 
 use nmt_model::resident::Cgroup;
 use nmt_model::resident::cgroup::{self as parse, CgroupVersion};
 use nmt_model::text::path_of;
 
-use crate::Error;
 use crate::procfs::{self, Process};
 
 /// The kernel names any process's cgroup as the asking one sees it, so this one's mounts apply.

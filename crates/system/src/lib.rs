@@ -16,4 +16,4 @@ pub mod recorder;
 pub mod resident;
 pub mod rss;
 
-pub use procfs::{Error, page_size};
+pub use procfs::page_size;

@@ -1,24 +1,10 @@
 //! Reads the kernel's files in `/proc` and the cgroup tree, with errors that name the file and the cause.
 
-use std::io::Read;
+use std::io::{Error, Read};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use super::held::Held;
-
-/// Why the kernel could not be asked. Each has the whole message.
-#[derive(Debug)]
-pub enum Error {
-    Unsupported(String),
-    Unreadable(String),
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Error::Unsupported(message) | Error::Unreadable(message)) = self;
-        f.write_str(message)
-    }
-}
 
 /// The unit of the kernel's counts of pages.
 pub fn page_size() -> usize {
@@ -39,7 +25,7 @@ pub fn require_linux(what: &str) -> Result<(), Error> {
 }
 
 pub fn needs_linux(what: &str) -> Error {
-    Error::Unsupported(format!("reading {what} needs Linux"))
+    Error::new(io::ErrorKind::Unsupported, format!("reading {what} needs Linux"))
 }
 
 /// The process that a reader asks the kernel about.
@@ -136,7 +122,7 @@ pub fn unreadable(path: &Path, cause: io::Error) -> Error {
         io::ErrorKind::NotFound if in_proc => " (is /proc mounted?)",
         _ => "",
     };
-    Error::Unreadable(format!("cannot read {}{hint}: {cause}", path.display()))
+    Error::other(format!("cannot read {}{hint}: {cause}", path.display()))
 }
 
 pub fn not_a_number(path: &Path, text: &[u8]) -> Error {

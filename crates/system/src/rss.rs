@@ -1,5 +1,6 @@
 //! The kernel's running count of the process's resident memory.
 
+use std::io::Error;
 use std::time::Duration;
 
 use nmt_model::recording::Sample;
@@ -7,7 +8,6 @@ use nmt_model::report::Report;
 use nmt_model::resident::Cgroup;
 use nmt_model::resident::cgroup::number;
 
-use crate::Error;
 use crate::procfs::{self, Process};
 
 pub fn rss_of(process: Process) -> Result<u64, Error> {

@@ -18,7 +18,7 @@ pub(crate) fn code() -> Result<Code, Error> {
     let (path, program) =
         (procfs::own("maps"), fs::read_link(procfs::own("exe")).unwrap_or_default());
     let listed = Held::open(&path).and_then(|maps| smaps::parse(BufReader::new(maps)));
-    let listed = listed.map_err(|cause| procfs::unreadable(&path, cause))?;
+    let listed = listed.map_err(|cause| Error::unreadable(procfs::unreadable(&path, cause)))?;
     let mappings = mappings::code_among(
         &listed,
         program.as_os_str().as_encoded_bytes(),

@@ -14,7 +14,6 @@ mod record;
 mod summary;
 mod top;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -41,18 +40,15 @@ pub fn main() -> ExitCode {
 fn run(args: Args) -> Result<(), Problem> {
     let open = |target| Source::open(target, args.reading, &args.symbols);
     let specimen = |target| Specimen::open(target, args.reading);
+    let process = |pid: u32| Specimen::open(pid.to_string().as_ref(), args.reading);
     match &args.command {
         Command::Ps { form } => output::print(&ps::render(form)?),
         Command::Map { source, form } => output::print(&map::render(&specimen(source)?, form)?),
         Command::Metrics { source, resident } => {
             output::print(&metrics::render(&specimen(source)?, *resident)?)
         }
-        Command::Record(options) => {
-            record::run(&specimen(&PathBuf::from(options.pid.to_string()))?, options)
-        }
-        Command::Profile(options) => {
-            profile::run(&specimen(&PathBuf::from(options.pid.to_string()))?, options)
-        }
+        Command::Record(options) => record::run(&process(options.pid)?, options),
+        Command::Profile(options) => profile::run(&process(options.pid)?, options),
         Command::Summary { source, at, style } => {
             let source = open(source)?;
             let view = source.view(*at)?;

@@ -38,8 +38,8 @@ impl Cause {
     }
 }
 
-impl From<nmt_system::Error> for Problem {
-    fn from(error: nmt_system::Error) -> Problem {
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Problem {
         Problem::new(error.to_string(), "If the process still runs, try again.")
     }
 }

@@ -3,9 +3,7 @@
 use super::codec::decode_into;
 use super::frame::{HEAD_LEN, Record};
 use super::model::Recording;
-use super::retention;
-
-pub use retention::largest_record;
+use super::retention::{self, largest_record};
 
 #[derive(Clone, Debug)]
 pub struct History {

@@ -22,9 +22,11 @@ mod stamp;
 mod writer;
 
 #[cfg(target_os = "linux")]
-pub use folder::is_being_written;
-#[cfg(target_os = "linux")]
-pub use {sink::close_in_child, sink::write_failure, sink::write_last, writer::Writer};
+pub use {
+    folder::is_being_written,
+    sink::{close_in_child, write_failure, write_last},
+    writer::Writer,
+};
 
 #[cfg(not(target_os = "linux"))]
 mod unsupported;

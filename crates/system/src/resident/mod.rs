@@ -17,7 +17,7 @@ mod split;
 mod stacks;
 
 use std::borrow::Borrow;
-use std::io::BufReader;
+use std::io::{BufReader, Error};
 
 use nmt_model::report::Report;
 use nmt_model::resident::Resident;
@@ -26,9 +26,9 @@ use nmt_model::resident::claims::Piece;
 use nmt_model::resident::smaps::{self, Mapping};
 
 use self::page_reader::PageReader;
+use crate::cgroup;
 use crate::held::Held;
 use crate::procfs::{self, Process};
-use crate::{Error, cgroup};
 
 /// A process's mappings, with all claims to them.
 pub struct Division {

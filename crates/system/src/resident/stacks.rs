@@ -12,6 +12,7 @@
 //! `MADV_GUARD_INSTALL`. Those split no mapping, so one mapping may hold many stacks.
 
 use std::ffi::c_int;
+use std::io::Error;
 use std::ops::Range;
 
 use nmt_model::resident::Owner;
@@ -20,7 +21,6 @@ use nmt_model::resident::smaps::Mapping;
 
 use super::libc_calls;
 use super::page_reader::PageReader;
-use crate::Error;
 use crate::held::Held;
 use crate::procfs::{self, Process};
 

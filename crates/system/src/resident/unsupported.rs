@@ -1,10 +1,11 @@
 //! Where the kernel cannot be asked about pages.
 
+use std::io::Error;
+
 use nmt_model::report::Report;
 use nmt_model::resident::Resident;
 use nmt_model::resident::areas::{Area, Known};
 
-use crate::Error;
 use crate::procfs::{Process, needs_linux};
 
 pub enum Division {}
