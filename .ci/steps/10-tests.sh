@@ -4,6 +4,8 @@
 set -euo pipefail
 
 cargo test --workspace
+# With nmt among the packages, this shares the next line's build.
+cargo test --all-features --lib --package=nmt{,-model,-system,-cli}
 # The sweep of failing system calls has run above, and the forks run again in 85-faults.sh.
 cargo test --all-features -- --skip syscalls:: --skip forks::
 # `malloc` leaves these out of the run above.
