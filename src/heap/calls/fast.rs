@@ -11,7 +11,7 @@ use super::request::Request;
 use super::{SHORTCUTS, general, hardened, medium};
 use crate::heap::spans::{Class, Home, Live, Small};
 use crate::heap::threads::{Thread, thread};
-use crate::os::{self, Extent};
+use crate::os::Extent;
 use std::alloc::Layout;
 
 /// Returns null if there is no memory.
@@ -82,8 +82,7 @@ extern "C" fn check_and_free<C>(block: Live, align: usize) {
 extern "C" fn free_for<C>(block: Live) {
     let (thread, mark) = (thread(), block.mark());
     let Some(class) = Class::likely_for(block.size()) else {
-        os::rarely();
-        return free_anothers::<C>(block, mark.split());
+        return free_as_marked::<C>(block);
     };
     let home = mark.assuming(class);
     if !thread.account.get().owns(home) {
@@ -97,6 +96,18 @@ extern "C" fn free_for<C>(block: Live) {
 #[inline(never)]
 extern "C" fn free_anothers<C>(block: Live, home: Home) {
     let thread = thread();
+    match thread.heap.get().free_at_hand(block, home, &thread.may_free) {
+        Ok(()) => {}
+        Err(block) if home.has_wrong_class() => free_as_marked::<C>(block),
+        Err(block) => medium::free(block),
+    }
+}
+
+/// For a block whose size does not tell its class, as with a large alignment.
+#[cold]
+#[inline(never)]
+extern "C" fn free_as_marked<C>(block: Live) {
+    let (thread, home) = (thread(), block.mark().split());
     if let Err(block) = thread.heap.get().free_at_hand(block, home, &thread.may_free) {
         medium::free(block);
     }

@@ -147,7 +147,7 @@ impl Admitted {
         Some(Admitted { call, claim, node, order, mean, old })
     }
 
-    /// Places a new block. If the system refuses, only a shrinking block does not insist.
+    /// Places a new block. If the system refuses, it makes room and tries again, unless the block shrinks.
     #[inline(always)]
     fn place(&self) -> Option<Live> {
         let (size, mut relieved) = (self.order.layout.size(), false);

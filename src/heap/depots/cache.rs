@@ -9,7 +9,7 @@ const PROCESS_BYTES: usize = 16 << 20;
 const MAX_RUN: usize = 1 << 20;
 const PLACES: usize = PROCESS_BYTES / 4 / SLICE;
 
-/// The runs are wholly committed, and the latest comes last.
+/// The runs are wholly committed. The later ones tend to come last.
 pub(super) struct RunCache {
     runs: [Run; PLACES],
     count: usize,

@@ -8,6 +8,10 @@
 //! taker first raises the floor out of reach, and after a heavy barrier looks at the top. So for each block,
 //! either the taker sees that it is gone or the owner sees that it must not have it. A push needs no
 //! such care, since it writes above all that the taker has seen.
+//!
+//! A signal handler that calls `exit` may pop at any moment. So a block leaves the slots between the floor
+//! and the top before it is given away, and is written to them before they reach it. The compiler fences
+//! here pair with such a handler.
 
 #![allow(unsafe_code)]
 
@@ -17,6 +21,7 @@ use crate::os::{self, Solo};
 use crate::tracker::{Slab, Zeroable};
 use std::cell::UnsafeCell;
 use std::ops::Range;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 pub(super) static BINS: Slab<Bins> = Slab::new();
 
@@ -30,7 +35,8 @@ static PLACES: PerClass<Range<usize>> = PerClass(places());
 const SLOTS: usize = places()[Class::COUNT - 1].end;
 
 const fn places() -> [Range<usize>; Class::COUNT] {
-    // The first slot is left out, so that no top wraps if a signal handler pops within a pop.
+    // A pop lowers the top before it looks, and a signal handler's pop may lower it again. The first slot
+    // is left out so that no top goes below zero.
     let (mut places, mut number, mut end) = ([const { 0..0 }; Class::COUNT], 0, 1);
     while number < Class::COUNT {
         let wanted = BYTES / Class::size_of_number(number);
@@ -41,14 +47,14 @@ const fn places() -> [Range<usize>; Class::COUNT] {
         } else {
             wanted
         };
-        // A pop looks one slot ahead, and a signal may leave one half done. Both reach below the bin.
+        // A pop reads the slot below the block that it takes, so each bin has an unused one below it.
         places[number] = end + 1..end + 1 + capacity;
         (end, number) = (places[number].end, number + 1);
     }
     places
 }
 
-/// Added to a floor while another thread takes the blocks.
+/// Added to a floor while the blocks are being taken out.
 const RAISED: usize = 1 << 31;
 /// A bin's trend rises to this with each refill, which then takes twice as many blocks as the last.
 const GROWING: u8 = 4;
@@ -61,7 +67,8 @@ pub(super) struct Bins {
     /// Only the heap's thread writes these three.
     tops: PerClass<Solo<usize>>,
     ceilings: PerClass<Solo<usize>>,
-    /// A copy of the address below the top, which a pop so has one load sooner.
+    /// Usually the address in the slot below the top. A pop only checks it against that slot, so the
+    /// processor can go on with the block while it still waits for the top.
     latest: PerClass<Solo<usize>>,
     /// Whoever holds the heap writes these two.
     floors: PerClass<Solo<usize>>,
@@ -139,7 +146,13 @@ impl Bins {
             self.tops[class].release(self.tops[class].get().wrapping_add(1));
             return None;
         }
-        let block = self.latest[class].get();
+        let mut block = self.latest[class].get();
+        // SAFETY: the slot is within the bin, and only this thread writes it.
+        if block != unsafe { self.slot(top).read() } {
+            os::rarely();
+            // SAFETY: the same. With a plain read, the compiler would always take the slot's copy.
+            block = unsafe { self.slot(top).read_volatile() };
+        }
         // SAFETY: the top is within the bin, and the bins are this thread's heap's.
         let next = unsafe { self.note_latest(class, top) };
         // The next block is often cold, or in another core's cache.
@@ -204,19 +217,23 @@ impl Bins {
             self.trends[class].get()
         };
         let len = (place.len() >> (GROWING - trend)).min(most).max(1);
+        self.tops[class].set(place.start);
+        compiler_fence(SeqCst);
+        self.floors[class].set(place.start);
         // SAFETY: the slots are within the bin, and no other thread reads them while the heap is held.
         let batch = fill(unsafe { std::slice::from_raw_parts_mut(self.slot(place.start), len) });
         let top = place.start + batch.count.min(len);
         self.trends[class].set(GROWING.min(trend + 1));
         self.ceilings[class].set(place.end);
-        self.floors[class].set(place.start);
+        compiler_fence(SeqCst);
         self.tops[class].set(top);
         // SAFETY: the bins are this thread's heap's, and the top is within the bin or at its end.
         unsafe { self.note_latest(class, top) };
         batch
     }
 
-    /// Makes room in a full bin. `give` gets the older half of its blocks, or all after a flush.
+    /// Makes room in a full bin. `give` gets the older half of its blocks, or all of them if the bin has
+    /// not been refilled since it was last flushed.
     ///
     /// # Safety
     /// The bins are this thread's heap's, which it holds.
@@ -229,6 +246,8 @@ impl Bins {
         } else {
             (top - floor).min(place.len() / 2)
         };
+        self.floors[class].set(floor | RAISED);
+        compiler_fence(SeqCst);
         // SAFETY: the slots from the floor to the top have the bin's blocks, and no other thread reads
         // them while the heap is held. Those that are given away are forgotten below.
         let result = unsafe {
@@ -237,8 +256,9 @@ impl Bins {
             result
         };
         self.trends[class].set(DRAINING);
-        self.floors[class].set(place.start);
         self.tops[class].set(place.start + kept);
+        compiler_fence(SeqCst);
+        self.floors[class].set(place.start);
         result
     }
 
@@ -257,8 +277,7 @@ impl Bins {
         let block =
             (!self.is_empty(class)).then(|| unsafe { self.blocks(top - 1..top) }).filter(picks)?;
         self.tops[class].set(top - 1);
-        // SAFETY: the bins are this thread's heap's, and the bin had a block there.
-        unsafe { self.note_latest(class, top - 1) };
+        compiler_fence(SeqCst);
         Some(give(block))
     }
 
@@ -290,12 +309,13 @@ impl Bins {
         for class in Class::all() {
             // Pairs with the stores in `push` and `pop`.
             let (floor, top) = (self.floors[class].get() & !RAISED, self.tops[class].acquire());
+            self.floors[class].set(floor.max(top));
+            compiler_fence(SeqCst);
             if top > floor {
                 // SAFETY: the owner gets none of these from now on, and writes only above them.
                 give(class, unsafe { self.blocks(floor..top) });
             }
             self.trends[class].set(0);
-            self.floors[class].set(floor.max(top));
         }
     }
 }

@@ -28,8 +28,8 @@ pub(crate) struct Heap {
     /// Which of `dedicated` is checked next.
     pub(super) hand: Solo<u8>,
     pub(super) active_count: Solo<u32>,
-    /// Zero while it has no thread. Else it is one more than the forks that had led to this process
-    /// when the thread was last seen in it.
+    /// Zero while it has no thread. Else it is `generation() + 1`, so that after a fork the heaps
+    /// of the parent's other threads have none.
     pub(super) tenure: AtomicU64,
     /// The epoch of its thread's latest slow call, and that in which its bins were last emptied.
     pub(super) called_in: Solo<u32>,

@@ -42,7 +42,7 @@ pub(super) enum Holder {
     /// A sweeper, while the heap's thread may be on one.
     Intruder,
     /// A sweeper, while the heap has no thread.
-    Heir,
+    Caretaker,
 }
 
 /// No other thread holds this heap.
@@ -78,7 +78,7 @@ impl Held {
         // A write, so that it pairs with `move_in`: either that thread sees the flag, or this one sees
         // that there is a thread. It also pairs with `move_out`.
         let has_thread = heap.tenure.fetch_add(0, AcqRel) == generation() + 1;
-        let holder = if has_thread { Holder::Intruder } else { Holder::Heir };
+        let holder = if has_thread { Holder::Intruder } else { Holder::Caretaker };
         let held = Held { heap, holder, _critical: Critical::begin() };
         // In the child of a fork, a thread that is gone may have left its heap busy for good. The load
         // pairs with the end of the owner's hold.
@@ -102,7 +102,7 @@ impl Drop for Held {
         // Each pairs with the load of that flag by the other side.
         match self.holder {
             Holder::Owner => self.heap.busy.release(0),
-            Holder::Intruder | Holder::Heir => self.heap.seized.release(0),
+            Holder::Intruder | Holder::Caretaker => self.heap.seized.release(0),
         }
     }
 }

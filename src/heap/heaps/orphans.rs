@@ -12,6 +12,7 @@ pub(super) struct Orphans {
     /// The closed tag whose blocks were freed last. While `weight` is owed, no other tag gets its id.
     tag: Solo<u32>,
     heir: Solo<u32>,
+    /// The bytes and blocks that were freed, added up, as the id's slot counts what still carries it.
     weight: Solo<u64>,
 }
 

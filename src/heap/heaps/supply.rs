@@ -14,7 +14,8 @@ use crate::tracker::{Counts, MAX_LAG, TagId, tags};
 /// A lasting tag that holds this much gets dedicated spans. Their spare room is then small beside it,
 /// and its pages go back when its blocks do, whatever other tags keep.
 const LARGE_TAG: u64 = 16 << 20;
-/// So does one under which alone a thread has allocated about as much in tiny blocks. That saves the labels.
+/// A tag also gets them on a thread that has allocated about as much in tiny blocks, under no other tag.
+/// That saves the labels.
 const LONG_STREAK: u8 = (LARGE_TAG / MAX_LAG) as u8;
 
 /// Whether the account's new blocks belong in dedicated spans.
@@ -29,7 +30,7 @@ fn deserves_spans(account: &Account) -> bool {
         && (tag == TagId::UNTAGGED || !tag.is_transient() && !tag.is_nmt() && is_large())
 }
 
-/// Moves committed bytes of `nmt/heap` to the tag of dedicated spans, or if they wrap, back.
+/// Moves committed bytes of `nmt/heap` to the tag of dedicated spans. A negated amount moves them back.
 pub(super) fn lend_directly(tenant: Tenant, bytes: usize) {
     if let Tenant::Tag(tag) = tenant
         && bytes != 0
@@ -136,7 +137,8 @@ impl Held {
         self.insist_on_owner();
         // SAFETY: the heap's thread holds it.
         let moved = unsafe { bins.flush(class, depots::give_back) };
-        // Blocks that are freed at random are at last each the only one of their span, and would pin it.
+        // A flush that ends several spans shows that a large structure is being freed at random. Each
+        // block that stayed in the bin would then keep a span of its own from ending.
         if moved.lost > 3 * class.span_len() {
             bins.narrow(class);
         }

@@ -54,7 +54,7 @@ pub(crate) fn step(
     if has_blocks {
         held.empty_bins();
     }
-    if held.holder == Holder::Heir {
+    if held.holder == Holder::Caretaker {
         held.deactivate_all(None);
         held.end_own_bins_of_all();
     } else {
@@ -64,7 +64,7 @@ pub(crate) fn step(
     if has_accounts_to_end(&held) {
         return Progress::More;
     }
-    if held.holder == Holder::Heir && held.directory.is_empty() {
+    if held.holder == Holder::Caretaker && held.directory.is_empty() {
         held.end_shared_bins();
     }
     Progress::Done

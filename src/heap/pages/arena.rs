@@ -198,7 +198,7 @@ impl Arena {
     }
 
     /// Takes free pages into use, once they are committed. With an opening, the run also has the rest of
-    /// those granules. Outside the extent that is returned too, the pages that were asked for hold zeroes.
+    /// those granules. The second result is the part of `extent` that may hold something other than zeroes.
     #[inline(never)]
     pub(super) fn take(&mut self, extent: Extent, opening: Option<Opening>) -> (Run, Extent) {
         let taken = opening.map_or(extent, |it| extent.hull(it.open));

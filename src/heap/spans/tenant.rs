@@ -118,7 +118,13 @@ impl Home {
             .then_some(if bits & CLASSES == 0 { Lifetime::Lasting } else { Lifetime::Transient })
     }
 
-    /// The tag of a dedicated span. For any other slice it is one that never allocates.
+    /// Whether the class that was assumed is not the span's.
+    #[inline(always)]
+    pub(crate) fn has_wrong_class(self) -> bool {
+        !self.tenant.0.is_multiple_of(CLASSES)
+    }
+
+    /// The only tag whose account may own the bin. The caller checks that it does.
     #[inline(always)]
     pub(crate) fn tag(self) -> TagId {
         TagId::from_bits(self.tenant.0 / CLASSES)

@@ -4,7 +4,7 @@
 //! to date, so that the owner's own searches can pass over whole subtrees. No change recurses, since
 //! an allocation makes them on its caller's stack.
 
-use crate::os::Extent;
+use crate::os::{self, Extent};
 use std::cmp::Ordering;
 
 /// What the owner of a tree wants to know of each subtree.
@@ -131,7 +131,10 @@ pub(crate) fn update<T, S: Summary, R>(
 
 /// Adds a node that has no children, and overlaps no other.
 pub(crate) fn insert<T, S: Summary>(tree: &mut Subtree<T, S>, new: &'static mut Node<T, S>) {
-    *tree = Path::open(tree.take(), towards(new.extent.start)).0.close(Some(new));
+    let (path, None) = Path::open(tree.take(), towards(new.extent.start)) else {
+        os::die(format_args!("internal error: two ranges start at one address"));
+    };
+    *tree = path.close(Some(new));
 }
 
 /// Takes out the node that `direction` leads to.

@@ -186,7 +186,7 @@ impl MyAccount {
         // SAFETY: only the heap's thread writes it.
         let label = unsafe { self.label.undisturbed() };
         if label != 0 {
-            // Writing the label takes long enough to hide a jump.
+            // This is common, but a jump costs it little, and the shorter case then needs none.
             os::rarely();
             self.shard.borrow(size);
             // SAFETY: such bins have blocks of shared spans, which for a small class are one slice.
