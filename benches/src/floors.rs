@@ -8,14 +8,21 @@ use crate::options::Options;
 use crate::race::Field;
 use crate::table;
 
-const CONTENDERS: [Contender; 5] =
-    [Nmt, Floor("floor"), Floor("floor-labels"), Floor("floor-runs"), Floor("floor-spans")];
+const CONTENDERS: [Contender; 6] = [
+    Nmt,
+    Floor("floor"),
+    Floor("floor-stacks"),
+    Floor("floor-labels"),
+    Floor("floor-runs"),
+    Floor("floor-spans"),
+];
 
-/// The race's workloads that use small blocks on one thread, which is all that a floor is fit for.
-const WORKLOADS: [&str; 12] = [
+/// The workloads that use small blocks on one thread, which is all that a floor is fit for.
+const WORKLOADS: [&str; 13] = [
     "single",
     "batch-lifo",
     "batch-fifo",
+    "one-size",
     "random",
     "json",
     "json-lines",

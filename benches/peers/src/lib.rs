@@ -15,7 +15,8 @@ const CHUNK: usize = 64 << 10;
 /// Chunks are cut from slabs, since mimalloc pads each block that has their alignment.
 const SLAB: usize = 4 << 20;
 const MAX_SIZE: usize = 1 << 10;
-const CLASSES: usize = MAX_SIZE / STEP + 1;
+/// How many size classes there are.
+pub const CLASSES: usize = MAX_SIZE / STEP + 1;
 const STEP: usize = 16;
 /// A chunk starts with its labels, which are one byte each.
 const LABELS: usize = CHUNK / STEP;
@@ -86,7 +87,9 @@ static RECIPROCALS: [u32; CLASSES] = {
     reciprocals
 };
 
-fn class_of(layout: Layout) -> Option<usize> {
+/// The class of a small block.
+#[inline]
+pub fn class_of(layout: Layout) -> Option<usize> {
     (layout.size() <= MAX_SIZE && layout.align() <= STEP).then(|| layout.size().div_ceil(STEP))
 }
 
