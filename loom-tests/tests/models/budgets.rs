@@ -137,14 +137,18 @@ fn crossing_a_limit_in_both_directions() {
 /// Fails if `budget::replace` goes without its lock.
 #[test]
 fn one_of_two_budgets_stands_whole() {
-    check(3, || {
+    fn model<const SOFT: u64>() {
         let tenant = tag("tenant");
-        let (tight, none) = (Budget::unlimited().hard(1000), Budget::unlimited());
-        race(|| tenant.set_budget(tight), || tenant.set_budget(none));
+        let (soft, hard) = (Budget::unlimited().soft(SOFT), Budget::unlimited().hard(1000));
+        race(|| tenant.set_budget(soft), || tenant.set_budget(hard));
         let refuses = tenant.try_charge(2000).is_err();
         let _forced = tenant.charge(2000);
-        assert_eq!(tenant.over_budget(), refuses);
-    });
+        assert_eq!(tenant.over_budget(), refuses || SOFT < 2000);
+    }
+    // Both budgets have a limit here, and a mix of the two may have none.
+    check(2, model::<1000>);
+    // This soft limit is as good as none.
+    check(3, model::<{ u64::MAX }>);
 }
 
 /// A tag falls back under its limit just as its last handle goes.

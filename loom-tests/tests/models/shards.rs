@@ -44,7 +44,7 @@ fn folding_against_a_reader() {
 /// The worker's shard goes from one request to the next. The first's counts are seen once, and the
 /// second's never among them.
 ///
-/// Fails if `Shard::detach` or `Node::walk_shards` goes without the tag's stripe.
+/// Fails if `Node::walk_shards` lets go of the tag's stripe while it visits a shard.
 #[test]
 fn shard_reuse_against_a_reader() {
     check(3, || {
@@ -66,7 +66,8 @@ fn shard_reuse_against_a_reader() {
 /// A reader lets go of the stripe between shards. One that goes to another tag meanwhile, before its
 /// visit or after it, is counted once.
 ///
-/// Fails if `LockedNode::detach` adds to `missed` always or never, or leaves the walk's `next` as it is.
+/// Fails if `LockedNode::detach` adds to `missed` always or never, or leaves the walk's `next` as it is,
+/// or if `Node::walk_shards` starts without the stripe.
 #[test]
 fn leaving_between_a_readers_batches() {
     fn model<const LEAVER: usize>() {
