@@ -5,10 +5,13 @@ A copy of the source gets all the weakenings, each behind a switch, so that one 
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
+import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
@@ -47,10 +50,19 @@ def table_faults(table):
                 yield f"{name}: {edit['file']} does not have this text once: {edit['text']!r}"
 
 
+def copy_source():
+    """Copies what git would commit. Other builds make and remove files in the tree meanwhile."""
+    shutil.rmtree(COPY, ignore_errors=True)
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(command, cwd=ROOT, text=True).split("\0")[:-1]:
+        (COPY / name).parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy2(ROOT / name, COPY / name)
+
+
 def build(table):
     """Builds the models on the weakened copy, and returns the path of their program."""
-    shutil.rmtree(COPY, ignore_errors=True)
-    shutil.copytree(ROOT, COPY, ignore=shutil.ignore_patterns("target", ".git"))
+    copy_source()
     insertions = defaultdict(list)
     for number, weakening in enumerate(table.values()):
         for edit in weakening["edits"]:
@@ -66,21 +78,32 @@ def build(table):
         (COPY / file).write_text(source)
     with open(COPY / "loom-tests" / "Cargo.toml", "a") as manifest:
         manifest.write('\n[lints.rust.warnings]\nlevel = "allow"\n')
-    command = ["cargo", "test", "-p", "nmt-loom", "--test", "models", "--no-run"]
+    # With `--workspace` the dependencies are those that the README's tests have built. The other setting
+    # gives this build files of its own, so that it does not replace that of the real models.
+    command = ["cargo", "test", "--workspace", "--test", "models", "--no-run"]
+    command += ["--config", "profile.dev.package.nmt-loom.debug=false"]
     command += ["--target-dir", ROOT / "target", "--message-format=json-render-diagnostics"]
     output = subprocess.run(command, cwd=COPY, stdout=subprocess.PIPE, check=True).stdout
     artifacts = map(json.loads, output.splitlines())
-    return next(it["executable"] for it in artifacts if it.get("executable"))
+    return next(it["executable"] for it in artifacts if it.get("executable") and it["target"]["name"] == "models")
 
 
 def run(program, number, model, seconds, **settings):
     """Whether the model fails under the weakening, and what it says."""
     environment = {**os.environ, **settings, "LOOM_WEAKENING": str(number), "RUST_BACKTRACE": "0"}
     command = [program, "--exact", model, "--nocapture"]
-    try:
-        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=seconds)
-    except subprocess.TimeoutExpired:
-        return False, f"no result in {seconds} s"
+
+    def limit():
+        # The limit is on CPU time, so that a busy machine does not change the outcome.
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    # The timeout is only for a model that sleeps for ever.
+    result = subprocess.run(
+        command, env=environment, capture_output=True, text=True, preexec_fn=limit, timeout=20 * seconds
+    )
+    if result.returncode in (-signal.SIGXCPU, -signal.SIGKILL):
+        return False, f"no result in {seconds} s of CPU time"
     if result.returncode == 0:
         return False, "the model passes"
     lines = (line for line in result.stderr.splitlines() if line and "panicked at" not in line)
@@ -92,7 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("filters", nargs="*", help="parts of the names of weakenings or models")
     parser.add_argument("--check", action="store_true", help="only check that the table applies")
-    parser.add_argument("--timeout", type=int, default=120, help="seconds for each model")
+    parser.add_argument("--timeout", type=int, default=30, help="seconds of CPU time for each search")
     options = parser.parse_args()
     table = tomllib.loads((HERE / "weakenings.toml").read_text())
     if faults := list(table_faults(table)):
