@@ -2,6 +2,14 @@
 //!
 //! The tracker keeps its data in a metadata arena of its own. What the heap calls here never
 //! reaches the global allocator. Each part uses only those that are declared before it.
+//!
+//! | Word | Meaning |
+//! |---|---|
+//! | node | The record of an open tag. Transient tags with one name also share a *group* node. |
+//! | slot | What a transient id points at. After the tag closes, the slot forwards to the tag's *heir*: the parent, unless `close_into` named another. |
+//! | near | A hard or fatal limit is near once the gauges are within 128 KiB of it. |
+//! | watch | It lists a tag whose gauges have moved, so that `govern` can keep tags in order of size. |
+//! | slab | Metadata records of one type, whose empty chunks can be purged. |
 
 // What metadata is made of.
 mod cells;

@@ -3,6 +3,9 @@
 //! The fast paths use only the credit, `account`, `heap` and `lease`. To send a thread down the slow paths
 //! (before its first call, after its exit, inside `measure`, or inside `fallible` near a limit), the
 //! last three point at sentinels.
+//!
+//! A tag that gets no account for lack of metadata has a sentinel too, and each allocation tries again.
+//! After its exit hook has run, a thread borrows a heap for each allocation or outermost guard.
 
 #![allow(unsafe_code)]
 

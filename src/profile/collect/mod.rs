@@ -8,7 +8,8 @@
 //! | `hooks` | hears of sampled blocks, regions and requests from the heap | inside the allocator |
 //! | `snapshot`, `code`, `reservations` | copy the store, and say where the code is from | on request |
 //!
-//! There is one lock, around the store. Under it nothing is allocated but metadata memory.
+//! There is one lock, around the store. Under it nothing is allocated but metadata memory. All that
+//! needs the loader is done in a constructor, so starting to sample allocates nothing.
 
 mod code;
 mod heaviest;

@@ -1,4 +1,7 @@
 //! The bootstrap ledger: records that arrive before there is metadata to keep them in.
+//!
+//! It is a static with 64 entries. The first call that needs metadata maps the arena, appends that reserve
+//! and commit, and replays the ledger in order, all under the space lock.
 
 use nmt_model::report::LedgerUse;
 

@@ -1,4 +1,6 @@
 //! The records that the profiler keeps, which another process can also read.
+//!
+//! A *site* is the samples with one stack, one lasting tag and one name of a thread.
 
 pub mod history;
 
