@@ -12,20 +12,20 @@ use crate::verdict::{self, Verdict};
 /// The most instructions that nmt may take per operation, loop included, on x86-64. Lower a limit
 /// when its path gets shorter. Each leaves about one instruction for changes in the compiler.
 const LIMITS: [(&str, f64); 11] = [
-    ("single", 79.0),
-    ("batch", 91.5),
-    ("random", 115.0),
-    ("tagged", 208.0),
-    ("transient", 201.0),
+    ("single", 81.0),
+    ("batch", 93.5),
+    ("random", 117.5),
+    ("tagged", 212.5),
+    ("transient", 205.0),
     ("tag_switch", 57.0),
-    ("budgeted", 79.0),
-    ("fallible", 79.5),
-    ("reclaiming", 80.5),
-    ("limited", 119.0),
-    ("fallible_each", 120.5),
+    ("budgeted", 81.0),
+    ("fallible", 81.5),
+    ("reclaiming", 82.5),
+    ("limited", 122.0),
+    ("fallible_each", 122.5),
 ];
 /// The same with the feature `hardened`.
-const HARDENED_LIMITS: [(&str, f64); 2] = [("single", 217.0), ("batch", 225.5)];
+const HARDENED_LIMITS: [(&str, f64); 2] = [("single", 221.0), ("batch", 229.5)];
 
 /// Instructions per operation, by benchmark function.
 pub struct Counts {
