@@ -180,8 +180,9 @@ impl Ledger {
             Fate::Running => Share::Running(bytes()),
             Fate::Chosen { .. } => Share::Chosen(bytes()),
             Fate::Lingering { .. } => Share::Leaving(bytes()),
-            // A free reaches this tag's gauges before the limit's, and must not seem to stay there.
-            Fate::Ending { .. } => Share::Leaving(bytes().max(share.bytes())),
+            // A free reaches this tag's gauges before the limit's, and must not seem to stay there. The
+            // share may so be gone already, and is no reason to take the limit for met.
+            Fate::Ending { .. } => Share::Chosen(bytes().max(share.bytes())),
             Fate::Stuck => Share::Stuck(bytes()),
         }
     }

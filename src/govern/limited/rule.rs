@@ -17,7 +17,7 @@ pub(super) enum Share {
     None,
     /// Ending the tag's futures would free it.
     Running(u64),
-    /// It counts as gone, unless the choice is taken back.
+    /// It counts as gone when futures are chosen, but not when growth is forgotten.
     Chosen(u64),
     /// It is on its way out, and counts as gone.
     Leaving(u64),
@@ -125,9 +125,11 @@ impl Shares {
         }
     }
 
-    /// Whether the limit is passed by what is not sure to leave.
+    /// Whether the limit is passed by what is not sure to leave. While the figure moves, it takes the
+    /// bound that keeps the last answer, or a free of what was leaving would count twice.
     pub(super) fn is_passed(&self, reading: Reading) -> bool {
-        reading.least.saturating_sub(self.leaving) > reading.limit
+        let figure = if self.growth.is_some() { reading.most } else { reading.least };
+        figure.saturating_sub(self.leaving) > reading.limit
     }
 
     /// The tag whose futures are the next to end, if any must.
