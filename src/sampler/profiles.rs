@@ -33,7 +33,8 @@ pub(super) fn whole(time: Duration, room: u64, mut give: impl FnMut(Record)) {
     }
     let mut samples = Samples::default();
     let profile = fit(MAX_SITES, room, |sites| {
-        samples = Samples::default();
+        // The last try's copy goes first, so that the two do not add up.
+        drop(std::mem::take(&mut samples));
         samples = collect::samples(Some(sites));
         stacks::whole(time, &samples)
     });

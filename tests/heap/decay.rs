@@ -26,7 +26,7 @@ macro_rules! goes_back {
             fn check(reclaim: fn(), slack: usize) {
                 clock::stop();
                 run(|most| {
-                    assert!(heap_committed() > most + slack, "there is nothing to give back");
+                    assert!(heap_committed() > most + slack, "there is nothing to give back: {}", heap_committed());
                     reclaim();
                     assert!(heap_committed() <= most + slack, "{}", nmt::report());
                 });
@@ -81,7 +81,9 @@ goes_back! {
 goes_back! {
     fn the_pages_between_survivors(reclaim) {
         let page = nmt::vm::page_size();
-        let spike = |size| thin(blocks(size, 12 * MIB), MIB / 4 / size + 1);
+        // Survivors must be several pages apart, or nothing lies between them.
+        let gap = (MIB / 4).max(16 * page);
+        let spike = move |size| thin(blocks(size, 48 * gap), gap / size + 1);
         let spikes = || (spike(200), tag("tagged").scope(|| spike(1000)), spike(20 * KIB));
         let mut held = Vec::new();
         while_parked(1, spikes, || {
@@ -125,11 +127,11 @@ fn the_accounts_of_threads_that_have_ended_go_back() {
         clock::stop();
         let tags: Vec<_> = (0..500).map(|index| tag(&format!("many/{index}"))).collect();
         for (round, reclaim) in [(1, nmt::trim as fn()), (2, light_work)] {
-            while_parked(20, || tags.iter().for_each(|it| drop(it.scope(|| Block::new(8)))), || {});
+            while_parked(40, || tags.iter().for_each(|it| drop(it.scope(|| Block::new(8)))), || {});
             let before = committed("nmt/metadata");
             reclaim();
             assert!(committed("nmt/metadata") < before / 4, "{before}\n{}", nmt::report());
-            assert!(tags.iter().all(|it| it.usage().allocations == round * 40));
+            assert!(tags.iter().all(|it| it.usage().allocations == round * 80));
         }
     });
 }
