@@ -28,6 +28,7 @@ pub(crate) enum Purpose {
 }
 
 impl Fresh {
+    #[inline(never)]
     pub(crate) fn map(len: usize, align: usize, purpose: Purpose) -> Result<Fresh, Errno> {
         let (protection, backed, wanted) = match purpose {
             Purpose::Arena { huge_pages } => (Protection::ReadWrite, false, huge_pages),
@@ -57,6 +58,7 @@ impl Fresh {
     }
 
     /// Records the mapping, over any stale record. The caller then owns it.
+    #[inline(always)]
     pub(crate) fn record(
         self,
         tag: TagId,
@@ -84,6 +86,7 @@ impl Drop for Fresh {
 }
 
 /// Records a change to one of the allocator's own mappings that needs no system call.
+#[inline(always)]
 pub(crate) fn note(extent: Extent, change: Change) -> Result<(), Errno> {
     let mut space = SPACE.lock();
     space.prepare(extent, change)?;

@@ -26,6 +26,7 @@ impl Run {
     }
 
     /// Records a mapping of the heap's, which is readable and writable unless it is a region's.
+    #[inline(always)]
     pub(crate) fn record(fresh: Fresh, tag: TagId, origin: Origin) -> Result<Run, Errno> {
         if !fresh.is_writable() {
             os::die(format_args!("internal error: a run must be writable"));

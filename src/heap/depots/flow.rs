@@ -79,11 +79,17 @@ impl Depot {
             gained = refilled;
         } else {
             drop(locked);
-            let taken = pages::take(&order.pages())?;
-            locked = self.lock();
-            locked.open(taken, order.class, order.tenant);
+            locked = self.open_on_new_pages(order)?;
         }
         Ok(Stocked { locked, shelf, gained })
+    }
+
+    #[inline(never)]
+    fn open_on_new_pages(self, order: Order) -> Result<Locked, Errno> {
+        let taken = pages::take(&order.pages())?;
+        let mut locked = self.lock();
+        locked.open(taken, order.class, order.tenant);
+        Ok(locked)
     }
 }
 

@@ -284,6 +284,7 @@ impl Arena {
 
     /// Commits `extent`, and whatever a touch there would bring in with it. Returns how many of those
     /// bytes were not committed before.
+    #[inline(always)]
     pub(super) fn commit(&mut self, extent: Extent) -> Result<usize, Errno> {
         if self.committed_bytes(extent) == extent.len() {
             return Ok(0);

@@ -91,6 +91,7 @@ fn leaves(extent: Extent) -> Range<usize> {
 }
 
 /// The marks and the descriptors of `extent` in one leaf. Both are empty if that does not exist.
+#[inline(never)]
 fn parts(extent: Extent, leaf: usize) -> [Extent; 2] {
     let part = extent.within(Extent::at(leaf * LEAF_SPAN, LEAF_SPAN));
     let (Some(first), slices) = (Place::find(part.start), part.len() / SLICE) else {
@@ -103,10 +104,21 @@ fn parts(extent: Extent, leaf: usize) -> [Extent; 2] {
 }
 
 /// Makes the descriptors for `extent` exist. They start as zeroes.
+#[inline(always)]
 pub(super) fn cover(extent: Extent) -> Result<(), Errno> {
+    add_leaves(extent)?;
+    commit(extent)
+}
+
+#[inline(never)]
+fn add_leaves(extent: Extent) -> Result<(), Errno> {
+    leaves(extent).try_for_each(add_leaf)
+}
+
+#[inline(never)]
+fn commit(extent: Extent) -> Result<(), Errno> {
     for index in leaves(extent) {
-        add_leaf(index)?;
-        for part in parts(extent, index) {
+        for part in &parts(extent, index) {
             mapping::note(part.widened(os::page_size()), Change::Commit)?;
         }
     }
@@ -128,7 +140,7 @@ pub(crate) fn cover_unrecorded(extent: Extent) -> Result<(), Errno> {
     Ok(())
 }
 
-#[inline(never)]
+#[inline(always)]
 fn add_leaf(index: usize) -> Result<(), Errno> {
     let root = ROOT.get(index).ok_or(Errno::NO_MEMORY)?;
     // Pairs with the store below.

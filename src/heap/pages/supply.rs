@@ -156,7 +156,7 @@ fn note_commit(books: &mut Books, fresh: usize) {
     books.retention.note_commit(fresh.saturating_sub(books.kept.bytes()));
 }
 
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn take(need: &Need) -> Result<Taken, Errno> {
     let fill = GUESSER.guess(need.forecast, &is_written);
     let mut books = books::lock();
@@ -182,7 +182,7 @@ pub(crate) fn take(need: &Need) -> Result<Taken, Errno> {
     Ok(taken)
 }
 
-#[inline(never)]
+#[inline(always)]
 fn map_arena(len: usize, zone: Zone) -> Result<Fresh, Errno> {
     let huge_pages = zone == Zone::Dense;
     let align = if huge_pages { HUGE_PAGE } else { SLICE };

@@ -73,6 +73,7 @@ impl Drop for Batch {
 }
 
 /// Moves the gauges of `node`, which is open, and of its ancestors.
+#[inline(never)]
 fn publish(node: &'static Node, movement: Movement) {
     let Movement { live, other, committed, lent } = movement;
     let (process, nmt) = (&builtin::PROCESS, &builtin::NMT);

@@ -82,6 +82,7 @@ impl Space {
         self.grow(bytes, 0)
     }
 
+    #[inline(always)]
     fn grow(&mut self, bytes: usize, chunks: usize) -> Result<(), Errno> {
         // The nodes that record the growth may have to come out of the growth itself.
         let growth = self.arena.grow(bytes + (NODES_PER_GROWTH + 1) * RANGE_NODE.size(), chunks)?;

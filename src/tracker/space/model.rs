@@ -55,13 +55,14 @@ impl Space {
     /// Applies a change, moves the figures and emits the events.
     ///
     /// It follows `prepare`, unless it releases a whole mapping, which needs no metadata.
+    #[inline(never)]
     pub(crate) fn record(&mut self, extent: Extent, change: Change) {
         let own_reserve = matches!(change, Change::Reserve(it) if it.origin != Origin::Recorded);
         if own_reserve || matches!(change, Change::Uncommit | Change::Release) {
             evict(&mut self.code, extent);
         }
         let code = &mut self.code;
-        ranges::apply(&mut self.ranges, extent, change, &mut |piece, before, after| {
+        ranges::apply(&mut self.ranges, extent, change, |piece, before, after| {
             if after.is_none() {
                 evict(code, piece);
             }
@@ -77,11 +78,11 @@ impl Space {
         for extent in [from, to] {
             evict(&mut self.code, Extent { start: extent.start + kept, ..extent });
         }
-        ranges::apply(&mut self.ranges, from, Change::Release, &mut |_, _, _| {});
+        ranges::apply(&mut self.ranges, from, Change::Release, |_, _, _| {});
         if self.pieces(to).next().is_some() {
             self.record(to, Change::Release);
         }
-        ranges::apply(&mut self.ranges, to, Change::Reserve(state), &mut |_, _, _| {});
+        ranges::apply(&mut self.ranges, to, Change::Reserve(state), |_, _, _| {});
         notices::emit_for(state.tag, |node| Notice::Remap { from, to, node });
         let mut growth = Counts::ZERO;
         state.add_to(&mut growth, to.len().wrapping_sub(from.len()));
@@ -162,6 +163,7 @@ fn account(extent: Extent, before: Option<State>, after: Option<State>) {
 
 /// Removes all code that overlaps `extent`.
 #[allow(unsafe_code)]
+#[inline(never)]
 pub(super) fn evict(map: &mut Tree<Code>, extent: Extent) {
     loop {
         let Some((entry, code)) = map.overlapping(extent).next() else { return };

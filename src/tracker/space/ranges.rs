@@ -77,35 +77,44 @@ impl Change {
     }
 }
 
-/// Is told of each piece that changed, with its states before and after.
-type Observer<'a> = dyn FnMut(Extent, Option<State>, Option<State>) + 'a;
-
-/// Applies `change` to every piece and gap of `extent`, in O(log n) each.
+/// Applies `change` to every piece and gap of `extent`, in O(log n) each. `changed` is told of each
+/// piece that changed, with its states before and after.
 #[inline(always)]
 pub(super) fn apply(
     tree: &mut Tree<State>,
     extent: Extent,
     change: Change,
-    changed: &mut Observer,
+    mut changed: impl FnMut(Extent, Option<State>, Option<State>),
 ) {
-    if let Change::Reserve(_) = change {
-        apply_to_pieces(tree, extent, Change::Release, changed);
+    let mut next = if let Change::Reserve(_) = change { Change::Release } else { change };
+    loop {
+        let mut rest = extent;
+        while let Some((piece, before, after)) = &change_next(tree, &mut rest, &next) {
+            changed(*piece, *before, *after);
+        }
+        if std::mem::replace(&mut next, change) == change {
+            return;
+        }
     }
-    apply_to_pieces(tree, extent, change, changed);
 }
 
+/// Applies `change` up to the first piece of `rest` that it changes, and leaves what comes after that.
 #[inline(never)]
-fn apply_to_pieces(tree: &mut Tree<State>, extent: Extent, change: Change, changed: &mut Observer) {
+fn change_next(
+    tree: &mut Tree<State>,
+    rest: &mut Extent,
+    change: &Change,
+) -> Option<(Extent, Option<State>, Option<State>)> {
     // A merge may extend a piece past the cursor, but only over bytes that need no change.
-    let mut cursor = extent.start;
-    while cursor < extent.end {
-        let (known, end) = match tree.next(cursor) {
-            Some((entry, state)) if entry.start <= cursor => (Some((entry, state)), entry.end),
+    while !rest.is_empty() {
+        let (known, end) = match tree.next(rest.start) {
+            Some((entry, state)) if entry.start <= rest.start => (Some((entry, state)), entry.end),
             next => (None, next.map_or(usize::MAX, |(entry, _)| entry.start)),
         };
-        let piece = Extent { start: cursor, end: end.min(extent.end) };
+        let piece = Extent { start: rest.start, end: end.min(rest.end) };
         let before = known.map(|(_, state)| state);
         let after = change.outcome(before);
+        rest.start = piece.end;
         if after != before {
             if let Some((entry, state)) = known {
                 cut(tree, entry, state, piece);
@@ -113,10 +122,10 @@ fn apply_to_pieces(tree: &mut Tree<State>, extent: Extent, change: Change, chang
             if let Some(state) = after {
                 fill(tree, piece, state);
             }
-            changed(piece, before, after);
+            return Some((piece, before, after));
         }
-        cursor = piece.end;
     }
+    None
 }
 
 /// Takes `hole` out of `entry`.
@@ -208,7 +217,7 @@ mod tests {
             let (mut tree, visits) = (stocked(COUNT), Cell::new(0));
             for index in 0..COUNT {
                 let change = region(tags[index % distinct_tags], index);
-                apply(&mut tree, Extent::at(index, 1), change, &mut |_, _, _| {});
+                apply(&mut tree, Extent::at(index, 1), change, |_, _, _| {});
             }
             let heir = |_| {
                 visits.set(visits.get() + 1);
@@ -237,7 +246,7 @@ mod tests {
                 _ => region(tags[random.usize(..2)], step % 5),
             };
             let extent = Extent::at(random.usize(..60), random.usize(1..5));
-            apply(&mut tree, extent, change, &mut |_, _, _| {});
+            apply(&mut tree, extent, change, |_, _, _| {});
             let address = random.usize(..64);
             let look = |at| tree.at(at).map(|(_, it)| (it.committed, heir(it.tag)));
             let same = |at: &usize| look(*at) == look(address);
