@@ -100,11 +100,24 @@ pub(super) extern "C" fn reallocate(mut block: Live, new: Request) -> *mut u8 {
     if lifeboat::takes(block.address()) {
         return lifeboat::reallocate(block, new.layout());
     }
+    if block.size() != new.layout().size() {
+        block = reallocate_at_hand(block, new);
+        if block.size() == new.layout().size() {
+            return block.into_ptr();
+        }
+    }
+    may_enter();
+    general::reallocate(block, new)
+}
+
+/// Returns the block as it was if it needs the general path. It is apart, so that its frame is gone by then.
+#[inline(never)]
+extern "C" fn reallocate_at_hand(mut block: Live, new: Request) -> Live {
     let layout = new.layout();
     let (thread, label, content) = (thread(), block.label(), block.content());
     let (heap, old_size, size) = (thread.heap.get(), block.size(), layout.size());
     let Some(account) = heap.at_hand(label.tag()).filter(|it| it.is_open()) else {
-        return reallocate_slowly(block, new);
+        return block;
     };
     let stays = match content {
         Content::Span(span) => AnyClass::of(layout).is_some_and(|it| it.class() == span.class()),
@@ -119,19 +132,19 @@ pub(super) extern "C" fn reallocate(mut block: Live, new: Request) -> *mut u8 {
             .filter(|_| matches!(content, Content::Span(_)) && !label.is_sampled());
         let pop =
             |it| account.pop(it, &thread.may_allocate).or_else(|| take(thread, account, layout));
-        let Some(mut moved) = small.and_then(pop) else { return reallocate_slowly(block, new) };
+        let Some(mut moved) = small.and_then(pop) else { return block };
         moved.copy_from(&block);
         let home = block.mark().split();
         if let Err(block) = heap.free_at_hand(block, home, &thread.may_free) {
             free(block);
         }
-        return moved.into_ptr();
+        return moved;
     }
     // Only the change takes credit. So a string that grows by small steps does not give the profiler
     // its whole length at each of them, and a sample stays as it is until its block has to move.
     let credit = if size > old_size { &thread.may_allocate } else { &thread.may_free };
     if !credit.spend(size.abs_diff(old_size)) {
-        return reallocate_slowly(block, new);
+        return block;
     }
     let is_shared = matches!(content, Content::Span(span) if span.tenant().is_shared());
     account.shard.add(&Counts {
@@ -143,11 +156,5 @@ pub(super) extern "C" fn reallocate(mut block: Live, new: Request) -> *mut u8 {
         ..Counts::ZERO
     });
     block.set_size(size);
-    block.into_ptr()
-}
-
-#[inline(never)]
-extern "C" fn reallocate_slowly(block: Live, new: Request) -> *mut u8 {
-    may_enter();
-    general::reallocate(block, new)
+    block
 }
