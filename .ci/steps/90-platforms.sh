@@ -42,7 +42,7 @@ page_sizes() {
         runner="qemu-aarch64 -p $size -L $libraries"
         # Newer versions of qemu ignore -p.
         $runner -E LD_SHOW_AUXV=1 $libraries/lib/libc.so.6 | grep "^AT_PAGESZ: *$size$"
-        for tries_left in 2 1 0; do
+        for tries_left in 5 4 3 2 1 0; do
             CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
                 CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=$runner NMT_TEST_RUNNER=$runner \
                 cargo_at "$oldest" aarch64-unknown-linux-gnu test --manifest-path .ci/heap-tests/Cargo.toml \
