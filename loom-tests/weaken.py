@@ -39,7 +39,7 @@ def locate(edit):
 def table_faults(table):
     claimed = set()
     for file in (HERE / "tests" / "models").glob("*.rs"):
-        names = re.findall(r"/// Fails if .*\n(?:///.*\n)*#\[test\]\nfn (\w+)", file.read_text())
+        names = re.findall(r"/// Fails if .*\n(?:///.*\n)*#\[test\]\n(?:#.*\n)?fn (\w+)", file.read_text())
         claimed.update(f"{file.stem}::{name}" for name in names)
     listed = {model for weakening in table.values() for model in weakening["models"]}
     yield from (f"{model} has no weakening in the table" for model in sorted(claimed - listed))
@@ -91,7 +91,7 @@ def build(table):
 def run(program, number, model, seconds, **settings):
     """Whether the model fails under the weakening, and what it says."""
     environment = {**os.environ, **settings, "LOOM_WEAKENING": str(number), "RUST_BACKTRACE": "0"}
-    command = [program, "--exact", model, "--nocapture"]
+    command = [program, "--exact", model, "--include-ignored", "--nocapture"]
 
     def limit():
         # The limit is on CPU time, so that a busy machine does not change the outcome.

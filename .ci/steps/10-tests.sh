@@ -4,6 +4,8 @@
 set -euo pipefail
 
 cargo test --workspace
+# These six would take the line above past five minutes.
+cargo test --workspace --test faults --test models -- --ignored syscalls:: budgets::
 # With nmt among the packages, this shares the next line's build.
 cargo test --all-features --lib --package=nmt{,-model,-system,-cli}
 # The sweep of failing system calls has run above, and the forks run again in 85-faults.sh.

@@ -206,6 +206,7 @@ fn sweep(steps: Steps, only: Option<libc::c_long>, count: u32) -> u32 {
 }
 
 scenario! {
+    #[ignore = "takes up to a minute; the gate runs it"]
     fn one_call_fails() {
         assert!(sweep(Workload::use_heap_and_regions, None, 1) > 50);
     }
@@ -213,18 +214,21 @@ scenario! {
 
 scenario! {
     /// That outlasts the allocator's first retries, and ends in the middle of later ones.
+    #[ignore = "takes up to a minute; the gate runs it"]
     fn three_calls_in_a_row_fail() {
         assert!(sweep(Workload::use_heap_and_regions, None, 3) > 50);
     }
 }
 
 scenario! {
+    #[ignore = "takes up to a minute; the gate runs it"]
     fn every_call_fails_from_some_point_on() {
         assert!(sweep(Workload::use_heap_and_regions, None, u32::MAX) > 50);
     }
 }
 
 scenario! {
+    #[ignore = "takes up to a minute; the gate runs it"]
     fn one_kind_of_call_fails_from_some_point_on() {
         let steps = Workload::use_heap_and_regions;
         // Printing allocates, so it comes after the last fork.

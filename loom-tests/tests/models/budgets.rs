@@ -71,6 +71,7 @@ fn one_of_two_commits_to_several_tags_is_admitted() {
 ///
 /// Fails if `Nearings` is `Relaxed`, or does not count a limit that comes near.
 #[test]
+#[ignore = "takes up to a minute; the gate runs it"]
 fn credit_against_a_limit_that_comes_near() {
     check(2, || {
         let tenant = limited_to(1 << 20);
@@ -123,6 +124,7 @@ fn crossings(f: impl FnOnce()) -> Vec<(String, bool)> {
 /// Fails if `crossings::announce_changes` goes without its lock or does not look again, or if
 /// `announced` is `Relaxed`.
 #[test]
+#[ignore = "takes up to a minute; the gate runs it"]
 fn crossing_a_limit_in_both_directions() {
     check(3, || {
         let tenant = limited_to(1000);
